@@ -1,0 +1,138 @@
+"""Running a model file. The node and the trainer both answer through this module.
+
+Every model takes `window` [batch, hours, channels], hourly means in physical units, oldest
+first, NaN where missing, and `time` [batch], the start of the newest hour in hours since 1970.
+"""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import onnxruntime
+from numpy.typing import ArrayLike, NDArray
+
+from tyndall_shared.channels import SATURATED_HUMIDITY
+from tyndall_shared.errors import TyndallError
+from tyndall_shared.flags import Flag
+from tyndall_shared.hours import COMPLETE_SHARE, FORECAST_HOURS, HOUR_S
+from tyndall_shared.model_card import Kind, read_card
+
+Floats = NDArray[np.float32]
+
+MAX_FILE_BYTES = 32 * 2**20
+# Windows per call to the runtime, which bounds its memory.
+BATCH = 2048
+# How far past the training range the weather may go before it counts as new [°C, %].
+CLIMATE_MARGINS = {"temperature": 5.0, "humidity": 10.0}
+
+
+class Calibrated(NamedTuple):
+    """Per window: PM2.5 and its 90 % interval [µg/m³], NaN if the newest hour has no PM2.5."""
+
+    pm25: Floats
+    low: Floats
+    high: Floats
+    flags: list[list[Flag]]
+
+
+class Forecast(NamedTuple):
+    """Per window and hour ahead: the value, its 90 % interval and the chance above a level."""
+
+    value: Floats
+    low: Floats
+    high: Floats
+    exceedance: Floats
+    flags: list[list[Flag]]
+
+
+class Model:
+    """A calibration or a forecaster, loaded from one ONNX file."""
+
+    def __init__(self, content: bytes, source: object = "the model") -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        options.log_severity_level = 4
+        try:
+            self._session = onnxruntime.InferenceSession(
+                content, options, providers=["CPUExecutionProvider"]
+            )
+        except Exception as error:  # The runtime's errors share no narrower base.
+            raise TyndallError(f"{source} is not a readable ONNX model") from error
+        self._source = source
+        self.card = read_card(self._session.get_modelmeta().custom_metadata_map, source)
+        self.id = hashlib.sha256(content).hexdigest()[:12]
+
+    @classmethod
+    def load(cls, path: Path, kind: Kind | None = None) -> "Model":
+        """Open a model file, which must be of `kind` if that is given."""
+        try:
+            with path.open("rb") as file:
+                content = file.read(min(path.stat().st_size, MAX_FILE_BYTES) + 1)
+        except OSError as error:
+            raise TyndallError(f"cannot read the model {path}: {error.strerror}") from error
+        if len(content) > MAX_FILE_BYTES:
+            raise TyndallError(f"{path} is over {MAX_FILE_BYTES >> 20} MiB: not a Tyndall model")
+        model = cls(content, path)
+        if kind and model.card.kind != kind:
+            raise TyndallError(f"{path} is a {model.card.kind} model, not a {kind} model")
+        return model
+
+    def calibrate(self, windows: ArrayLike, starts_s: ArrayLike) -> Calibrated:
+        """Calibrate each window's newest hour, which began at `starts_s` (Unix seconds)."""
+        window = np.asarray(windows, np.float32)
+        estimate = self._run((3,), window, starts_s)
+        pm25, low, high = estimate.T
+        beyond = pm25 > self.card.ranges.get("reference", (0, np.inf))[1]
+        return Calibrated(pm25, low, high, self._flags(window, beyond))
+
+    def forecast(self, windows: ArrayLike, starts_s: ArrayLike, level: float) -> Forecast:
+        """Forecast the hours after each window, with the chance of exceeding `level` [µg/m³]."""
+        window = np.asarray(windows, np.float32)
+        levels = np.full(len(window), level, np.float32)
+        estimate = self._run((FORECAST_HOURS, 4), window, starts_s, level=levels)
+        value, low, high, exceedance = np.moveaxis(estimate, -1, 0)
+        flags = self._flags(window, np.zeros(len(window), bool))
+        return Forecast(value, low, high, exceedance, flags)
+
+    def _run(
+        self, shape: tuple[int, ...], window: Floats, starts_s: ArrayLike, **more: Floats
+    ) -> Floats:
+        time = (np.asarray(starts_s, np.float64) / HOUR_S).astype(np.float32)
+        inputs = {"window": window, "time": time, **more}
+        estimate = np.empty((len(window), *shape), np.float32)
+        try:
+            for first in range(0, len(window), BATCH):
+                part = slice(first, first + BATCH)
+                feed = {name: np.ascontiguousarray(each[part]) for name, each in inputs.items()}
+                estimate[part] = self._session.run(["estimate"], feed)[0]
+        except Exception as error:  # The runtime's errors share no narrower base.
+            reason = " ".join(str(error).split())
+            raise TyndallError(f"{self._source} does not run: {reason}") from error
+        estimate[~np.isfinite(window[:, -1, 0])] = np.nan
+        return estimate
+
+    def _flags(self, window: Floats, beyond: NDArray[np.bool_]) -> list[list[Flag]]:
+        newest = dict(zip(self.card.channels, window[:, -1].T, strict=True))
+        never = np.zeros(len(window), bool)
+        raised = {
+            Flag.SHORT_WINDOW: np.isfinite(window[..., 0]).mean(axis=1) < COMPLETE_SHARE,
+            Flag.MISSING_CHANNEL: ~np.isfinite(window[:, -1]).all(axis=1),
+            Flag.OUT_OF_RANGE: beyond | self._unseen(newest),
+            Flag.SATURATED: newest.get("humidity", never) > SATURATED_HUMIDITY,
+            Flag.SYNTHETIC_MODEL: never | self.card.synthetic,
+        }
+        rows = np.column_stack(list(raised.values())).tolist()
+        return [[flag for flag, up in zip(raised, row, strict=True) if up] for row in rows]
+
+    def _unseen(self, newest: Mapping[str, Floats]) -> NDArray[np.bool_]:
+        """Whether the air is dirtier, or the weather clearly other, than any in training."""
+        subject = self.card.channels[0]
+        unseen = newest[subject] > self.card.ranges.get(subject, (0, np.inf))[1]
+        for channel, margin in CLIMATE_MARGINS.items():
+            if channel in newest and channel in self.card.ranges:
+                low, high = self.card.ranges[channel]
+                unseen |= (newest[channel] < low - margin) | (newest[channel] > high + margin)
+        return unseen

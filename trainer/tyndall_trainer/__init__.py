@@ -1,0 +1,1 @@
+"""The trainer: co-location data in, model files and reports out."""
