@@ -1,0 +1,1 @@
+"""The `tyndall` command. Heavy libraries load inside commands, so that help is instant."""
