@@ -1,0 +1,1 @@
+"""What calibration and forecasting share: windows, training, intervals, scores and export."""

@@ -1,0 +1,92 @@
+"""Turning a trained model into one ONNX file, and proving that the two agree."""
+
+from collections.abc import Callable, Mapping
+
+import msgspec
+import numpy as np
+import onnx
+import onnxruntime
+
+from tyndall_shared import __version__
+from tyndall_shared.errors import TyndallError
+from tyndall_shared.model_card import METADATA_KEY, ModelCard
+from tyndall_shared.runner import BATCH
+from tyndall_trainer.learning.backend import Tensor, tf
+from tyndall_trainer.learning.windows import Floats
+
+OPSET = 17
+CHECKED_EXAMPLES = 256
+# Rounding in float32 stays a hundred times below this, and a sensor's noise far above.
+TOLERANCE = 2e-3
+
+
+def export(function: Callable[..., Tensor], examples: Mapping[str, Floats]) -> onnx.ModelProto:
+    """Convert `function`, whose arguments are like `examples`, and check it on some of them."""
+    import tf2onnx  # Only after the backend, which keeps TensorFlow quiet.
+
+    signature = [
+        tf.TensorSpec((None, *each.shape[1:]), tf.float32, name) for name, each in examples.items()
+    ]
+    traced = tf.function(
+        lambda *inputs: {"estimate": function(*inputs)}, input_signature=signature, autograph=False
+    )
+    graph: onnx.ModelProto = tf2onnx.convert.from_function(traced, signature, opset=OPSET)[0]
+    _shorten_names(graph.graph, {name: name for name in (*examples, "estimate", "")})
+    graph.producer_name, graph.producer_version = "tyndall", __version__
+
+    count = len(next(iter(examples.values())))
+    rows = np.linspace(0, count - 1, min(count, CHECKED_EXAMPLES)).astype(int)
+    sample = {name: each[rows] for name, each in examples.items()}
+    check_agreement(run_graph(graph, sample), traced(*sample.values())["estimate"].numpy())
+    return graph
+
+
+def check_agreement(exported: Floats, trained: Floats) -> None:
+    if not np.allclose(exported, trained, rtol=TOLERANCE, atol=TOLERANCE):
+        raise TyndallError(
+            "the exported model does not match the trained one "
+            f"(they differ by up to {np.abs(exported - trained).max():.3g}), so it was not saved"
+        )
+
+
+def run_graph(graph: onnx.ModelProto, inputs: Mapping[str, Floats]) -> Floats:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    session = onnxruntime.InferenceSession(
+        graph.SerializeToString(), options, providers=["CPUExecutionProvider"]
+    )
+    feeds = (
+        {name: each[first : first + BATCH] for name, each in inputs.items()}
+        for first in range(0, len(next(iter(inputs.values()))), BATCH)
+    )
+    return np.concatenate([session.run(None, feed)[0] for feed in feeds])
+
+
+def model_file(graph: onnx.ModelProto, card: ModelCard) -> bytes:
+    onnx.helper.set_model_props(graph, {METADATA_KEY: msgspec.json.encode(card).decode()})
+    return bytes(graph.SerializeToString())
+
+
+def _shorten_names(graph: onnx.GraphProto, names: dict[str, str]) -> None:
+    """Number the tensors. TensorFlow's names outweigh the weights, and vary from run to run."""
+
+    def short(name: str) -> str:
+        return names.setdefault(name, f"t{len(names)}")
+
+    graph.name, graph.doc_string = "tyndall", ""
+    del graph.value_info[:]
+    for node in graph.node:
+        node.name = ""
+        node.input[:] = map(short, list(node.input))
+        node.output[:] = map(short, list(node.output))
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                _shorten_names(attribute.g, names)
+    for value in (*graph.input, *graph.output):
+        value.name = short(value.name)
+        for axis, dimension in enumerate(value.type.tensor_type.shape.dim):
+            if dimension.dim_param:
+                dimension.dim_param = f"{value.name}_{axis}"
+    for constant in graph.initializer:
+        constant.name = short(constant.name)
+    graph.initializer.sort(key=lambda constant: constant.name)

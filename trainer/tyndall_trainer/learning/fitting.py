@@ -1,0 +1,122 @@
+"""Gradient descent, compiled once and reused for every fold and seed.
+
+These networks are so small that the cost of a step is mostly the cost of calling it. So a whole
+round of steps runs inside one compiled call.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tyndall_trainer.learning.backend import Tensor, keras, ops, tf
+from tyndall_trainer.learning.windows import Floats
+
+# A network's inputs, then whatever its loss needs, all with examples on the first axis.
+Examples = Sequence[Floats]
+Rows = NDArray[np.int64]
+
+STEPS_PER_CALL = 50
+PREDICTION_BATCH = 512
+
+
+@dataclass
+class LearningCurve:
+    """Mean loss after each round of training."""
+
+    training: list[float] = field(default_factory=list)
+    validation: list[float] = field(default_factory=list)
+
+
+class Fitter:
+    """Trains one Keras network again and again, from fresh weights each time.
+
+    `loss(output, *rest)` gives one number per example, where `rest` is what follows the
+    network's inputs in the examples.
+    """
+
+    def __init__(
+        self,
+        build: Callable[[], keras.Model],
+        loss: Callable[..., Tensor],
+        optimizer: keras.optimizers.Optimizer,
+    ) -> None:
+        self._build, self._loss, self._optimizer = build, loss, optimizer
+        self.network = build()
+        optimizer.build(self.network.trainable_variables)
+        self._fresh_optimizer = [variable.numpy() for variable in optimizer.variables]
+        self._descend = tf.function(self._steps, jit_compile=True, autograph=False)
+        self._forward = tf.function(self._output, jit_compile=True, autograph=False)
+
+    def restart(self, seed: int) -> None:
+        keras.utils.set_random_seed(seed)
+        self.network.set_weights(self._build().get_weights())
+        for variable, value in zip(self._optimizer.variables, self._fresh_optimizer, strict=True):
+            variable.assign(value)
+
+    def train(self, examples: Examples, batches: Rows, rates: float | Floats) -> float:
+        """Take a step for each row of `batches`, where −1 is no example. Return the mean loss."""
+        steps = len(batches)
+        padding = -steps % STEPS_PER_CALL  # One shape for all calls, or each would be compiled.
+        batches = np.pad(batches, ((0, padding), (0, 0)), constant_values=-1)
+        step_rates = np.pad(np.broadcast_to(np.float32(rates), steps), (0, padding))
+        total = 0.0
+        for first in range(0, steps, STEPS_PER_CALL):
+            call = slice(first, first + STEPS_PER_CALL)
+            rows = batches[call]
+            shares = (rows >= 0) / (rows >= 0).sum(axis=1, keepdims=True).clip(min=1)
+            total += float(
+                self._descend(
+                    [part[rows] for part in examples],
+                    shares.astype(np.float32),
+                    step_rates[call],
+                    np.array([min(STEPS_PER_CALL, steps - first)], np.int32),
+                )
+            )
+        return total / steps
+
+    def predict(self, examples: Examples) -> Floats:
+        count = len(examples[0])
+        rows = np.resize(np.arange(count), (-(-count // PREDICTION_BATCH), PREDICTION_BATCH))
+        inputs = examples[: len(self.network.inputs)]
+        outputs = [self._forward([part[batch] for part in inputs]).numpy() for batch in rows]
+        return np.concatenate(outputs)[:count]
+
+    def loss(self, examples: Examples) -> float:
+        rest = examples[len(self.network.inputs) :]
+        return float(ops.mean(self._loss(self.predict(examples), *rest)))
+
+    def _output(self, inputs: list[Tensor]) -> Tensor:
+        return self.network(inputs if len(inputs) > 1 else inputs[0])
+
+    def _steps(self, batches: list[Tensor], shares: Tensor, rates: Tensor, count: Tensor) -> Tensor:
+        variables, inputs = self.network.trainable_variables, len(self.network.inputs)
+
+        def step(index: Tensor, total: Tensor) -> tuple[Tensor, Tensor]:
+            batch = [part[index] for part in batches]
+            with tf.GradientTape() as tape:
+                losses = self._loss(self._output(batch[:inputs]), *batch[inputs:])
+                loss = ops.sum(losses * shares[index])
+            self._optimizer.learning_rate.assign(rates[index])
+            self._optimizer.apply(tape.gradient(loss, variables), variables)
+            return index + 1, total + loss
+
+        return tf.while_loop(lambda index, _: index < count[0], step, (0, 0.0))[1]
+
+
+def shuffled_epoch(count: int, batch: int, rng: np.random.Generator) -> Rows:
+    """Every example once, in batches; the last is filled up with −1."""
+    rows = np.pad(rng.permutation(count), (0, -count % batch), constant_values=-1)
+    return rows.reshape(-1, batch)
+
+
+def cosine_rounds(peak: float, steps: int, rounds: int) -> Iterator[Floats]:
+    """Learning rates that warm up briefly and fall to nothing, in equal rounds."""
+    progress = np.arange(steps) / steps
+    rates = peak * np.minimum(1, 0.02 + progress / 0.03) * (1 + np.cos(np.pi * progress)) / 2
+    return iter(np.array_split(rates.astype(np.float32), rounds))
+
+
+def squared_error(output: Tensor, target: Tensor) -> Tensor:
+    return ops.square(output[:, 0] - target)

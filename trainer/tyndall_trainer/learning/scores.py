@@ -1,0 +1,39 @@
+"""How close estimates came to the truth. A score that cannot be computed is NaN."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+def _mean(values: ArrayLike) -> float:
+    values = np.asarray(values, np.float64)
+    return float(values.mean()) if values.size else np.nan
+
+
+def _errors(estimate: ArrayLike, truth: ArrayLike) -> np.typing.NDArray[np.float64]:
+    return np.asarray(estimate, np.float64) - np.asarray(truth, np.float64)
+
+
+def rmse(estimate: ArrayLike, truth: ArrayLike) -> float:
+    return float(np.sqrt(_mean(_errors(estimate, truth) ** 2)))
+
+
+def bias(estimate: ArrayLike, truth: ArrayLike) -> float:
+    return _mean(_errors(estimate, truth))
+
+
+def r_squared(estimate: ArrayLike, truth: ArrayLike) -> float:
+    """The share of the truth's variance that is explained: 1 − SSres/SStot."""
+    spread = rmse(_mean(truth), truth)
+    return 1 - (rmse(estimate, truth) / spread) ** 2 if spread > 0 else np.nan
+
+
+def correlation(estimate: ArrayLike, truth: ArrayLike) -> float:
+    """Pearson's coefficient."""
+    left, right = _errors(estimate, _mean(estimate)), _errors(truth, _mean(truth))
+    spread = np.sqrt(_mean(left**2) * _mean(right**2))
+    return float(_mean(left * right) / spread) if spread > 0 else np.nan
+
+
+def coverage(low: ArrayLike, high: ArrayLike, truth: ArrayLike) -> float:
+    """The share of true values inside their intervals."""
+    return _mean((_errors(low, truth) <= 0) & (_errors(high, truth) >= 0))

@@ -1,0 +1,1 @@
+"""The forecasting paper's comparison of Elman, GRU and LSTM networks."""

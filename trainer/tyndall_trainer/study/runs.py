@@ -1,0 +1,87 @@
+"""One run of the study: the 50/250/1 network, trained with one setting and scored."""
+
+import time
+from collections.abc import Mapping
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from tyndall_trainer.learning import scores
+from tyndall_trainer.learning.backend import keras
+from tyndall_trainer.learning.cells import Cell, recurrent_layer
+from tyndall_trainer.learning.export import export, run_graph
+from tyndall_trainer.learning.fitting import Fitter, shuffled_epoch, squared_error
+from tyndall_trainer.study.series import StudySeries
+
+Optimizer = Literal["adam", "adamax"]
+
+LEARNING_RATE = 0.001  # Keras's default for both optimizers; the paper names none.
+TIMED_STEPS = 8
+
+
+class Setting(msgspec.Struct, frozen=True):
+    pollutant: str
+    cell: Cell
+    optimizer: Optimizer
+    batch: int
+    epochs: int
+    window_hours: int
+    seed: int
+
+
+class Run(msgspec.Struct, frozen=True):
+    setting: Setting
+    rmse: float
+    correlation: float | None
+    training_s: float
+    cpu_s: float
+
+
+def run(series: Mapping[str, StudySeries], setting: Setting) -> Run:
+    windows, targets = series[setting.pollutant].training_pairs(setting.window_hours)
+    centre, spread = float(targets.mean()), float(targets.std()) or 1.0
+    examples = ((windows - centre) / spread, (targets - centre) / spread)
+    rng = np.random.default_rng(setting.seed)
+
+    began_s, began_cpu_s = time.perf_counter(), time.process_time()
+    fitter = _fitter(setting)
+    for _ in range(setting.epochs):
+        fitter.train(examples, shuffled_epoch(len(targets), setting.batch, rng), LEARNING_RATE)
+    training_s, cpu_s = time.perf_counter() - began_s, time.process_time() - began_cpu_s
+
+    windows, truth = series[setting.pollutant].test_pairs(setting.window_hours)
+    graph = export(
+        lambda window: fitter.network((window - centre) / spread)[:, 0] * spread + centre,
+        {"window": windows},
+    )
+    forecast = run_graph(graph, {"window": windows})
+    correlation = scores.correlation(forecast, truth)
+    return Run(setting, scores.rmse(forecast, truth), correlation, training_s, cpu_s)
+
+
+def seconds_per_window(setting: Setting) -> float:
+    """What training costs on this machine, from a few steps."""
+    fitter = _fitter(setting)
+    examples = (np.ones((1, setting.window_hours, 1), np.float32), np.ones(1, np.float32))
+    batches = np.zeros((TIMED_STEPS, setting.batch), np.int64)
+    fitter.train(examples, batches[:1], LEARNING_RATE)  # The first call compiles.
+    began_s = time.perf_counter()
+    fitter.train(examples, batches, LEARNING_RATE)
+    return (time.perf_counter() - began_s) / batches.size
+
+
+def _fitter(setting: Setting) -> Fitter:
+    def build() -> keras.Model:
+        return keras.Sequential(
+            [
+                keras.Input((setting.window_hours, 1)),
+                recurrent_layer(setting.cell, 50, sequences=True),
+                recurrent_layer(setting.cell, 250),
+                keras.layers.Dense(1),
+            ]
+        )
+
+    fitter = Fitter(build, squared_error, keras.optimizers.get(setting.optimizer))
+    fitter.restart(setting.seed)
+    return fitter

@@ -1,0 +1,88 @@
+"""One station's hours, prepared as in the paper: ranked, split by time and gap-filled."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
+
+from tyndall_shared.errors import TyndallError
+from tyndall_trainer.learning.windows import Floats
+
+TRAINING_SHARE = 0.8
+MICE_CYCLES = 5
+# Stations that take part in the imputation: at most this many, each at least half complete.
+MICE_STATIONS = 8
+FEWEST_HOURS = 14 * 24
+
+
+@dataclass(frozen=True)
+class StudySeries:
+    """A station's gap-free hours [µg/m³], of which the first `training_hours` are for fitting."""
+
+    station: str
+    filled: Floats
+    observed: np.typing.NDArray[np.bool_]
+    training_hours: int
+    test_from: pd.Timestamp
+
+    @property
+    def fingerprint(self) -> str:
+        """Tells apart the data behind saved runs, whichever values were drawn for its gaps."""
+        measured = np.where(self.observed, self.filled, np.float32(-1))
+        return hashlib.sha256(measured.tobytes()).hexdigest()[:8]
+
+    def training_pairs(self, window_hours: int) -> tuple[Floats, Floats]:
+        """Every window of the training years, and the hour after it."""
+        spans = sliding_window_view(self.filled[: self.training_hours], window_hours + 1)
+        return spans[:, :-1, None], spans[:, -1]
+
+    def test_pairs(self, window_hours: int) -> tuple[Floats, Floats]:
+        """The same for the later years, where the last hour and the next were both measured."""
+        first = self.training_hours - window_hours + 1
+        spans = sliding_window_view(self.filled[first:], window_hours + 1)
+        measured = sliding_window_view(self.observed[first:], window_hours + 1)[:, -2:].all(axis=1)
+        return spans[measured, :-1, None], spans[measured, -1]
+
+
+def missing_shares(stations: pd.DataFrame) -> "pd.Series[float]":
+    """Each station's share of missing hours, the most complete first."""
+    return stations.asfreq("h").isna().mean().sort_values(kind="stable")
+
+
+def prepare(stations: pd.DataFrame, station: str | None, seed: int) -> StudySeries:
+    ranking = missing_shares(stations)
+    station = station or str(ranking.index[0])
+    if station not in stations:
+        raise TyndallError(f"no station {station!r}; the files have {', '.join(ranking.index)}")
+    hours = stations.asfreq("h")
+    split = int(len(hours) * TRAINING_SHARE)
+    earlier, later = hours.iloc[:split], hours[station].iloc[split:]
+    if earlier[station].count() < FEWEST_HOURS or not (later + later.shift()).count():
+        raise TyndallError(
+            f"station {station} needs two weeks of values in the first {TRAINING_SHARE:.0%} of "
+            "the period, and some after it"
+        )
+    # Later gaps repeat the last value, so that nothing in a test window comes from its future.
+    filled = pd.concat([impute(earlier, station, seed), later]).ffill()
+    observed = hours[station].notna().to_numpy()
+    return StudySeries(station, filled.to_numpy(np.float32), observed, split, hours.index[split])
+
+
+def impute(stations: pd.DataFrame, station: str, seed: int) -> "pd.Series[float]":
+    """Fill one station's gaps by chained equations with predictive mean matching."""
+    from statsmodels.imputation.mice import MICEData
+
+    others = missing_shares(stations.drop(columns=station))
+    chosen = stations[[station, *others[others <= 0.5].index[: MICE_STATIONS - 1]]]
+    known = chosen.dropna(how="all")
+    filled = known[station]
+    if chosen.shape[1] > 1:
+        # The library builds formulas from column names, so those must not be a user's text.
+        plain = known.set_axis([f"s{number}" for number in range(known.shape[1])], axis=1)
+        mice = MICEData(plain, rng=np.random.default_rng(seed))
+        mice.update_all(MICE_CYCLES)
+        filled = pd.Series(mice.data["s0"].to_numpy(), known.index)
+    # Where every station is silent there is nothing to match on.
+    return filled.reindex(stations.index).interpolate(limit_direction="both")
