@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from tyndall_shared.errors import TyndallError
 from tyndall_trainer.cli.options import reading_options, say
 from tyndall_trainer.reading.options import ReadOptions
 
@@ -18,5 +19,8 @@ def convert(
     """Turn a download or an instrument's log into the hourly table, and say what was read."""
     from tyndall_trainer.reading.tables import read_hourly, write_table
 
-    write_table(read_hourly(files, options, say), out)
+    if out.exists() and any(file.exists() and out.samefile(file) for file in files):
+        raise TyndallError(f"--out {out} would overwrite a file that is being read")
+    table = read_hourly(files, options, say)
+    write_table(table.assign(flags="synthetic") if table.attrs.get("synthetic") else table, out)
     say(f"Wrote {out}")

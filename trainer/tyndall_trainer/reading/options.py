@@ -17,6 +17,7 @@ class ReadOptions:
     site: str | None = None
     timezone: str | None = None
     stamp: Stamp | None = None
+    shift: float | None = None
     date_order: DateOrder | None = None
     unit: Literal["ug/m3", "mg/m3"] | None = None
     time_column: str | None = None
@@ -24,6 +25,7 @@ class ReadOptions:
     humidity_column: str | None = None
     temperature_unit: Literal["C", "F", "K"] | None = None
     missing: str | None = None
+    valid: str | None = None
     decimal: Literal["point", "comma"] | None = None
     sheet: str | None = None
     encoding: str | None = None

@@ -1,0 +1,130 @@
+"""Putting several files together: those of one series, and those of several sensor units."""
+
+from collections.abc import Sequence
+from difflib import SequenceMatcher
+from pathlib import PurePath
+
+import numpy as np
+import pandas as pd
+
+from tyndall_shared.channels import CHANNELS, CLIMATE
+from tyndall_shared.errors import TyndallError
+from tyndall_trainer.reading.averaging import differ, hourly_means, merge_repeats
+from tyndall_trainer.reading.options import Say
+from tyndall_trainer.reading.record import Record
+from tyndall_trainer.reading.wording import counted, moment, printable
+
+ORDER = ("pm25", *CLIMATE, *CHANNELS, "reference")
+# Files that continue each other may disagree at the seam, where an hour was not yet over.
+SEAM_HOURS, RIVAL_SHARE = 2, 0.2
+
+
+def grid_phase_s(records: Sequence[Record]) -> int | None:
+    """Where the hours of those files that have hourly rows start, within the hour in UTC."""
+    phases = {record.phase_s: record for record in records if record.phase_s is not None}
+    if len(phases) > 1:
+        starts = " and ".join(f":{p // 60:02} in {record.name}" for p, record in phases.items())
+        raise TyndallError(
+            f"hours start at {starts} (in UTC), and hourly means cannot be cut anew; check the "
+            "time zones, or give one side in finer rows, such as the node's minutes"
+        )
+    return next(iter(phases), None)
+
+
+def hourly_table(records: Sequence[Record], phase_s: int, say: Say) -> pd.DataFrame:
+    """The files of one series as one hourly table."""
+    main = next((record.main for record in records if record.main), None)
+    present = dict.fromkeys(channel for record in records for channel in record.samples)
+    columns, incomplete, clashes = {}, 0, 0
+    for channel in dict.fromkeys([*(c for c in ORDER if c in present), *present]):
+        holders = [record for record in records if channel in record.samples]
+        _check_agreement(holders, channel, phase_s)
+        samples, clashing = merge_repeats(pd.concat(r.samples[channel] for r in holders))
+        means, short = hourly_means(samples.dropna(), phase_s)
+        if channel == main:
+            incomplete, clashes = short, int(clashing["value"].sum())
+        if len(means):
+            columns[channel] = means
+    if not columns or (main and main not in columns):
+        raise TyndallError(_why_empty(records, incomplete))
+    table = pd.DataFrame(columns).sort_index()
+    kept = table.index[table[main].notna()] if main else table.index
+    say(
+        f"  {counted(len(kept), 'hour')} kept, {moment(kept[0])} to {moment(kept[-1])} UTC"
+        + (f"; dropped {counted(incomplete, 'hour')} under 75 % complete" if incomplete else "")
+        + (f"; dropped {counted(clashes, 'time')} on which the files differ" if clashes else "")
+    )
+    starts = pd.to_datetime(table.index.to_numpy(np.int64), unit="s", utc=True).as_unit("us")
+    table = table.set_axis(starts.rename("time"))
+    if any(record.synthetic for record in records):
+        table.attrs["synthetic"] = True
+    return table
+
+
+def into_units(records: Sequence[Record], phase_s: int) -> dict[str, list[Record]]:
+    """Files that give different PM2.5 for the same hours are of different units."""
+    units = _apart([record for record in records if record.main], "pm25", phase_s)
+    others = [record for record in records if not record.main]
+    for channels in dict.fromkeys(tuple(record.samples) for record in others):
+        if channels:
+            alike = [record for record in others if tuple(record.samples) == channels]
+            sets = _apart(alike, channels[0], phase_s)
+            for unit in units:
+                unit += max(sets, key=lambda files: _likeness(files[0], unit[0]))  # noqa: B023
+    paths = [PurePath(unit[0].name) for unit in units]
+    for names in ([p.stem for p in paths], [f"{p.parent.name}/{p.stem}" for p in paths]):
+        if len(set(names)) == len(names):
+            return dict(zip(names, units, strict=True))
+    return dict(zip(map(str, paths), units, strict=True))
+
+
+def _apart(records: Sequence[Record], channel: str, phase_s: int) -> list[list[Record]]:
+    sets: list[list[Record]] = []
+    hours: list[pd.Series[float]] = []
+    for record in records:
+        own = hourly_means(record.samples[channel], phase_s)[0]
+        fitting = [
+            number
+            for number, files in enumerate(sets)
+            if not _rivals(own, hours[number])
+            and files[0].site in ("", record.site or files[0].site)
+        ]
+        if fitting:
+            best = max(fitting, key=lambda n: _likeness(record, sets[n][-1]))  # noqa: B023
+            sets[best].append(record)
+            hours[best] = hours[best].combine_first(own)
+        else:
+            sets.append([record])
+            hours.append(own)
+    return sets
+
+
+def _likeness(one: Record, other: Record) -> float:
+    return SequenceMatcher(None, one.name, other.name).ratio()
+
+
+def _rivals(one: "pd.Series[float]", other: "pd.Series[float]") -> bool:
+    one, other = one[~one.index.duplicated()].align(other[~other.index.duplicated()], join="inner")
+    differing = int(differ(one.to_numpy(), other.to_numpy()).sum())
+    return differing > max(SEAM_HOURS, RIVAL_SHARE * len(one))
+
+
+def _check_agreement(records: Sequence[Record], channel: str, phase_s: int) -> None:
+    if len(records) > 1 and len(sets := _apart(records, channel, phase_s)) > 1:
+        choose = f", or choose with --{channel}-column" if channel in CLIMATE else ""
+        raise TyndallError(
+            f"{sets[0][0].name} and {sets[1][0].name} are of different sites, or give different "
+            f"{printable(channel)} for the same hours; give the files of one series{choose}"
+        )
+
+
+def _why_empty(records: Sequence[Record], incomplete: int) -> str:
+    first = next((record for record in records if record.main), records[0])
+    names = first.name + (f" and {len(records) - 1} more" if len(records) > 1 else "")
+    if incomplete:
+        return (
+            f"{names}: no complete hour; a mean needs 75 % of its hour, and the readings cover "
+            f"less of the {counted(incomplete, 'hour')} that they fall in ({first.losses})"
+        )
+    what = printable(first.main) if first.main not in (None, "pm25", "reference") else "PM2.5"
+    return f"{names}: no valid {what} value, and so no complete hour ({first.losses})"

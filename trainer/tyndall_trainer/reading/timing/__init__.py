@@ -1,0 +1,1 @@
+"""From the cells that tell the time to seconds in UTC."""

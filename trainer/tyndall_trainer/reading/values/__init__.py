@@ -1,0 +1,1 @@
+"""From the cells that hold measurements to numbers that can be trusted."""

@@ -1,0 +1,120 @@
+"""Numbers as people write them, and the many ways to write that there is none."""
+
+import re
+import unicodedata
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tyndall_shared.errors import TyndallError
+from tyndall_trainer.reading.cells import Cells, Floats, floats, mask, text
+from tyndall_trainer.reading.options import ReadOptions
+from tyndall_trainer.reading.values.units import Quantity, unit_in
+from tyndall_trainer.reading.vocabulary import words
+from tyndall_trainer.reading.wording import listed, quoted
+
+# Matched against `words`, so that a cell of dashes or stars is empty.
+NO_VALUE = re.compile(
+    r"|x+|m|n ?[adrv]|n c|s ?d|k a|nan|nat|null|none|nil|inf(?:inity)?|missing|no ?data|unknown"
+    r"|unavailable|not available|invalid|in ?vld|down|off(?:line| ?scan)?|calib\w*|cal|zero|span"
+    r"|purge|samp|maint\w*|error|err|fail\w*|fault|rs232|div 0|value|ref|num|name"
+)
+PLAIN = r"^[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?$"
+GROUPED = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 is either one or a thousand.
+WITH_UNIT = re.compile(r"([-+]?[\d.,]+) ?([^\d\s]{1,8}3?)")
+# A spreadsheet damages only some values, such as 3.77 but not 28.18, so what is left is biased.
+TOLERATED_WORDS, TOLERATED_DAMAGE = 0.1, 0.03
+
+
+@dataclass
+class NumberReader:
+    """Reads one column batch by batch, and keeps count of what was not a number."""
+
+    name: str
+    quantity: Quantity
+    unit: str
+    options: ReadOptions
+    numbers: int = 0
+    others: Counter[str] = field(default_factory=Counter)
+
+    def read(self, cells: Cells) -> Floats:
+        values = self._parse(cells)
+        values[~np.isfinite(values)] = np.nan
+        self.numbers += int((~np.isnan(values)).sum())
+        return values
+
+    def check(self) -> None:
+        damaged = sum(count for cell, count in self.others.items() if re.search(r"\d", cell))
+        total = self.numbers + self.others.total()
+        allowance = 1 if self.numbers else 0
+        if self.others.total() > max(allowance, TOLERATED_WORDS * total) or damaged > max(
+            2, TOLERATED_DAMAGE * total
+        ):
+            examples = listed(cell for cell, _ in self.others.most_common(3))
+            raise TyndallError(
+                f"{self.others.total():,} of {total:,} cells in {self.name} are not numbers, such "
+                f"as {examples}; use the file as it was before a spreadsheet saved it, or, if "
+                f"they mean that there is no value, list them with {self.options.flag('missing')}"
+            )
+
+    def _parse(self, cells: Cells) -> Floats:
+        if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type):
+            return floats(cells)
+        cells = text(cells)
+        cells = pc.if_else(pc.equal(cells, ""), None, cells)
+        if self.options.decimal != "comma":
+            with suppress(pa.ArrowInvalid):
+                floats(cells[:100])  # Failing is slow, so it is tried on a few first.
+                return floats(cells)
+        plain = pc.match_substring_regex(cells, PLAIN)
+        values = self._plain(pc.if_else(plain, cells, None))
+        rest = mask(pc.invert(plain))
+        distinct = cells.filter(rest).dictionary_encode()
+        which = distinct.indices.to_numpy()
+        found = zip(distinct.dictionary.to_pylist(), np.bincount(which), strict=True)
+        values[rest] = np.array([self._odd(cell, int(count)) for cell, count in found])[which]
+        return values
+
+    def _plain(self, cells: Cells) -> Floats:
+        values = floats(pc.replace_substring(cells, ",", "."))
+        comma, point = (mask(pc.match_substring(cells, mark)) for mark in ",.")
+        if not comma.any() and self.options.decimal is None:
+            return values
+        grouped = mask(pc.match_substring_regex(cells, GROUPED))
+        decimal = self.options.decimal
+        if decimal is None:
+            if (comma & ~grouped).any() or 2 * comma.sum() > (~np.isnan(values)).sum():
+                decimal = "comma"
+            elif point.any() and not (point & grouped).all(where=point):
+                decimal = "point"
+            else:
+                raise TyndallError(
+                    f"the number {quoted(cells[int(comma.argmax())])} in {self.name} is ambiguous; "
+                    f"give {self.options.flag('decimal')} comma or point"
+                )
+        if decimal == "comma" and self.options.decimal is None and (point & ~grouped).any():
+            return values  # Both marks are in use, and neither for thousands.
+        return np.where(grouped & (point if decimal == "comma" else comma), values * 1000, values)
+
+    def _odd(self, cell: str, count: int) -> float:
+        """What is left after the plain numbers: few distinct texts, as a rule."""
+        spelt = unicodedata.normalize("NFKC", cell).replace("−", "-").strip("'\"= ")
+        if (found := WITH_UNIT.fullmatch(spelt)) and unit_in(found[2], self.quantity) == self.unit:
+            spelt = found[1]
+        if found := re.fullmatch(
+            r"(\d{1,3}(?:([ ',.])\d{3})+)(?:(?!\2)[.,](\d+)|(?<=[ ']...))", spelt
+        ):
+            spelt = re.sub(r"\D", "", found[1]) + f".{found[3] or 0}"
+        if re.match(PLAIN, spelt, re.ASCII):
+            return float(spelt.replace(",", "."))
+        if not NO_VALUE.fullmatch(words(cell)) and cell not in listed_codes(self.options.missing):
+            self.others[cell if len(self.others) < 1000 else next(iter(self.others))] += count
+        return np.nan
+
+
+def listed_codes(option: str | None) -> list[str]:
+    return [code.strip() for code in option.split(",")] if option is not None else []
