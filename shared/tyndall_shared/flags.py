@@ -12,3 +12,8 @@ class Flag(StrEnum):
 
     UNCALIBRATED = "uncalibrated"
     SIMULATED = "simulated"
+    PARTIAL_HOUR = "partial_hour"
+    ABOVE_SENSOR_RANGE = "above_sensor_range"
+    SENSOR_FAULT = "sensor_fault"
+    CLOCK_UNVERIFIED = "clock_unverified"
+    TIME_CORRECTED = "time_corrected"

@@ -1,0 +1,79 @@
+"""Entry point of the `tyndall-node` command. Each command imports only what it needs."""
+
+import argparse
+import logging
+import sys
+
+import msgspec
+
+from tyndall_device import config as configuration
+from tyndall_device.arguments import parser
+from tyndall_device.identity import hardware_id
+from tyndall_shared.errors import TyndallError
+
+
+def main() -> None:
+    arguments = parser().parse_args()
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    try:
+        if arguments.command == "schema":
+            from tyndall_device.mqtt.payloads import json_schema
+
+            print(msgspec.json.format(msgspec.json.encode(json_schema())).decode())
+        else:
+            _dispatch(arguments)
+    except TyndallError as error:
+        sys.exit(f"tyndall-node: {error}")
+    except OSError as error:
+        sys.exit(f"tyndall-node: {error.filename or 'error'}: {error.strerror}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _dispatch(arguments: argparse.Namespace) -> None:
+    overrides = ("broker", "node_id", "state_dir", "model", "forecaster")
+    config = configuration.load(arguments.config, **{k: getattr(arguments, k) for k in overrides})
+    node_id = config.node_id or hardware_id()
+    match arguments.command:
+        case "run":
+            _run(arguments, config, node_id)
+        case "export":
+            from tyndall_device.commands.export import export
+
+            options = ("minutes", "hour_start", "unverified", "simulated")
+            export(config.state_dir, arguments.out, **{k: getattr(arguments, k) for k in options})
+        case "status":
+            from tyndall_device.commands.status import status
+
+            status(config, arguments.json)
+        case "doctor":
+            from tyndall_device.clock import SystemClock
+            from tyndall_device.commands.doctor import doctor
+            from tyndall_device.sensors.buses import Buses
+
+            sys.exit(0 if doctor(config, node_id, SystemClock(config.trust_clock), Buses()) else 1)
+        case "install-model":
+            from tyndall_device.commands import install_model
+
+            if arguments.rollback:
+                install_model.roll_back(config, arguments.rollback)
+            else:
+                install_model.install(config, arguments.file)
+
+
+def _run(arguments: argparse.Namespace, config: configuration.Config, node_id: str) -> None:
+    from tyndall_device.commands import run
+
+    for path in (arguments.model, arguments.forecaster):
+        if path and not path.is_file():
+            raise TyndallError(f"there is no model file {path}")
+    if (arguments.simulate or arguments.replay) and not arguments.node_id:
+        node_id += "-simulated"  # Keeps off the topics of a real node on the same machine.
+    if arguments.replay:
+        run.replay(config, node_id, arguments.replay)
+    else:
+        run.live(config, node_id, arguments.simulate)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,65 @@
+"""The command line of `tyndall-node`."""
+
+import argparse
+from pathlib import Path
+
+from tyndall_device.config import SYSTEM_CONFIG
+from tyndall_shared import __version__
+
+
+def parser() -> argparse.ArgumentParser:
+    root = argparse.ArgumentParser(
+        prog="tyndall-node", description="Measure PM2.5, calibrate it and publish it over MQTT."
+    )
+    root.add_argument("--version", action="version", version=f"tyndall-node {__version__}")
+    root.set_defaults(broker=None, node_id=None, model=None, forecaster=None)
+    commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        new = commands.add_parser(name, help=summary, description=summary)
+        new.add_argument("--config", type=Path, metavar="FILE", help=f"default: {SYSTEM_CONFIG}")
+        new.add_argument("--state-dir", type=Path, metavar="DIR", help="holds record and models")
+        return new
+
+    run = command("run", "Sample, record and publish until stopped.")
+    source = run.add_mutually_exclusive_group()
+    source.add_argument("--simulate", action="store_true", help="use simulated sensors")
+    source.add_argument("--replay", type=Path, metavar="CSV", help="play an hourly table and exit")
+
+    export = command("export", "Write the record as a table of raw values.")
+    export.add_argument("--out", type=Path, metavar="CSV", required=True)
+    period = export.add_mutually_exclusive_group()
+    period.add_argument("--minutes", action="store_true", help="minute means instead of hours")
+    period.add_argument(
+        "--hour-start",
+        type=int,
+        choices=(0, 15, 30, 45),
+        default=0,
+        help="the minute of UTC at which the reference monitor's hours begin",
+    )
+    export.add_argument("--unverified", action="store_true", help="include doubtful times")
+    export.add_argument("--simulated", action="store_true", help="the simulated record")
+
+    status = command("status", "Show the running node's reading and health.")
+    status.add_argument("--json", action="store_true", help="print JSON")
+
+    doctor = command("doctor", "Check wiring, permissions, clock, models and broker.")
+    for each in (run, doctor):
+        each.add_argument("--model", type=Path, metavar="FILE", help="a calibration model")
+        each.add_argument("--forecaster", type=Path, metavar="FILE", help="a forecast model")
+        each.add_argument("--broker", metavar="mqtt[s]://HOST:PORT", help="default: localhost")
+        each.add_argument("--node-id", metavar="ID", help="default: from the hardware")
+
+    install = command("install-model", "Check a calibration or a forecaster, and put it to use.")
+    what = install.add_mutually_exclusive_group(required=True)
+    what.add_argument("file", type=Path, nargs="?", metavar="FILE")
+    what.add_argument(
+        "--rollback",
+        nargs="?",
+        const="calibration",
+        choices=("calibration", "forecast"),
+        help="go back to the model before (default: calibration)",
+    )
+
+    commands.add_parser("schema", help="Print the JSON Schema of the MQTT payloads.")
+    return root

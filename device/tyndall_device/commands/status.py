@@ -1,0 +1,52 @@
+"""`tyndall-node status`: the present reading and health, from the running node."""
+
+import msgspec
+
+from tyndall_device.config import Config
+from tyndall_device.enquiries import Answer, ask
+from tyndall_device.mqtt.payloads import ModelHealth
+from tyndall_shared.channels import UNITS
+from tyndall_shared.errors import TyndallError
+
+
+def status(config: Config, as_json: bool) -> None:
+    answer = ask(config.state_dir)
+    if answer is None:
+        raise TyndallError(f"no node is running on {config.state_dir}; try `tyndall-node doctor`")
+    if as_json:
+        print(msgspec.json.encode(answer).decode())
+        return
+    for label, text in _lines(answer).items():
+        print(f"{label:<13}{text}")
+    for part, problem in answer.health.problems.items():
+        print(f"{'Problem':<13}{part}: {problem}")
+
+
+def _lines(answer: Answer) -> dict[str, str]:
+    state, health = answer.state, answer.health
+    pm25 = _value(state.pm25, "pm25")
+    if state.pm25_low is not None and state.pm25_high is not None:
+        pm25 += f" (90 % interval {state.pm25_low:.1f} to {state.pm25_high:.1f})"
+    return {
+        "Node": answer.node_id + " (simulated)" * health.simulated,
+        "Time": f"{state.time} ({health.clock})",
+        "PM2.5": pm25,
+        "Raw PM2.5": _value(state.pm25_raw, "pm25"),
+        "Temperature": _value(state.temperature, "temperature"),
+        "Humidity": _value(state.humidity, "humidity"),
+        "US AQI": "–" if state.aqi is None else f"{state.aqi} ({state.aqi_category})",
+        "EU index": state.eu_index or "–",
+        "Flags": ", ".join(state.flags) or "–",
+        "Sensors": f"SPS30 {health.sps30.status}, SHT85 {health.sht85.status}",
+        "Model": _model(health.model),
+        "Forecaster": _model(health.forecaster),
+        "Queued hours": str(health.queued_hours),
+    }
+
+
+def _value(value: float | None, channel: str) -> str:
+    return "–" if value is None else f"{value:.1f} {UNITS[channel]}"
+
+
+def _model(model: ModelHealth) -> str:
+    return f"{model.id} ({model.name})" if model.id else model.status

@@ -1,0 +1,59 @@
+"""How `status` and `doctor` ask a running node: a local socket, which needs no disk."""
+
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from tyndall_device.mqtt.payloads import Health, State
+from tyndall_shared.errors import TyndallError
+
+ANSWER_S = 10.0
+
+
+class Answer(msgspec.Struct):
+    node_id: str
+    state: State
+    health: Health
+
+
+def _address(state_dir: Path) -> str:
+    folder = state_dir.stat()
+    return f"\0tyndall-{folder.st_dev}-{folder.st_ino}"
+
+
+class Desk:
+    """The node's end. It reads nothing from whoever connects, so it cannot be told anything."""
+
+    def __init__(self, state_dir: Path, answer: Callable[[], Answer]) -> None:
+        self._answer = answer
+        self._socket = socket.socket(socket.AF_UNIX)
+        self._socket.setblocking(False)
+        with suppress(OSError):  # Only Linux has sockets without a file.
+            self._socket.bind(_address(state_dir))
+            self._socket.listen()
+
+    def attend(self) -> None:
+        with suppress(OSError), self._socket.accept()[0] as caller:
+            caller.settimeout(0.1)
+            caller.sendall(msgspec.json.encode(self._answer()))
+
+    def close(self) -> None:
+        self._socket.close()
+
+
+def ask(state_dir: Path) -> Answer | None:
+    """The answer of the node that runs on this folder, or None if none does."""
+    with socket.socket(socket.AF_UNIX) as line:
+        line.settimeout(ANSWER_S)
+        try:
+            line.connect(_address(state_dir))
+        except OSError:
+            return None
+        try:
+            with line.makefile("rb") as reply:
+                return msgspec.json.decode(reply.read(2**20), type=Answer)
+        except (OSError, msgspec.DecodeError) as error:
+            raise TyndallError("the node is running but does not answer; try again") from error

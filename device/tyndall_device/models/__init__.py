@@ -1,0 +1,1 @@
+"""Window → model. Importing this package loads neither NumPy nor ONNX Runtime."""

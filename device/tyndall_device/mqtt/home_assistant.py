@@ -1,0 +1,128 @@
+"""The document by which Home Assistant discovers the node."""
+
+from typing import Any
+
+from tyndall_shared import __version__
+from tyndall_shared.channels import UNITS
+from tyndall_shared.indices import EU_BANDS, US_CATEGORIES
+
+Component = dict[str, Any]
+
+# Three missed messages make an entity unavailable.
+STATE_LIFE_S = 200
+FORECAST_LIFE_S = 3900
+FORECAST_KEYS = ("forecast_next_hour", "forecast_peak", "forecast_exceedance")
+
+_HIDDEN = {"enabled_by_default": False}
+_DIAGNOSTIC = {"entity_category": "diagnostic"}
+_CURRENT = "value_json.hours and as_timestamp(value_json.expires) > as_timestamp(now())"
+
+
+def discovery(node_id: str, name: str, root: str, forecasts: bool) -> dict[str, Any]:
+    """`root` is the node's topic, without a trailing slash."""
+    by_topic = {
+        "state": _readings(),
+        "health": _diagnostics(),
+        "forecast": _forecasts(root) if forecasts else {},
+    }
+    # A component with nothing but its platform is removed.
+    components: dict[str, Component] = {key: {"platform": "sensor"} for key in FORECAST_KEYS}
+    for topic, group in by_topic.items():
+        for key, component in group.items():
+            components[key] = {
+                "platform": "sensor",
+                "unique_id": f"tyndall_{node_id}_{key}",
+                "state_topic": f"{root}/{topic}",
+                "availability": [{"topic": f"{root}/status"}],
+                **component,
+            }
+    return {
+        "device": {
+            "identifiers": [f"tyndall_{node_id}"],
+            "name": name,
+            "model": "Tyndall node (SPS30, SHT85)",
+            "sw_version": __version__,
+        },
+        "origin": {"name": "tyndall", "sw_version": __version__},
+        "components": components,
+    }
+
+
+def _entity(name: str, expression: str, **more: Any) -> Component:
+    return {"name": name, "value_template": f"{{{{ {expression} }}}}", **more}
+
+
+def _quantity(name: str, expression: str, channel: str, **more: Any) -> Component:
+    # PM4 has a device class only from 2025.10, and an unknown one gets the entity rejected.
+    kind = {} if channel == "pm4" else {"device_class": channel}
+    shown = {"unit_of_measurement": UNITS[channel], "suggested_display_precision": 1}
+    return _entity(name, expression, **kind, **shown, **more)
+
+
+def _choice(name: str, expression: str, *options: str, **more: Any) -> Component:
+    return _entity(name, expression, device_class="enum", options=list(options), **more)
+
+
+def _readings() -> dict[str, Component]:
+    numbers = {
+        "pm25": _quantity("PM2.5", "value_json.pm25", "pm25"),
+        "pm25_low": _quantity("PM2.5 lower bound", "value_json.pm25_low", "pm25", **_HIDDEN),
+        "pm25_high": _quantity("PM2.5 upper bound", "value_json.pm25_high", "pm25", **_HIDDEN),
+        "pm25_raw": _quantity("PM2.5 uncalibrated", "value_json.pm25_raw", "pm25"),
+        "aqi": _entity("US AQI", "value_json.aqi", device_class="aqi"),
+    }
+    for channel in ("temperature", "humidity"):
+        numbers[channel] = _quantity(channel.title(), f"value_json.last_minute.{channel}", channel)
+    for channel in ("pm1", "pm4", "pm10"):
+        name = f"{channel.upper()} uncalibrated"
+        numbers[channel] = _quantity(name, f"value_json.last_minute.{channel}", channel, **_HIDDEN)
+    readings = {key: each | {"state_class": "measurement"} for key, each in numbers.items()} | {
+        "aqi_category": _choice("US AQI category", "value_json.aqi_category", *US_CATEGORIES),
+        "eu_index": _choice("European index", "value_json.eu_index", *EU_BANDS),
+        "flags": _entity("Flags", "value_json.flags | join(', ') or 'no flags'", **_DIAGNOSTIC),
+    }
+    return {key: each | {"expire_after": STATE_LIFE_S} for key, each in readings.items()}
+
+
+def _diagnostics() -> dict[str, Component]:
+    statuses = ("starting", "ok", "fault")
+    diagnostics = {
+        "problem": _entity(
+            "Problem",
+            "'ON' if value_json.problems else 'OFF'",
+            platform="binary_sensor",
+            device_class="problem",
+        ),
+        "advice": _entity(
+            "Advice", "(value_json.problems.values() | join('; ') or 'nothing to do')[:255]"
+        ),
+        "sps30": _choice("SPS30", "value_json.sps30.status", *statuses),
+        "sht85": _choice("SHT85", "value_json.sht85.status", *statuses),
+        "clock": _choice("Clock", "value_json.clock", "verified", "unverified"),
+        "queued_hours": _entity("Queued hours", "value_json.queued_hours"),
+        "model": _entity("Model", "value_json.model.id or value_json.model.status"),
+    }
+    return {key: each | _DIAGNOSTIC for key, each in diagnostics.items()}
+
+
+def _forecasts(root: str) -> dict[str, Component]:
+    def if_current(expression: str) -> str:
+        return f"({expression}) if {_CURRENT} else None"
+
+    highest = "value_json.hours | map(attribute='{}') | max".format
+    forecasts = (
+        _quantity(
+            "PM2.5 forecast, coming hour",
+            if_current("value_json.hours[0].pm25"),
+            "pm25",
+            json_attributes_topic=f"{root}/forecast",
+        ),
+        _quantity("PM2.5 forecast, 24 h peak", if_current(highest("pm25")), "pm25"),
+        _entity(
+            "Highest hourly chance of exceedance",
+            if_current(f"(({highest('exceedance')}) * 100) | round"),
+            unit_of_measurement="%",
+        ),
+    )
+    expiring = (each | {"expire_after": FORECAST_LIFE_S} for each in forecasts)
+    return dict(zip(FORECAST_KEYS, expiring, strict=True))

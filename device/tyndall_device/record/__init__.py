@@ -1,0 +1,1 @@
+"""Sample → minute → store → window: what was measured, and when."""

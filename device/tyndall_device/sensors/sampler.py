@@ -1,0 +1,36 @@
+"""Both sensors as one source of samples."""
+
+from collections.abc import Callable
+
+from tyndall_device.config import Config
+from tyndall_device.sensors.buses import Buses
+from tyndall_device.sensors.sht85 import Sht85
+from tyndall_device.sensors.sps30 import CLEANING_S, WARM_UP_S, Sps30
+from tyndall_device.sensors.supervisor import Sample, Supervisor
+
+
+class Sampler:
+    """Polls the sensors in turn, so that they never overlap on a shared bus."""
+
+    def __init__(self, config: Config, buses: Buses, uptime: Callable[[], float]) -> None:
+        self._particle_sensor = Sps30(config.sps30, buses, uptime)
+        self.sps30 = Supervisor(self._particle_sensor, uptime)
+        self.sht85 = Supervisor(Sht85(config.sht85, buses, uptime), uptime)
+
+    def read(self) -> Sample:
+        return self.sps30.poll() | self.sht85.poll()
+
+    def clean_fan(self) -> bool:
+        """Blow the dust out of the SPS30. Returns whether that began."""
+        if self.sps30.status != "ok":
+            return False
+        try:
+            self._particle_sensor.clean_fan()
+        except Exception:  # noqa: BLE001 (a failing sensor is for the next poll to report)
+            return False
+        self.sps30.settle(CLEANING_S + WARM_UP_S)
+        return True
+
+    def close(self) -> None:
+        self.sps30.close()
+        self.sht85.close()

@@ -1,0 +1,65 @@
+"""Playing an hourly table through the simulated sensors and the real drivers."""
+
+from collections.abc import Iterator, Mapping
+
+import msgspec
+
+from tyndall_device.clock import MINUTE_S
+from tyndall_device.config import Config, Sps30Settings
+from tyndall_device.node import Mode
+from tyndall_device.record.minutes import Means
+from tyndall_device.sensors.sampler import Sampler
+from tyndall_device.sensors.supervisor import Sample
+from tyndall_device.simulation.air import air_with
+from tyndall_device.simulation.clock import SimulatedClock
+from tyndall_device.simulation.rig import Rig
+from tyndall_shared.hours import HOUR_S
+
+# A sensor always reports all of its channels. These stand in for what the table lacks.
+_FILLER = air_with(pm25=10, temperature=20, humidity=50)
+
+
+class Replay(Sampler):
+    """The air stays at each hour's mean, so one sample a minute gives that mean back."""
+
+    def __init__(self, config: Config, hours: Mapping[int, Means]) -> None:
+        first_s = next(iter(hours))
+        self.clock = SimulatedClock(first_s - 2 * MINUTE_S)
+        self.mode = Mode(
+            simulated=True,
+            sample_period_s=MINUTE_S,
+            state_period_s=HOUR_S,
+            hour_phase_s=first_s % HOUR_S,
+            clock_patience_s=0,
+            durable=False,
+        )
+        self._hours = hours
+        self._present: Means = {}
+        rig = Rig(self._air, self.clock.true, self.clock.sleep)
+        on_i2c = msgspec.structs.replace(config, sps30=Sps30Settings(interface="i2c"))
+        super().__init__(on_i2c, rig.buses, self.clock.uptime)
+        self.read()  # The sensors warm up before the table begins.
+        self.clock.true_s = first_s
+
+    def read(self) -> Sample:
+        """Only what the table has for this hour: its gaps must reach the model as gaps."""
+        return {name: value for name, value in super().read().items() if name in self._present}
+
+    def minutes(self) -> Iterator[None]:
+        """Move the clock through the table, pausing wherever the node should take a step."""
+        for start_s, means in self._hours.items():
+            self._present = means
+            for minute in range(60):
+                self.clock.true_s = start_s + minute * MINUTE_S
+                yield
+            if start_s + HOUR_S not in self._hours:
+                self._present, self.clock.true_s = {}, start_s + HOUR_S
+                yield
+
+    def _air(self, time_s: float) -> Means:
+        air = _FILLER | self._present
+        # Values that never change mean a stuck sensor. This wobble cancels over an hour.
+        wobble = 1 if time_s // MINUTE_S % 2 else -1
+        air["typical_size"] = abs(air["typical_size"] + 1e-6 * wobble)
+        air["temperature"] += 0.003 * wobble
+        return air
