@@ -55,7 +55,7 @@ def find_slip(table: pd.DataFrame) -> Slip | None:
         return None
     best = max(correlations, key=lambda lag: correlations[lag])
     peak, unshifted = correlations[best], correlations[0]
-    # Smooth series correlate by chance more than their length suggests; the other lags show how much.
+    # Smooth series correlate by chance more than their length suggests, as the other lags show.
     spread = 1.48 * float(np.median(np.abs(list(correlations.values()))))
     error = max(pairs[best] ** -0.5, spread)
     clear = (

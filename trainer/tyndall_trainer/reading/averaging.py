@@ -44,9 +44,13 @@ def as_samples(values: pd.DataFrame, spans_s: Floats) -> dict[str, Samples]:
     return samples
 
 
+def hour_starts_s(times_s: Floats, phase_s: int) -> Floats:
+    return (times_s - phase_s) // HOUR_S * HOUR_S + phase_s
+
+
 def hourly_means(samples: Samples, phase_s: int) -> tuple["pd.Series[float]", int]:
     """The means of the complete hours by their start, and how many hours were not complete."""
-    hours = (samples.index.to_numpy() - phase_s) // HOUR_S * HOUR_S + phase_s
+    hours = hour_starts_s(samples.index.to_numpy(), phase_s)
     whole = (samples["span_s"] == HOUR_S).to_numpy()
     given = pd.Series(samples["value"].to_numpy()[whole], hours[whole])
     finer = ~np.isin(hours, given.index)

@@ -20,7 +20,7 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def from_frame(frame: pd.DataFrame) -> pd.DataFrame:
-    """Check a DataFrame of hourly means, with times that know their zone, and make it an hourly table.
+    """Make an hourly table of a DataFrame of hourly means, whose times must know their zone.
 
     Columns that are no channel are left out, and impossible values such as -999 become NaN.
     """

@@ -9,8 +9,7 @@ import pandas as pd
 
 from tyndall_shared.channels import CHANNELS, CLIMATE
 from tyndall_shared.errors import TyndallError
-from tyndall_trainer.reading.averaging import differ, hourly_means, merge_repeats
-from tyndall_trainer.reading.options import Say
+from tyndall_trainer.reading.averaging import differ, hour_starts_s, hourly_means, merge_repeats
 from tyndall_trainer.reading.record import Record
 from tyndall_trainer.reading.wording import counted, moment, printable
 
@@ -19,8 +18,8 @@ ORDER = ("pm25", *CLIMATE, *CHANNELS, "reference")
 SEAM_HOURS, RIVAL_SHARE = 2, 0.2
 
 
-def grid_phase_s(records: Sequence[Record]) -> int | None:
-    """Where the hours of those files that have hourly rows start, within the hour in UTC."""
+def grid_phase_s(records: Sequence[Record]) -> int:
+    """Where hours start within the hour in UTC: as in hourly files, else by the first one's clock."""
     phases = {record.phase_s: record for record in records if record.phase_s is not None}
     if len(phases) > 1:
         starts = " and ".join(f":{p // 60:02} in {record.name}" for p, record in phases.items())
@@ -28,11 +27,11 @@ def grid_phase_s(records: Sequence[Record]) -> int | None:
             f"hours start at {starts} (in UTC), and hourly means cannot be cut anew; check the "
             "time zones, or give one side in finer rows, such as the node's minutes"
         )
-    return next(iter(phases), None)
+    return next(iter(phases), next(record.local_phase_s for record in records if record.samples))
 
 
-def hourly_table(records: Sequence[Record], phase_s: int, say: Say) -> pd.DataFrame:
-    """The files of one series as one hourly table."""
+def hourly_table(records: Sequence[Record], phase_s: int) -> tuple[pd.DataFrame, str]:
+    """The files of one series as one hourly table, and a line that sums it up."""
     main = next((record.main for record in records if record.main), None)
     present = dict.fromkeys(channel for record in records for channel in record.samples)
     columns, incomplete, clashes = {}, 0, 0
@@ -49,16 +48,27 @@ def hourly_table(records: Sequence[Record], phase_s: int, say: Say) -> pd.DataFr
         raise TyndallError(_why_empty(records, incomplete))
     table = pd.DataFrame(columns).sort_index()
     kept = table.index[table[main].notna()] if main else table.index
-    say(
+    summary = (
         f"  {counted(len(kept), 'hour')} kept, {moment(kept[0])} to {moment(kept[-1])} UTC"
         + (f"; dropped {counted(incomplete, 'hour')} under 75 % complete" if incomplete else "")
         + (f"; dropped {counted(clashes, 'time')} on which the files differ" if clashes else "")
     )
-    starts = pd.to_datetime(table.index.to_numpy(np.int64), unit="s", utc=True).as_unit("us")
-    table = table.set_axis(starts.rename("time"))
+    table = table.set_axis(_as_times(table.index))
     if any(record.synthetic for record in records):
         table.attrs["synthetic"] = True
-    return table
+    return table, summary
+
+
+def rough_hours(records: Sequence[Record], channel: str, phase_s: int) -> "pd.Series[float]":
+    """The mean of each hour that has any reading at all."""
+    values = pd.concat(r.samples[channel]["value"] for r in records if channel in r.samples)
+    means = values.groupby(hour_starts_s(values.index.to_numpy(), phase_s)).mean()
+    return means.set_axis(_as_times(means.index))
+
+
+def _as_times(starts_s: pd.Index) -> pd.DatetimeIndex:
+    times = pd.to_datetime(starts_s.to_numpy(np.int64), unit="s", utc=True)
+    return times.as_unit("us").rename("time")
 
 
 def into_units(records: Sequence[Record], phase_s: int) -> dict[str, list[Record]]:
@@ -70,7 +80,7 @@ def into_units(records: Sequence[Record], phase_s: int) -> dict[str, list[Record
             alike = [record for record in others if tuple(record.samples) == channels]
             sets = _apart(alike, channels[0], phase_s)
             for unit in units:
-                unit += max(sets, key=lambda files: _likeness(files[0], unit[0]))  # noqa: B023
+                unit += max(sets, key=lambda files: _likeness(files[0], unit[0]))
     paths = [PurePath(unit[0].name) for unit in units]
     for names in ([p.stem for p in paths], [f"{p.parent.name}/{p.stem}" for p in paths]):
         if len(set(names)) == len(names):
@@ -90,7 +100,7 @@ def _apart(records: Sequence[Record], channel: str, phase_s: int) -> list[list[R
             and files[0].site in ("", record.site or files[0].site)
         ]
         if fitting:
-            best = max(fitting, key=lambda n: _likeness(record, sets[n][-1]))  # noqa: B023
+            best = max(fitting, key=lambda n: _likeness(record, sets[n][-1]))
             sets[best].append(record)
             hours[best] = hours[best].combine_first(own)
         else:
@@ -124,7 +134,7 @@ def _why_empty(records: Sequence[Record], incomplete: int) -> str:
     if incomplete:
         return (
             f"{names}: no complete hour; a mean needs 75 % of its hour, and the readings cover "
-            f"less of the {counted(incomplete, 'hour')} that they fall in ({first.losses})"
+            f"less than that in every one (rows: {first.losses})"
         )
     what = printable(first.main) if first.main not in (None, "pm25", "reference") else "PM2.5"
     return f"{names}: no valid {what} value, and so no complete hour ({first.losses})"

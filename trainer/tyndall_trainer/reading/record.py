@@ -2,11 +2,13 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from datetime import tzinfo
 
 from tyndall_shared.errors import TyndallError
+from tyndall_shared.flags import Flag
 from tyndall_trainer.reading.averaging import Samples
 from tyndall_trainer.reading.grids.containers import File, blaming, grid_of
-from tyndall_trainer.reading.options import ReadOptions
+from tyndall_trainer.reading.options import ReadOptions, Stamp
 from tyndall_trainer.reading.sources import recognise
 from tyndall_trainer.reading.strands import Strand
 from tyndall_trainer.reading.timing.columns import find_time_columns
@@ -32,7 +34,8 @@ class Record:
     local_phase_s: int = 0  # Where its clock's do.
     site: str = ""
     synthetic: bool = False
-    clock: str = ""
+    zone: tzinfo | None = None  # None where the stamps carry it.
+    stamp: Stamp | None = None
     losses: str = ""
     account: list[str] = field(default_factory=list)
 
@@ -48,7 +51,7 @@ def read_record(file: File, options: ReadOptions, purpose: Purpose, *, alone: bo
             raise plan.absent
         name = printable(file.name)
         record = Record(file, name, {}, plan.main, str(plan.absent or ""), plan.doubts)
-        record.synthetic = plan.synthetic
+        record.synthetic = bool(plan.flags & {Flag.SIMULATED, "synthetic"})
         record.account.append(f"Read {name}" + (f" ({source.name})" if source.name else ""))
         if not plan.fields:
             if purpose == "stations":
@@ -110,12 +113,11 @@ def _give_account(record: Record, plan: Plan, strand: Strand) -> None:
         lines.append(f"  note: read as PM2.5, though the file's name or title says {plan.subject}")
 
     conventions, shift = timeline.conventions, timeline.options.shift
-    zone = "as written" if strand.time.absolute else str(timeline.zone)
-    record.clock = f"zone {zone}, stamp {timeline.stamp}"
+    record.zone, record.stamp = None if strand.time.absolute else timeline.zone, timeline.stamp
     lines.append(
         f"  time: {strand.time.label}"
         + (f", date order {conventions.order}" if conventions.order else "")
-        + f"; zone {zone} ({conventions.zone_ground})"
+        + f"; zone {record.zone or 'as written'} ({conventions.zone_ground})"
         + f"; stamp at the {timeline.stamp} ({timeline.stamp_ground})"
         + (f"; shifted by {shift:+g} h" if shift else "")
     )
@@ -126,6 +128,8 @@ def _give_account(record: Record, plan: Plan, strand: Strand) -> None:
     )
     if record.synthetic:
         lines.append("  note: its readings are flagged as simulated, and are not measurements")
+    if Flag.CLOCK_UNVERIFIED in plan.flags:
+        lines.append("  note: some times are flagged as from a clock that had not been set")
 
 
 def _field_line(channel: str, each: Field, strand: Strand) -> str:

@@ -24,7 +24,7 @@ def _any_word(alternatives: str) -> re.Pattern[str]:
 
 
 _MASS = (
-    r"(?:(?<![a-z])(?:mp|mc|pst|рм)|pm|mass ?conc\w*|(?:particul|particle|partikel|feinstaub|staub"  # noqa: RUF001
+    r"(?:(?<![a-z])(?:mp|mc|pst)|pm|mass ?conc\w*|(?:particul|particle|partikel|feinstaub|staub"
     r"|polveri|fijn ?stof|dust|pyl)[a-z ]*?) ?"
 )
 _COUNT = r"(?:^n|(?<![a-z])nc|numb(?:er)? ?conc\w*(?: pm)?) ?"
@@ -36,8 +36,8 @@ _CHANNELS = {
     "|초미세먼지|細懸浮微粒|细颗粒物|微小粒子状物質",
     **{f"pm{size}": rf"{_MASS}{_SIZES[size]}(?!\d)" for size in ("10", "1", "4")},
     "typical_size": r"typ(?:ical)? ?(?:part\w* ?)?size",
-    "temperature": r"(?<![a-z])(?:air|amb\w*|luft)?te?mp(?:[cf]|erat\w+)?(?![a-z])|기온|温度|氣溫|気温"
-    r"|^(?:t|at|ta|t ?air|t ?amb)(?: (?:deg\w* ?)?o?[cfk]| sht\w+.*)?$",
+    "temperature": r"(?<![a-z])(?:air|amb\w*|luft)?te?mp(?:[cf]|erat\w+)?(?![a-z])"
+    r"|기온|温度|氣溫|気温|^(?:t|at|ta|t ?air|t ?amb)(?: (?:deg\w* ?)?o?[cfk]| sht\w+.*)?$",
     "humidity": r"humid\w*|(?<![a-z])(?:r ?h|hum|r ?hum|rel ?hum|humedad|umid\w+)(?![a-z])"
     r"|feucht\w*|wilgotnosc|습도|湿度|濕度|^(?:hr|ur)$",
 }
@@ -46,7 +46,8 @@ _CHANNEL_PATTERNS = {channel: re.compile(pattern) for channel, pattern in _CHANN
 DERIVED = re.compile(
     r"now ?cast|aqi|(?<![a-z])(?:ind(?:ex|ice|eks)|iqa|ica|imeca|psi|api|daily|day|24 ?h\w*"
     r"|(?<!\d)(?:[2-8]|12) ?(?:h|hrs?|hours?)|ma ?\d+)(?![a-z])|running|rolling|moving|gleitend"
-    r"|glissant|movil|movel|media mobile|tages|giornalier|journali|diari[oa]|annual|지수|指数|24시간"
+    r"|glissant|movil|movel|media mobile|tages|giornalier|journali|diari[oa]|annual"
+    "|지수|指数|24시간"
 )
 # A column about a channel that is not its value.
 _ASIDE = _any_word(
@@ -62,7 +63,8 @@ REFERENCE = _any_word("ref(?! eq)|reference|referenz|referencia|riferimento")
 OTHER_POLLUTANT = _any_word("no2|nox|o3|so2|co2?|nh3|tsp|ozone?|nitr\\w+|sul(?:ph|f)ur|carbon")
 
 TIME = re.compile(
-    r"(?!.*zone)(?:.*(?:date|time|stamp|epoch|datum|zeit|fecha|horodat|일시|날짜|时间|時間|日期|日付|日時)"
+    r"(?!.*zone)(?:.*(?:date|time|stamp|epoch|datum|zeit|fecha|horodat"
+    r"|일시|날짜|时间|時間|日期|日付|日時)"
     r"|(?:.* )?(?:data|dato|ora|tid|tijd|czas|utc|gmt|unix|ts|dt|at|when|period|start|begin|end"
     r"|from|to|inizio|debut)(?: |$)|t$)"
 )

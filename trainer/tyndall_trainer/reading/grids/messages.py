@@ -26,14 +26,16 @@ def read_json(text: str) -> Grid:
         records = [dict(_flattened(record)) for record in _records(text)]
     except RecursionError as error:
         raise TyndallError(TOO_DEEP) from error
-    names = tuple({name: None for record in records for name in record})
+    # The node's `state` is a mean of the last 60 minutes, given anew each minute.
+    hourly = [record for record in records if "last_minute.pm25" not in record]
+    if records and not hourly:
+        raise TyndallError("it holds `state` messages, which are running means; save `hourly` ones")
+    names = tuple({name: None for record in hourly for name in record})
     if not names:
         raise TyndallError(NO_TABLE)
     if len(names) > MAX_KEYS:
         raise TyndallError(f"its records have more than the limit of {MAX_KEYS} keys")
-    return in_memory(
-        Header(names), [[record.get(name, "") for name in names] for record in records]
-    )
+    return in_memory(Header(names), [[record.get(name, "") for name in names] for record in hourly])
 
 
 def _records(text: str) -> list[dict[str, Any]]:

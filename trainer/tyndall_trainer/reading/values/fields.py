@@ -11,6 +11,7 @@ from tyndall_shared.errors import TyndallError
 from tyndall_trainer.reading.cells import Batch, Floats, Mask, among
 from tyndall_trainer.reading.values.choice import Catalogue, Series
 from tyndall_trainer.reading.values.numbers import PLAIN, NumberReader, listed_codes
+from tyndall_trainer.reading.values.smoothing import is_running_mean
 from tyndall_trainer.reading.values.survey import ROWS, Roles
 from tyndall_trainer.reading.values.units import (
     FOREIGN,
@@ -53,6 +54,7 @@ class Field:
     codes: list[float]
     lone_codes: list[float]
     site: str
+    unvouched: bool  # Neither the source nor the user says that its values are hourly.
     dropped: Counter[str] = field(default_factory=Counter)
 
     @property
@@ -90,6 +92,11 @@ class Field:
     def check(self, values: "pd.Series[float]") -> None:
         """Refuse a column that is largely not numbers, or is plainly not in the unit assumed."""
         self.numbers.check()
+        if self.unvouched and is_running_mean(values):
+            raise TyndallError(
+                f"{self.numbers.name} behaves like a running 24-hour mean; if it does hold hourly "
+                f"values, name it with {self.numbers.options.flag('column')}"
+            )
         impossible = self.dropped["with an impossible value"]
         if self.unit_ground != "assumed" or len(values) + impossible < 3:
             return
@@ -154,6 +161,7 @@ def describe(
             *(code for code in negative if code < -90 or not source.own),
         ],
         lone_codes=[code for code in POSITIVE_CODES if code >= 9999 or not source.own],
+        unvouched=quantity == "mass" and not (source.own or options.column),
         site=" ".join(text for column in roles.sites for text in kinds[column].unique()),
     )
 

@@ -20,7 +20,6 @@ from tyndall_trainer.reading.vocabulary import channel_of, is_derived, words
 
 # A sensor's channels, a reference's PM2.5, any one series, or every column of a wide table.
 Purpose = Literal["sensor", "reference", "series", "stations"]
-SYNTHETIC = re.compile(r"\b(?:simulated|synthetic)\b")
 
 
 @dataclass
@@ -30,7 +29,7 @@ class Plan:
     absent: AbsentError | None = None  # Why there is no main series.
     doubts: dict[str, str] = field(default_factory=dict)  # Why another channel is left out.
     subject: str = ""
-    synthetic: bool = False
+    flags: set[str] = field(default_factory=set)  # Every word in its flag columns.
 
 
 def make_plan(
@@ -43,8 +42,8 @@ def make_plan(
     if not options.site and any(options.column in set(kinds[c]) for c in roles.sites):
         options = replace(options, column=None, site=options.column)  # A long table's station.
     offer = catalogue(name, grid, roles, kinds, source, options)
-    flags = (code for column in roles.flags for code in kinds[column].unique())
-    plan = Plan(subject=offer.subject, synthetic=any(map(SYNTHETIC.search, flags)))
+    codes = " ".join(code for column in roles.flags for code in kinds[column].unique())
+    plan = Plan(subject=offer.subject, flags=set(re.findall(r"\w+", codes)))
     if purpose == "stations":
         for series in offer.series:
             if holds_numbers(grid, series.column) and not is_derived(series.label):
