@@ -59,7 +59,7 @@ def test_a_slip_is_reported_with_the_options_that_fix_it(pair, said):
 def test_a_slip_within_one_table_is_fixed_by_a_shift(pair):
     table = site()
     slipped = {"porch.csv": table.assign(reference=table["reference"].shift(1))}
-    with pytest.raises(TyndallError, match="1 hour later.*--reference-shift -1"):
+    with pytest.raises(TyndallError, match=r"1 hour later.*--reference-shift -1"):
         pair(slipped)
     assert pair(slipped, shift=-1)["porch"]["reference"][:-1].equals(table["reference"][:-1])
 

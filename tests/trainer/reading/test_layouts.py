@@ -42,7 +42,8 @@ KNOWN = {
         {},
     ),
     "AirNow-Tech": (
-        "Site,Param,Param AQS,Date (UTC),Time (UTC),Date (LST),Time (LST),Offset (LST),Value,QC Code",
+        "Site,Param,Param AQS,Date (UTC),Time (UTC),Date (LST),Time (LST),Offset (LST),"
+        "Value,QC Code",
         lambda t, v: (
             f"A,O3,44201,{t:%m/%d/%Y,%R},{at(t, -5):%m/%d/%Y,%R},-05:00,31,0\n"
             f"A,PM2.5-88101,88101,{t:%m/%d/%Y,%R},{at(t, -5):%m/%d/%Y,%R},-05:00,{v},0\n"
@@ -83,7 +84,8 @@ KNOWN = {
         "Time,Conc(mg/m3),Qtot(m3),AT(C),RH(%),AT(C),E,D,T,",
         lambda t, v: (
             f"{at(t, -7):%m/%d/%y %R}, {v / 1000}, 0.834, 20, 15, 12,0,0,0,\n"
-            f"{at(t, 41):%m/%d/%y %R}, {0.985 if t.hour % 2 else 0.01}, 0, 1, 1, 1,0,{1 - t.hour % 2},0,"
+            f"{at(t, 41):%m/%d/%y %R}, {0.985 if t.hour % 2 else 0.01},"
+            f" 0, 1, 1, 1,0,{1 - t.hour % 2},0,"
         ),
         {"timezone": "Etc/GMT+8"},
     ),

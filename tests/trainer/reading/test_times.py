@@ -107,7 +107,7 @@ HOURS = pd.date_range("2024-03-04", periods=48, freq="h")
         (rows(HOURS, form="%F %I:%M"), UTC, "several different values"),
         (rows(pd.date_range("2024-03-04", periods=9)), UTC, "24 h or more apart"),
         (rows(pd.date_range("2024-03-04", periods=40, freq="min")), UTC, "no complete hour"),
-        (["Logged,Shown,PM2.5", "2024-03-04 00:00,2024-03-04 05:00,1"], UTC, "--time-column"),
+        (["Logged,Shown,PM2.5", "2024-03-04 01:00,2024-03-04 05:00,1"], UTC, "--time-column"),
         (["From,To,PM2.5", "2024-03-04 00:00,2024-03-05 00:00,1"], UTC, "spans 24 h"),
         (rows(pd.date_range("1970-01-01", periods=9, freq="h")), UTC, "1980 to 2099"),
         ([*rows(HOURS), *(f"2024-03-06 {n}:77,1" for n in range(9))], UTC, "cannot be read"),
@@ -119,7 +119,7 @@ def test_times_that_cannot_be_told_are_refused(lines, options, cause, read):
 
 
 def test_the_time_column_can_be_named(read):
-    lines = ["Logged,Shown,PM2.5", "2024-03-04 00:00,2024-03-04 05:00,1"]
+    lines = ["Logged,Shown,PM2.5", "2024-03-04 01:00,2024-03-04 05:00,1"]
     assert starts(read(lines, time_column="shown", **UTC)) == ["2024-03-04 05:00"]
 
 

@@ -92,11 +92,12 @@ def test_decimal_marks(cells, expected, read):
     assert read(hourly("Date;PM2.5", cells, ";"))["pm25"].tolist() == pytest.approx(expected)
 
 
-def test_a_comma_that_could_be_either_is_asked_about(read):
-    lines = hourly("Date;PM2.5", ["12", "1,234", "700"], ";")
+@pytest.mark.parametrize(("cell", "decimal"), [("1,234", "point"), ("1.234", "comma")])
+def test_a_mark_that_could_be_either_is_asked_about(cell, decimal, read):
+    lines = hourly("Date;PM2.5", ["12", cell, "700"], ";")
     with pytest.raises(TyndallError, match="--decimal"):
         read(lines)
-    assert read(lines, decimal="point")["pm25"].tolist() == [12, 1234, 700]
+    assert read(lines, decimal=decimal)["pm25"].tolist() == [12, 1234, 700]
 
 
 @given(st.lists(st.integers(100, 60_000), min_size=1, max_size=8), st.sampled_from(".,"))

@@ -59,8 +59,8 @@ def reading_options(command: Callable[..., None]) -> Callable[..., None]:
     def gathered(**given: Any) -> None:
         for name, group in groups.items():
             values = {field: given.pop(p.name) for field, p in group.items()}
-            role = "reference" if name == "reference_options" else None
-            given[name] = ReadOptions(**values | {"role": role})
+            values["role"] = "reference" if name == "reference_options" else None
+            given[name] = ReadOptions(**values)
         command(**given)
 
     parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in own]

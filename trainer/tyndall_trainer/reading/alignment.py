@@ -77,6 +77,6 @@ def _changes(values: "pd.Series[float]") -> "pd.Series[float]":
     values = values.dropna()
     hours = pd.DatetimeIndex(values.index).as_unit("s").astype("int64").to_numpy() // HOUR_S
     changes = pd.Series(np.diff(np.log1p(values.clip(lower=0).to_numpy())), hours[1:])
-    ranks = changes[np.diff(hours) == 1].rank(pct=True)
+    ranks: pd.Series[float] = changes[np.diff(hours) == 1].rank(pct=True)
     # Humidity gives a sensor a daily cycle of its own, which says nothing of its clock.
     return ranks - ranks.groupby(ranks.index % 24).transform("mean")

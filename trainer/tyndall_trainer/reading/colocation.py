@@ -65,7 +65,7 @@ def _within(sensor: ReadOptions, reference: ReadOptions) -> ReadOptions:
     """A reference in the sensor's own files shares their conventions, unless told otherwise."""
     given = {name: value for name, value in asdict(reference).items() if value is not None}
     given["shift"] = (sensor.shift or 0) + (reference.shift or 0)
-    return replace(sensor, **{"column": "reference", "unit": None} | given)
+    return replace(replace(sensor, column="reference", unit=None), **given)
 
 
 def _pair(
@@ -104,7 +104,7 @@ def _refuse_doubts(unit: Sequence[Record]) -> None:
 
 
 def _remedy(slip: Slip, monitors: Sequence[Record], options: ReadOptions) -> str:
-    """The readings of the reference's times that would close the slip. Only the user knows which."""
+    """The options that would close the slip. Only the user can know which of them is true."""
     shift = f"--reference-shift {(options.shift or 0) - slip.hours:+g}"
     if not monitors:
         return f"convert the two anew with the right --timezone and --stamp, or give {shift}"

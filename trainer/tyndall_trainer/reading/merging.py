@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from difflib import SequenceMatcher
+from functools import cache
 from pathlib import PurePath
 
 import numpy as np
@@ -19,7 +20,7 @@ SEAM_HOURS, RIVAL_SHARE = 2, 0.2
 
 
 def grid_phase_s(records: Sequence[Record]) -> int:
-    """Where hours start within the hour in UTC: as in hourly files, else by the first one's clock."""
+    """Where hours start within the UTC hour: as in hourly files, else by the first one's clock."""
     phases = {record.phase_s: record for record in records if record.phase_s is not None}
     if len(phases) > 1:
         starts = " and ".join(f":{p // 60:02} in {record.name}" for p, record in phases.items())
@@ -62,7 +63,8 @@ def hourly_table(records: Sequence[Record], phase_s: int) -> tuple[pd.DataFrame,
 def rough_hours(records: Sequence[Record], channel: str, phase_s: int) -> "pd.Series[float]":
     """The mean of each hour that has any reading at all."""
     values = pd.concat(r.samples[channel]["value"] for r in records if channel in r.samples)
-    means = values.groupby(hour_starts_s(values.index.to_numpy(), phase_s)).mean()
+    starts_s = hour_starts_s(values.index.to_numpy(), phase_s)
+    means: pd.Series[float] = values.groupby(starts_s).mean()
     return means.set_axis(_as_times(means.index))
 
 
@@ -89,24 +91,31 @@ def into_units(records: Sequence[Record], phase_s: int) -> dict[str, list[Record
 
 
 def _apart(records: Sequence[Record], channel: str, phase_s: int) -> list[list[Record]]:
+    """Sort files into sets that do not contradict each other, by their names where it is open."""
+    times = [record.samples[channel].index for record in records]
+    first, last = np.array([(each.min(), each.max()) for each in times], float).T
+    hours = cache(lambda n: hourly_means(records[n].samples[channel], phase_s)[0])
     sets: list[list[Record]] = []
-    hours: list[pd.Series[float]] = []
-    for record in records:
-        own = hourly_means(record.samples[channel], phase_s)[0]
-        fitting = [
-            number
-            for number, files in enumerate(sets)
-            if not _rivals(own, hours[number])
-            and files[0].site in ("", record.site or files[0].site)
+    set_of: list[int] = []
+    for number, record in enumerate(records):
+        overlapping = (first[:number] <= last[number]) & (last[:number] >= first[number])
+        barred = {
+            set_of[n] for n in np.flatnonzero(overlapping) if _rivals(hours(number), hours(n))
+        }
+        free = [
+            n for n, files in enumerate(sets) if n not in barred and _one_site(record, files[0])
         ]
-        if fitting:
-            best = max(fitting, key=lambda n: _likeness(record, sets[n][-1]))
-            sets[best].append(record)
-            hours[best] = hours[best].combine_first(own)
-        else:
-            sets.append([record])
-            hours.append(own)
+        if len(free) > 1:
+            free.sort(key=lambda n: -_likeness(record, sets[n][-1]))
+        set_of.append(free[0] if free else len(sets))
+        if not free:
+            sets.append([])
+        sets[set_of[-1]].append(record)
     return sets
+
+
+def _one_site(one: Record, other: Record) -> bool:
+    return all(other.site.get(column, text) == text for column, text in one.site.items())
 
 
 def _likeness(one: Record, other: Record) -> float:
@@ -115,7 +124,7 @@ def _likeness(one: Record, other: Record) -> float:
 
 def _rivals(one: "pd.Series[float]", other: "pd.Series[float]") -> bool:
     one, other = one[~one.index.duplicated()].align(other[~other.index.duplicated()], join="inner")
-    differing = int(differ(one.to_numpy(), other.to_numpy()).sum())
+    differing = int(differ(np.asarray(one), np.asarray(other)).sum())
     return differing > max(SEAM_HOURS, RIVAL_SHARE * len(one))
 
 

@@ -32,7 +32,7 @@ class Record:
     doubts: dict[str, str] = field(default_factory=dict)
     phase_s: int | None = None  # Where its hours start within the hour in UTC, if it has hours.
     local_phase_s: int = 0  # Where its clock's do.
-    site: str = ""
+    site: dict[str, str] = field(default_factory=dict)
     synthetic: bool = False
     zone: tzinfo | None = None  # None where the stamps carry it.
     stamp: Stamp | None = None
@@ -45,6 +45,7 @@ def read_record(file: File, options: ReadOptions, purpose: Purpose, *, alone: bo
     with blaming(file.name, options):
         grid = grid_of(file, options)
         time = find_time_columns(grid, options)
+        grid = time.without_summaries(grid)
         source = recognise(grid.header, times_are_absolute=time.absolute)
         plan = make_plan(file.name, grid, time, source, options, purpose)
         if plan.absent and (alone or not (plan.fields or options.column)):

@@ -91,18 +91,21 @@ PARAMETER = re.compile(
     r"(?: ?(?:name|code|id))?"
 )
 SITE = re.compile(
-    r"(?:id |nom |air ?quality ?|monitoring )?(?:site|station|stations?code|location|sensor|device"
-    r"|node|monitor|instrument|serial|poc|sampling ?point|estacion|stazione|messstelle|測站|측정소명"
-    r"|county)(?: ?(?:name|id|code|num|number|no|index|aqs))?"
+    r"(?:id |nom |air ?quality ?|monitoring )?(?:site|station|stations?code|location|sensor"
+    r"|device|node|monitor|instrument|serial|poc|sampling ?point|estacion|stazione"
+    r"|messstelle|測站|측정소명|county|id|name|mac|imei|box|kit)"
+    r"(?: ?(?:name|id|code|num|number|no|index|aqs))?"
 )
 PERIOD = re.compile(r"(?:sample )?duration|averag\w+ ?(?:time|period)|avg ?period|agg ?type")
-UNIT = re.compile(r"(?:\w+ )*(?:units?|einheit|unidad|unite|unita)(?: ?(?:of|de|di) ?\w+)?")
+UNIT_WORDS = r"(?:units?|einheit|unidad|unite|unita)(?: ?(?:of|de|di) ?\w+)?"
+UNIT = re.compile(rf"(?:\w+ )*{UNIT_WORDS}")
 FLAG = _any_word(
     r"status|flags?|qc|qa|qa ?qc|(?:is ?|in)?valid\w*|gultig\w*|qualifiers?|errors?|alarms?|fault"
     r"|data quality|quality(?= (?:code|flag|control)|$)|stato|estado|statut"
 )
 
 
+@lru_cache(maxsize=4096)
 def channel_in(name: str) -> str | None:
     """The channel that a name mentions, whatever it goes on to say about it."""
     if name.strip().casefold() in (*CHANNELS, "reference"):
@@ -141,5 +144,6 @@ def time_part(name: str) -> str | None:
     return next((part for part, names in _TIME_PARTS.items() if re.fullmatch(names, text)), None)
 
 
+@lru_cache(maxsize=4096)
 def is_about_time(name: str) -> bool:
     return bool(TIME.match(words(name)) or time_part(name))

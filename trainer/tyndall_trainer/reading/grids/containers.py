@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -31,8 +32,7 @@ MAX_MEMBERS = 5000
 # Measurements pack ten- or twentyfold. Past a small size, far more than that is no real table.
 MAX_PACKING, SMALL_BYTES = 200, 2**25
 ZIP, GZIP, PARQUET, OLD_EXCEL = b"PK\x03\x04", b"\x1f\x8b", b"PAR1", b"\xd0\xcf\x11\xe0"
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".edf", ".json", ".jsonl", ".parquet")
-TABLE_SUFFIXES += (".xls", ".xlsx", ".ods")
+TABLE_NAME = re.compile(r"(?!\.|readme|licen).*\.(csv|tsv|txt|dat|edf|jsonl?|parquet|xlsx?|ods)")
 DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, csv.Error, CalamineError, pa.ArrowException)
 
 
@@ -78,7 +78,7 @@ def files_in(path: Path) -> list[File]:
             members = archive.infolist()
         if not {"[Content_Types].xml", "mimetype"} & {member.filename for member in members}:
             return _members(path, members)
-    return [File(str(path), partial(path.open, "rb"))]
+    return [File(str(path), lambda: path.open("rb"))]
 
 
 def grid_of(file: File, options: ReadOptions) -> Grid:
@@ -129,17 +129,13 @@ def _members(path: Path, members: list[zipfile.ZipInfo]) -> list[File]:
     if len(members) > MAX_MEMBERS:
         raise TyndallError(f"it holds more than the limit of {MAX_MEMBERS:,} files")
     _check_size(sum(member.file_size for member in members), path.stat().st_size)
-    tables = [member for member in members if _is_table(PurePosixPath(member.filename.lower()))]
+    tables = [m for m in members if TABLE_NAME.fullmatch(PurePosixPath(m.filename.lower()).name)]
     if not tables:
         raise TyndallError("it holds no table; archives within archives are not opened")
     usual = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
     if any(member.flag_bits & 1 or member.compress_type not in usual for member in tables):
         raise TyndallError("it is encrypted, or packed in an unusual way; unpack it first")
     return [File(f"{path}/{m.filename}", partial(_unzipped, path, m)) for m in tables]
-
-
-def _is_table(name: PurePosixPath) -> bool:
-    return name.suffix in TABLE_SUFFIXES and not name.name.startswith((".", "readme", "licen"))
 
 
 @contextmanager

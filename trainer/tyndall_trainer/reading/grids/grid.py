@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import zip_longest
 
 import pyarrow as pa
 
@@ -27,7 +29,11 @@ class Grid:
 
     def sampled(self, column: int) -> list[str]:
         """The first cells of a column that are not empty."""
-        return [row[column] for row in self.sample if column < len(row) and row[column]]
+        return self._sampled[column] if column < len(self._sampled) else []
+
+    @cached_property
+    def _sampled(self) -> list[list[str]]:
+        return [list(filter(None, cells)) for cells in zip_longest(*self.sample)]
 
 
 def batch_of(rows: Sequence[Row], columns: Sequence[int]) -> Batch:

@@ -13,6 +13,7 @@ HEAD_ROWS = 500
 LOOKAHEAD_ROWS = 8
 CONVINCING_ROWS = 3
 ONLY_A_UNIT = re.compile(r"|[uμm]g ?m ?3|deg ?[cf]|[cf]")
+AMOUNT = re.compile(r"[-+]?\d*[.,]?\d*")
 NUMBER = re.compile(r"[-+]?\d[\d.,:e+]*", re.IGNORECASE)
 
 
@@ -56,10 +57,10 @@ def find_header(rows: list[Row]) -> tuple[Header, int] | None:
 
 def _rate(row: Row, following: list[tuple[int, Row]]) -> tuple[tuple[int, ...], int] | None:
     """How much this row looks like the header, and where its data would start."""
-    named = {column for column, cell in enumerate(row) if is_about_time(cell)}
-    texts = sum(bool(cell) and not NUMBER.fullmatch(cell) for cell in row)
+    texts = {column for column, cell in enumerate(row) if cell and not NUMBER.fullmatch(cell)}
     if len(row) < 2 or not texts or any(_is_date(cell) for cell in row):
         return None
+    named = {column for column in texts if is_about_time(row[column])}
     times = [
         (number, column)
         for number, below in following
@@ -72,11 +73,11 @@ def _rate(row: Row, following: list[tuple[int, Row]]) -> tuple[tuple[int, ...], 
     run = min(max(runs.values()), CONVINCING_ROWS)
     measures = any(channel_in(cell) for cell in row)
     start = next(number for number, column in times if runs[column] >= run)
-    return (run, bool(named & runs.keys()), sum(map(bool, row)) > 1, measures, texts), start
+    return (run, bool(named & runs.keys()), sum(map(bool, row)) > 1, measures, len(texts)), start
 
 
 def _is_date(cell: str) -> bool:
-    return not cell.isdigit() and any(map(str.isdigit, cell[:30])) and parse(cell) is not None
+    return 5 < len(cell) < 80 and not AMOUNT.fullmatch(cell) and parse(cell) is not None
 
 
 def _assemble(rows: list[Row], at: int, start: int) -> Header:

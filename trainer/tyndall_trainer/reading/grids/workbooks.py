@@ -3,6 +3,7 @@
 import io
 import re
 import zipfile
+from dataclasses import replace
 from datetime import datetime, time, timedelta
 
 from python_calamine import CalamineWorkbook
@@ -61,7 +62,7 @@ def _column_number(letters: bytes) -> int:
 
 
 def _sheet(book: CalamineWorkbook, name: str) -> Grid | None:
-    sheet = book.get_sheet_by_name(name)
+    sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     if not sheet.height:
         return None
     rows = [[_text(cell) for cell in row] for row in sheet.iter_rows()]
@@ -69,8 +70,7 @@ def _sheet(book: CalamineWorkbook, name: str) -> Grid | None:
     if found is None:
         return None
     header, start = found
-    titled = Header(header.written, header.below, header.above, (*header.notes, name))
-    return in_memory(titled, rows[start:])
+    return in_memory(replace(header, notes=(*header.notes, name)), rows[start:])
 
 
 def _mentions(header: Header, column: str | None) -> bool:

@@ -11,6 +11,7 @@ from tyndall_shared.errors import TyndallError
 from tyndall_shared.hours import HOUR_S
 from tyndall_trainer.reading.cells import Batch, Cells, Floats, text
 from tyndall_trainer.reading.grids.grid import Grid, batch_of
+from tyndall_trainer.reading.grids.header import AMOUNT
 from tyndall_trainer.reading.options import DateOrder, ReadOptions, Stamp
 from tyndall_trainer.reading.timing import stamps
 from tyndall_trainer.reading.timing.zones import zone_in
@@ -37,6 +38,12 @@ class TimeColumns:
     @property
     def columns(self) -> tuple[int, ...]:
         return (*self.date, *self.clock)
+
+    def without_summaries(self, grid: Grid) -> Grid:
+        """Keep a short file's footer from passing for a sample of its columns."""
+        last = self.columns[-1]
+        rows = [row for row in grid.sample if last < len(row) and re.search(r"\d", row[last])]
+        return replace(grid, sample=rows)
 
     def joined(self, batch: Batch) -> Cells:
         cells = _join(batch, self.date, "-")
@@ -140,7 +147,7 @@ def _candidates(grid: Grid) -> list[TimeColumns]:
 def _holds_dates(grid: Grid, column: int, *, named: bool) -> bool:
     """Digits alone, as in 2024013124, count only under a name that speaks of time."""
     return _mostly(
-        grid, column, lambda c: (named or not c.isdigit()) and stamps.parse(_first_end(c))
+        grid, column, lambda c: (named or not AMOUNT.fullmatch(c)) and stamps.parse(_first_end(c))
     )
 
 

@@ -24,6 +24,7 @@ ABOUT_THE_STAMP = re.compile(
     r"|(?:end|start|beginning) of (?:the |each )?(?:averaging )?(?:hour|period|interval)"
 )
 STANDARD_TIME = re.compile(r"\blst\b|standard time|ora solare")
+LARGEST_SHIFT_H = 10_000
 Dates = set[tuple[int, int, int]]
 
 
@@ -40,6 +41,8 @@ class Conventions:
 
 
 def settle(grid: Grid, columns: TimeColumns, source: Source, options: ReadOptions) -> Conventions:
+    if not abs(options.shift or 0) <= LARGEST_SHIFT_H:
+        raise TyndallError(f"{options.flag('shift')} must be within {LARGEST_SHIFT_H:,} hours of 0")
     zone, zone_ground = _zone(grid, columns, source, options)
     orders = _orders(grid, columns, source, options)
     questions = []

@@ -41,7 +41,8 @@ class Timeline:
     def place(self, written_s: Floats, absolute: Mask, values: pd.DataFrame) -> dict[str, Samples]:
         if np.sign(np.diff(written_s)).sum() < 0:
             written_s, absolute, values = written_s[::-1], absolute[::-1], values[::-1]
-        written_s = self._mend_midnights(written_s)
+        if not absolute.any():
+            written_s = self._mend_midnights(written_s)
         if self.stamp is None:
             self._learn(np.unique(written_s))
         utc = self._utc(written_s, absolute, values) + (self.options.shift or 0) * HOUR_S
@@ -57,7 +58,7 @@ class Timeline:
         before = np.append(np.nan, written_s[:-1]) - written_s
         after = np.append(written_s[1:], np.inf) - written_s
         late = (written_s % DAY_S == 0) & (before > DAY_S - 2 * HOUR_S) & (before < DAY_S)
-        late &= after > DAY_S
+        late &= (after > DAY_S) & ((after <= DAY_S + 2 * HOUR_S) | np.isinf(after))
         if not late[:-1].any() and written_s[0] % DAY_S == 0:
             return written_s
         self.hour_24 |= bool(late.any())
@@ -87,7 +88,9 @@ class Timeline:
         if self.hour_24:
             return "end", "the day runs to 24:00"
         first, last = np.round(sorted_s[[0, -1]] / 300) * 300 % DAY_S
-        whole_days = first == self.step_s and last == 0
+        # An hour east of Greenwich, whole days of UTC look just the same.
+        east_s = offset_s(self.zone, sorted_s[0]) if self.zone else 0
+        whole_days = first == self.step_s != east_s and last == 0
         last_minute = self.step_s == HOUR_S and np.median(sorted_s % HOUR_S) // 60 == 59
         if whole_days or last_minute:
             raise TyndallError(

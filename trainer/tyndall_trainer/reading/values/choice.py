@@ -50,6 +50,8 @@ class Catalogue:
 
     series: list[Series]
     grid: Grid
+    roles: Roles
+    kinds: pd.DataFrame  # The survey of the columns that describe a row.
     source: Source
     options: ReadOptions
     subject: str  # The pollutant that the title or the file's name speaks of.
@@ -154,7 +156,9 @@ def catalogue(
     ):
         parameters = [parameter for parameter in kinds[roles.parameter].unique() if parameter]
         series = [Series(p, value.column, f"{p} {value.label}", p) for p in parameters]
-    return Catalogue(series, grid, source, options, _subject([*header.notes], PurePath(name).stem))
+    return Catalogue(
+        series, grid, roles, kinds, source, options, _subject([*header.notes], PurePath(name).stem)
+    )
 
 
 def _value(series: list[Series], grid: Grid, source: Source, options: ReadOptions) -> Series | None:

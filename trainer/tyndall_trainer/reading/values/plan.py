@@ -4,8 +4,6 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-import pandas as pd
-
 from tyndall_shared.channels import CHANNELS, CLIMATE
 from tyndall_shared.errors import TyndallError
 from tyndall_trainer.reading.grids.grid import Grid
@@ -13,8 +11,9 @@ from tyndall_trainer.reading.options import ReadOptions
 from tyndall_trainer.reading.sources import Source, matches
 from tyndall_trainer.reading.timing.columns import TimeColumns
 from tyndall_trainer.reading.values.choice import AbsentError, Catalogue, Series, catalogue
-from tyndall_trainer.reading.values.fields import Field, describe
-from tyndall_trainer.reading.values.survey import Roles, assign_roles, holds_numbers, survey
+from tyndall_trainer.reading.values.context import describe
+from tyndall_trainer.reading.values.fields import Field
+from tyndall_trainer.reading.values.survey import assign_roles, holds_numbers, survey
 from tyndall_trainer.reading.values.units import FOREIGN, Quantity, quantity_of, unit_in
 from tyndall_trainer.reading.vocabulary import channel_of, is_derived, words
 
@@ -35,7 +34,7 @@ class Plan:
 def make_plan(
     name: str, grid: Grid, time: TimeColumns, source: Source, options: ReadOptions, purpose: Purpose
 ) -> Plan:
-    roles = assign_roles(grid, source, time)
+    roles = assign_roles(grid, source, time, options)
     kinds = survey(grid, roles.describing, time)
     if kinds.empty:
         raise TyndallError("it has no rows of data")
@@ -47,7 +46,7 @@ def make_plan(
     if purpose == "stations":
         for series in offer.series:
             if holds_numbers(grid, series.column) and not is_derived(series.label):
-                plan.fields[series.name] = describe(series, "mass", offer, roles, kinds)
+                plan.fields[series.name] = describe(series, "mass", offer)
         return plan
     try:
         series = _main(offer, purpose)
@@ -55,9 +54,9 @@ def make_plan(
         plan.absent = error
     else:
         plan.main, quantity = _identity(series, offer, purpose)
-        plan.fields[plan.main] = describe(series, quantity, offer, roles, kinds)
+        plan.fields[plan.main] = describe(series, quantity, offer)
     if purpose == "sensor":
-        _add_channels(plan, offer, roles, kinds)
+        _add_channels(plan, offer)
     return plan
 
 
@@ -92,7 +91,7 @@ def _identity(series: Series, offer: Catalogue, purpose: Purpose) -> tuple[str, 
     return channel or series.name, quantity_of(channel)
 
 
-def _add_channels(plan: Plan, offer: Catalogue, roles: Roles, kinds: pd.DataFrame) -> None:
+def _add_channels(plan: Plan, offer: Catalogue) -> None:
     taken = [each.series for each in plan.fields.values()]
     for channel in (*CHANNELS, "reference"):
         option = f"{channel}_column"
@@ -103,6 +102,6 @@ def _add_channels(plan: Plan, offer: Catalogue, roles: Roles, kinds: pd.DataFram
         try:
             series = offer.named(name, flag or "") if name else offer.of(channel, flag)
             if series and series not in taken:
-                plan.fields[channel] = describe(series, quantity_of(channel), offer, roles, kinds)
+                plan.fields[channel] = describe(series, quantity_of(channel), offer)
         except TyndallError as error:
             plan.doubts[channel] = str(error)

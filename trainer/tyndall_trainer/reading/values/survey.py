@@ -12,6 +12,7 @@ from tyndall_shared.errors import TyndallError
 from tyndall_trainer.reading.cells import text
 from tyndall_trainer.reading.grids.grid import Grid
 from tyndall_trainer.reading.grids.header import NUMBER
+from tyndall_trainer.reading.options import ReadOptions
 from tyndall_trainer.reading.sources import Source, matches
 from tyndall_trainer.reading.timing.columns import TimeColumns
 from tyndall_trainer.reading.vocabulary import (
@@ -28,6 +29,7 @@ from tyndall_trainer.reading.vocabulary import (
 from tyndall_trainer.reading.wording import listed
 
 MAX_KINDS = 200_000
+FRACTION = r"-?\d+[.,]\d*[1-9]\d*"
 ROWS = -1  # The survey's column of counts; the others are numbered as in the file.
 
 
@@ -48,40 +50,46 @@ class Roles:
         return sorted({*parameter, *self.sites, *self.periods, *self.units, *self.flags})
 
 
-def assign_roles(grid: Grid, source: Source, time: TimeColumns) -> Roles:
+def assign_roles(grid: Grid, source: Source, time: TimeColumns, options: ReadOptions) -> Roles:
     names = grid.header.written
-    free = [column for column in range(len(names)) if column not in time.columns]
+    asked = (options.column, options.temperature_column, options.humidity_column)
+    chosen = [c for c, name in enumerate(grid.header.names) if name in asked]
+    free = [column for column in range(len(names)) if column not in (*time.columns, *chosen)]
 
     def named(pattern: re.Pattern[str]) -> list[int]:
-        """Codes and names are never decimal fractions, as `pm25_error` or `Sensor` may be."""
+        """Codes and names are never decimal fractions, as `pm25_error` may be."""
         fitting = [column for column in free if pattern.fullmatch(words(names[column]))]
-        return [c for c in fitting if not _has(grid, c, r"-?\d+[.,]\d*[1-9]\d*")]
+        return [column for column in fitting if not _has(grid, column, FRACTION)]
 
     flags = named(re.compile(f".*{FLAG.pattern}.*"))
     if source.flags is not None:
         flags = [column for column in free if matches(source.flags, names[column])]
-    sites, periods = named(SITE), named(PERIOD)
     units = [column for column in named(UNIT) if not holds_numbers(grid, column)]
-    sites += [
-        column for column in named(UNIT) if words(names[column]) == "unit" and column not in units
-    ]
+    periods = named(PERIOD)
+    # A `Sensor` or an `id` that keeps changing is a reading or a row's number.
+    sites = [c for c in named(SITE) if " " in words(names[c]) or not _keeps_changing(grid, c)]
+    if options.site and not sites:
+        sites = [c for c in free if options.site in grid.sampled(c) and not _has(grid, c, FRACTION)]
     rest = [column for column in free if column not in (*flags, *sites, *periods, *units)]
+
     # A long table's parameter is told by its name, or by holding the names of channels.
-    by_content = [
-        column
-        for column in rest
-        if any(channel_of(cell) for cell in set(grid.sampled(column)) if len(cell) < 60)
-        and not holds_numbers(grid, column)
-        and not channel_in(names[column])
-    ]
     by_name = sorted(named(PARAMETER), key=lambda column: holds_numbers(grid, column))
-    parameters = [c for c in by_name if c in by_content] or by_name or by_content
-    rest = [
-        c
-        for c in rest
-        if c not in by_name and (channel_in(names[c]) or not is_about_time(names[c]))
-    ]
-    return Roles(parameters[0] if parameters else None, sites, periods, units, flags, rest)
+    by_content = [column for column in rest if _names_channels(grid, column)]
+    parameters = [column for column in by_name if column in by_content] or by_name or by_content
+    timely = [c for c in rest if is_about_time(names[c]) and not channel_in(names[c])]
+    measurements = sorted({*rest, *chosen} - {*by_name, *timely})
+    return Roles(next(iter(parameters), None), sites, periods, units, flags, measurements)
+
+
+def _keeps_changing(grid: Grid, column: int) -> bool:
+    cells = grid.sampled(column)
+    return holds_numbers(grid, column) and len(set(cells)) > min(8, max(1, len(cells) / 2))
+
+
+def _names_channels(grid: Grid, column: int) -> bool:
+    cells = {cell for cell in grid.sampled(column) if len(cell) < 60}
+    other = holds_numbers(grid, column) or channel_in(grid.header.written[column])
+    return not other and any(map(channel_of, cells))
 
 
 def holds_numbers(grid: Grid, column: int) -> bool:
@@ -101,10 +109,8 @@ def survey(grid: Grid, columns: list[int], time: TimeColumns) -> pd.DataFrame:
         if not pa.types.is_timestamp((dates := batch[time.columns[-1]]).type):
             table = table.filter(pc.match_substring_regex(text(dates), r"\d"))  # Not the footer.
         counts = table.group_by(keys, use_threads=False).aggregate([([], "count_all")])
-        for *kind, rows in zip(
-            *counts.select([*keys, "count_all"]).to_pydict().values(), strict=True
-        ):
-            kinds[tuple(kind)] += rows
+        for row in counts.to_pylist():
+            kinds[tuple(row[key] for key in keys)] += row["count_all"]
         if len(kinds) > MAX_KINDS:
             names = listed(grid.header.names[column] for column in columns)
             raise TyndallError(f"{names} have more than the limit of {MAX_KINDS:,} combinations")

@@ -12,13 +12,15 @@ from tyndall_trainer.reading.vocabulary import words
 from tyndall_trainer.reading.wording import listed, quoted
 
 GOOD = re.compile(
-    r"(?:|ok|good|normal|none|nan|null|pass(?:ed)?|v|r|p|raw|final|approved|measured|gultig"
+    r"(?:|no (?:error|fault|alarm)s?|calibrated|active|running|online|sampling|"
+    r"ok|good|normal|none|nan|null|pass(?:ed)?|v|r|p|raw|final|approved|measured|gultig"
     r"|(?:un|not )?(?:verifi|ratifi|validat)\w+|valid[oae]?|provisional\w*|preliminary|va|vl)"
     r"(?: (?:data|value|[uμm]g ?m.*))?"
 )
 BAD = re.compile(
     r"in ?vali|inv\b|not? ?valid[oa]?\b|non valid|ungultig|\bbad|suspect|error|fault|fail|malfunc"
-    r"|calib|maint|missing|no data|reject|void|offline|\bdown|alarm|zero|span|audit|outlier|\bnok\b"
+    r"|calib(?!rated)|maint|missing|no data|reject|void|offline"
+    r"|\bdown|alarm|zero|span|audit|outlier|\bnok\b"
 )
 TRUE, FALSE = ("true", "yes", "y", "t"), ("false", "no", "n", "f")
 # A status that grades the air, and not the measurement.
@@ -53,7 +55,7 @@ def bad_codes(
 
 
 def _is_fault(code: str) -> bool:
-    return bool(BAD.search(words(code).replace("uncalibrated", "")))
+    return bool(BAD.search(words(code)))
 
 
 def _verdict(name: str, code: str) -> Literal["good", "bad"] | None:
@@ -66,4 +68,4 @@ def _verdict(name: str, code: str) -> Literal["good", "bad"] | None:
         return "good" if zero else "bad" if denies else None
     if words(code) in (*TRUE, *FALSE) and (affirms or denies or len(code) > 1):
         return "good" if (words(code) in TRUE) == bool(affirms) else "bad"
-    return "bad" if _is_fault(code) else "good" if GOOD.fullmatch(words(code)) else None
+    return "good" if GOOD.fullmatch(words(code)) else "bad" if _is_fault(code) else None
