@@ -66,6 +66,11 @@ class Subscriber:
         """The same, parsed as strict JSON."""
         return [json.loads(text, parse_constant=_not_json) for text in self.texts(ending)]
 
+    def wait_for(self, ending, count=1):
+        """The parsed payloads, once there are at least `count`."""
+        until(lambda: len(self.texts(ending)) >= count)
+        return self.payloads(ending)
+
     def close(self):
         self.client.disconnect()
         self.client.loop_stop()

@@ -9,6 +9,7 @@ import msgspec
 from tyndall_device import config as configuration
 from tyndall_device.arguments import parser
 from tyndall_device.identity import hardware_id
+from tyndall_device.mqtt.slim import import_paho
 from tyndall_shared.errors import TyndallError
 
 
@@ -62,6 +63,7 @@ def _dispatch(arguments: argparse.Namespace) -> None:
 
 
 def _run(arguments: argparse.Namespace, config: configuration.Config, node_id: str) -> None:
+    import_paho(config.mqtt.address.tls)
     from tyndall_device.commands import run
 
     for path in (arguments.model, arguments.forecaster):

@@ -54,7 +54,7 @@ class Node:
         self._timeline = Timeline(clock, self.store, mode.clock_patience_s)
         self._timekeeping = Condition("clock", clock.uptime)
         self._averager = Averager(mode.sample_period_s)
-        self._now = self._timeline.now()
+        self.now = self._timeline.now()
         self._problems: dict[str, str] = {}
         self._hour: tuple[int, int] | None = None
         self._state_period: float | None = None
@@ -62,7 +62,7 @@ class Node:
 
     def step(self) -> None:
         """Take one sample, and do whatever falls due with it."""
-        now = self._now = self._timeline.now()
+        now = self.now = self._timeline.now()
         self._averager.shift(now.shift_s)
         minute = self._averager.add(now.time_s, self.sampler.read())
         if minute:
@@ -94,11 +94,11 @@ class Node:
 
     def state(self) -> State:
         faulty = "fault" in (self.sampler.sps30.status, self.sampler.sht85.status)
-        return self._readings.state(self._now, faulty)
+        return self._readings.state(self.now, faulty)
 
     def health(self) -> Health:
         return health.report(
-            self._now, self.mode.simulated, self.problems(), self.sampler, self.store, self.models
+            self.now, self.mode.simulated, self.problems(), self.sampler, self.store, self.models
         )
 
     def problems(self) -> dict[str, str]:
@@ -173,4 +173,4 @@ class Node:
 
     def _publish_forecast(self) -> None:
         if self.publisher.link.connected:
-            self.publisher.forecast(*self._readings.forecast(self._now))
+            self.publisher.forecast(*self._readings.forecast(self.now))

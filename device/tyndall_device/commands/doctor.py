@@ -55,11 +55,13 @@ def doctor(
         yield _clock(clock)
         yield _reported(running, "store") if running else _store(config)
         yield _space(config)
-        yield _model(config, "calibration")
-        yield _model(config, "forecast")
         if running:
+            yield _reported(running, "calibration model", running.health.model.id or "none")
+            yield _reported(running, "forecast model", running.health.forecaster.id or "none")
             yield from (_reported(running, part) for part in ("broker", "broker access"))
         else:
+            yield _model(config, "calibration")
+            yield _model(config, "forecast")
             yield _broker(config, node_id)
 
     well = True
@@ -69,9 +71,9 @@ def doctor(
     return well
 
 
-def _reported(running: Answer, part: str) -> Finding:
+def _reported(running: Answer, part: str, well: str = "no problem reported") -> Finding:
     problem = running.health.problems.get(part)
-    return Finding(part, not problem, problem or "the running node reports no problem")
+    return Finding(part, not problem, problem or well)
 
 
 def _sensor(sensor: Sensor, sleep: Callable[[float], None]) -> Finding:

@@ -1,6 +1,8 @@
 """The model in use, which follows its file."""
 
 import logging
+import math
+import time
 from typing import TYPE_CHECKING
 
 from tyndall_device.condition import Condition
@@ -14,7 +16,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("tyndall")
 
-_UNSEEN = (-1, -1, -1)
+# A failure may have been the machine's, such as a lack of memory, and not the file's.
+RETRY_S = 3600.0
 
 
 class Slot:
@@ -23,7 +26,8 @@ class Slot:
         self.condition = Condition(f"{kind} model")
         self._kind, self._path = kind, config.model_path(kind)
         self._required = kind in config.named_models()
-        self._seen: tuple[int, int, int] | None = _UNSEEN
+        self._seen: tuple[int, int, int] | None = None
+        self._retry_at = -math.inf
         self._probe: Probe | None = None
 
     @property
@@ -36,9 +40,9 @@ class Slot:
 
     def refresh(self, wait: bool = False) -> bool:
         """Notice a new file, and switch to it once it has passed. True when the slot changes."""
-        if (version := self._version()) != self._seen:
+        if (version := self._version()) != self._seen or time.monotonic() >= self._retry_at:
             self.close()
-            self._seen = version
+            self._seen, self._retry_at = version, math.inf
             if version is None:
                 self.fail(f"{self._path} does not exist" if self._required else None)
                 return True
@@ -57,10 +61,11 @@ class Slot:
         return True
 
     def fail(self, problem: str | None) -> None:
-        """Go without a model until the file changes."""
+        """Go without a model until the file changes, or it is time to try again."""
         self.model = None
         if problem:
             self.condition.fail(problem)
+            self._retry_at = time.monotonic() + RETRY_S
         else:
             self.condition.recover()
 

@@ -5,8 +5,8 @@ import threading
 import time
 from typing import Any
 
-from paho.mqtt.client import Client
-from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode, MQTTProtocolVersion
+from paho.mqtt.client import Client, MQTTv5, MQTTv311
+from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 from paho.mqtt.reasoncodes import ReasonCode
 
 from tyndall_device.config import MqttSettings
@@ -15,9 +15,6 @@ from tyndall_shared.errors import TyndallError
 
 ANSWER_S = 5.0
 UNSUPPORTED_VERSION = 0x84
-# A broker that knows only 3.1.1 may just hang up on 5. But so does one that is restarting, and
-# 3.1.1 hides refusals, so 5 gets a second chance.
-VERSIONS = (MQTTProtocolVersion.MQTTv5, MQTTProtocolVersion.MQTTv5, MQTTProtocolVersion.MQTTv311)
 
 
 class RefusedError(TyndallError):
@@ -27,7 +24,12 @@ class RefusedError(TyndallError):
 def connect(settings: MqttSettings, client_id: str, will_topic: str | None = None) -> Client:
     """A connected client, or a TyndallError that says what to do."""
     address = settings.address
-    for version in VERSIONS:
+    # A broker that knows only 3.1.1 may refuse 5, ignore it or hang up. One that is restarting
+    # hangs up too, and 3.1.1 hides refusals, so after a quick failure 5 gets a second chance.
+    began = time.monotonic()
+    for attempt, version in enumerate((MQTTv5, MQTTv5, MQTTv311)):
+        if attempt == 1 and time.monotonic() - began >= ANSWER_S:
+            continue
         client = Client(
             CallbackAPIVersion.VERSION2, client_id, protocol=version, reconnect_on_failure=False
         )

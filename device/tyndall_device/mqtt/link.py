@@ -63,6 +63,7 @@ class Link:
         self._settings, self._client_id, self._status_topic = settings, client_id, status_topic
         self._timer = timer
         self._client: Client | None = None
+        self._protocol: MQTTProtocolVersion | None = None
         self._dial: Dial | None = None
         self._events: list[Event] = []
         self._unanswered: dict[int, tuple[str, float]] = {}
@@ -107,7 +108,11 @@ class Link:
         if life_s and self._client.protocol == MQTTProtocolVersion.MQTTv5:
             properties = Properties(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
             properties.MessageExpiryInterval = max(int(life_s), 1)
-        message_id = self._client.publish(topic, payload, qos, retain, properties).mid
+        try:
+            message_id = self._client.publish(topic, payload, qos, retain, properties).mid
+        except Exception:  # noqa: BLE001 (a new client cures whatever broke this one)
+            self._drop(self._client)
+            return None
         if qos:
             self._unanswered[message_id] = (topic, time.monotonic())
         return message_id
@@ -143,7 +148,8 @@ class Link:
         client.on_message = lambda _c, _d, new: self._events.append(
             Received(new.topic, new.payload)
         )
-        if not self._connected_at:
+        if client.protocol != self._protocol:
+            self._protocol = client.protocol
             version = "5" if client.protocol == MQTTProtocolVersion.MQTTv5 else "3.1.1"
             log.info("broker: connected to %s with MQTT %s", self._settings.address, version)
         self._client, self._connected_at = client, self._timer()
@@ -155,7 +161,7 @@ class Link:
     def _exchange(self, client: Client, timeout_s: float) -> None:
         try:
             alive = client.loop(timeout_s) == MQTTErrorCode.MQTT_ERR_SUCCESS and client.socket()
-        except Exception:  # noqa: BLE001 (a new client cures whatever broke this one)
+        except Exception:  # noqa: BLE001
             alive = False
         _, oldest = next(iter(self._unanswered.values()), ("", time.monotonic()))
         if not alive or time.monotonic() - oldest > 2 * self._settings.keepalive_s:

@@ -79,10 +79,21 @@ def open_to_write(path: Path, durable: bool) -> sqlite3.Connection:
 
 def open_to_read(path: Path) -> sqlite3.Connection:
     """Open a store without writing anything, whether or not a node is using it."""
-    # With no log there is no writer, and a reader that made one would need to write the folder.
-    mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1&mode=ro"
-    connection = sqlite3.connect(f"{path.absolute().as_uri()}?{mode}", uri=True)
+    if not Path(f"{path}-wal").exists():
+        # With no log there is no writer, and making one would need a writable folder.
+        return _reader(path, "immutable=1")
     try:
+        return _reader(path, "")
+    except sqlite3.OperationalError:
+        # The log's shared index cannot be made on a full or read-only disk, where there is no
+        # writer either. Exclusive mode without file locks keeps that index in memory.
+        return _reader(path, "vfs=unix-none", locking="EXCLUSIVE")
+
+
+def _reader(path: Path, option: str, locking: str = "NORMAL") -> sqlite3.Connection:
+    connection = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&{option}", uri=True)
+    try:
+        connection.execute(f"PRAGMA locking_mode = {locking}")
         _check_format(connection, path)
     except BaseException:
         connection.close()

@@ -146,5 +146,7 @@ class Store:
 
 def _hour(row: Sequence[Any]) -> Hour:
     stretch, start_s, pm25, low, high, flags, model, *means = row
-    estimate = Estimate(pm25, low, high, tuple(map(Flag, flags.split())), model)
+    estimate = Estimate(
+        pm25, low, high, tuple(flag for flag in Flag if flag in flags.split()), model
+    )
     return Hour(stretch, start_s, estimate, means_of(means))

@@ -7,6 +7,7 @@ shift corrects them all once the true time is known.
 
 import logging
 import os
+from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
@@ -50,11 +51,10 @@ class Timeline:
     def __init__(self, clock: Clock, store: Store, patience_s: float = PATIENCE_S) -> None:
         self._clock, self._store, self._patience_s = clock, store, patience_s
         self._disputed_since: float | None = None
-        saved = store.note("anchor")
-        anchor = msgspec.json.decode(saved, type=_Anchor) if saved else None
-        if anchor and anchor.boot_id == clock.boot_id:
-            self._anchor = anchor
-            return
+        with suppress(msgspec.DecodeError):
+            self._anchor = msgspec.json.decode(store.note("anchor") or "", type=_Anchor)
+            if self._anchor.boot_id == clock.boot_id:
+                return
         latest, uptime = store.latest_minute(), clock.uptime()
         guess_s = max(clock.wall(), latest.start_s + MINUTE_S if latest else 0)
         store.database.change(self._take(guess_s - uptime, _new_stretch(), was_verified=False))

@@ -104,7 +104,8 @@ class Sps30Chip:
 
     def status(self, clear: bool = False) -> int:
         """The status register. Its bit for a stopped fan stays set until it is cleared."""
-        stopped = self._fan_stopped or Fault.FAN_STOPPED in self.faults
+        stalling = self.mode is Mode.MEASURING and Fault.FAN_STOPPED in self.faults
+        stopped = self._fan_stopped or stalling
         self._fan_stopped = stopped and not clear
         return stopped << 4 | sum(
             bit for fault, bit in _STATUS_BITS.items() if fault in self.faults

@@ -1,0 +1,58 @@
+import subprocess
+import sys
+
+import pytest
+
+from tests.broker import broker  # noqa: F401
+from tests.device.station import Station
+
+
+@pytest.fixture
+def station(tmp_path):
+    """Builds stations on one state folder, and ends them after the test."""
+    built = []
+
+    def build(*arguments, **settings):
+        built.append(Station(tmp_path / "state", *arguments, **settings))
+        return built[-1]
+
+    yield build
+    for each in built:
+        each.kill()
+
+
+class Command:
+    """`tyndall-node` as a process, kept away from any node that is installed on this machine."""
+
+    def __init__(self, folder):
+        self.config, self.state_dir = folder / "node.toml", folder / "state"
+        self.config.write_text("")
+        self.started = []
+
+    def __call__(self, *arguments, **more):
+        return subprocess.run(self.line(*arguments), capture_output=True, text=True, **more)
+
+    def start(self, *arguments, **more):
+        line = self.line("run", *arguments)
+        self.started.append(subprocess.Popen(line, stderr=subprocess.PIPE, text=True, **more))
+        return self.started[-1]
+
+    def line(self, command, *arguments):
+        places = ["--config", self.config, "--state-dir", self.state_dir]
+        return [sys.executable, "-m", "tyndall_device", command, *map(str, [*places, *arguments])]
+
+    def refuses(self, *arguments):
+        """The one line with which it gives up."""
+        done = self(*arguments)
+        assert done.returncode == 1
+        [line] = done.stderr.splitlines()
+        return line
+
+
+@pytest.fixture
+def command(tmp_path):
+    runner = Command(tmp_path)
+    yield runner
+    for process in runner.started:
+        process.kill()
+        process.communicate()

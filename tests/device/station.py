@@ -1,0 +1,103 @@
+"""A whole node on simulated sensors and a simulated clock, stepped by hand."""
+
+import itertools
+
+from tests.broker import until
+from tyndall_device.config import Config, MqttSettings, Sps30Settings
+from tyndall_device.mqtt.dial import hang_up
+from tyndall_device.node import Mode, Node
+from tyndall_device.sensors.sampler import Sampler
+from tyndall_device.simulation.air import air_with
+from tyndall_device.simulation.clock import SimulatedClock
+from tyndall_device.simulation.rig import Rig
+
+HOUR = 3600
+NOON = 1_717_243_200  # 2024-06-01T12:00:00Z
+
+
+def quiet_air(pm25=lambda _time_s: 10.0, temperature=20.0, humidity=50.0):
+    """Air that varies just enough not to look like a stuck sensor."""
+    count = itertools.count()
+
+    def air(time_s):
+        wobble = next(count) % 7 - 3
+        values = air_with(pm25(time_s), temperature + 0.003 * wobble, humidity)
+        return values | {"typical_size": 0.6 + 1e-4 * wobble}
+
+    return air
+
+
+def clock_air():
+    """PM2.5 tells the true hour: 10 at noon, 11 at one, and so on."""
+    return quiet_air(lambda time_s: 10 + (time_s - NOON) // HOUR)
+
+
+class Station:
+    """Without a `broker`, the node never touches the network."""
+
+    def __init__(self, folder, broker=None, air=None, period_s=60, state_period_s=60, **settings):
+        self.clock = SimulatedClock(NOON - period_s)
+        self.rig = Rig(air or clock_air(), self.clock.true, self.clock.sleep)
+        self.online = broker is not None
+        if broker and "mqtt" not in settings:
+            settings["mqtt"] = MqttSettings(broker.url)
+        self.config = Config(state_dir=folder, sps30=Sps30Settings("i2c"), **settings)
+        self.mode = Mode(
+            sample_period_s=period_s,
+            state_period_s=state_period_s,
+            durable=False,
+            network_timer=self.clock.true,
+        )
+        self.node = None
+
+    def start(self):
+        sampler = Sampler(self.config, self.rig.buses, self.clock.uptime)
+        self.node = Node(self.config, "test", self.clock, sampler, self.mode)
+        self.node.models.refresh(wait=True)
+        self.step()
+        return self
+
+    def step(self, patient=True):
+        """One sample. A `patient` step then waits until the broker has answered everything."""
+        period_s = self.mode.sample_period_s
+        next_s = (self.clock.true_s // period_s + 1) * period_s
+        self.node.step()
+        if self.online:
+            self.node.communicate(0)
+        if self.online and patient:
+            until(self._idle, lambda: self.node.communicate(0.05))
+        self.clock.true_s = next_s
+
+    def run(self, hours=0, minutes=0, seconds=0):
+        """Run so long, and take the first step after it."""
+        end_s = self.clock.true_s + hours * HOUR + minutes * 60 + seconds
+        while self.clock.true_s <= end_s:
+            self.step()
+        return self
+
+    def kill(self):
+        """End the node without letting it say or save anything."""
+        if self.node:
+            if client := self.node.publisher.link._client:
+                hang_up(client)
+            self.node.models.close()
+            self.node.store.database._connection.close()
+            self.node = None
+
+    def power_cut(self, off_s, error_s, synchronised=False):
+        self.kill()
+        self.rig.sps30.reset()
+        self.clock.sleep(off_s)
+        self.clock.reboot(error_s, synchronised)
+        return self.start()
+
+    def hours(self):
+        """(hours after noon, raw PM2.5, verified) for each hour on record, in the queue's order."""
+        rows = self.node.store.database.query(
+            "SELECT time, pm25, stretch FROM hours WHERE state != 2 ORDER BY id"
+        )
+        return [((at - NOON) / HOUR, pm25 and round(pm25), not doubt) for at, pm25, doubt in rows]
+
+    def _idle(self):
+        self.node.publisher.outbox.send_next()
+        return not self.node.publisher.link.busy

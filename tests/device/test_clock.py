@@ -1,0 +1,107 @@
+"""A clock that is wrong. The air's PM2.5 tells the true hour, so a misplaced value shows."""
+
+import pytest
+
+from tests.device.station import HOUR, NOON
+
+DAY = 24 * HOUR
+
+
+def true_hours(*hours):
+    return [(hour, 10 + hour, True) for hour in hours]
+
+
+def test_with_no_sync_ever_hours_flow_flagged(station, broker):
+    heard = broker.subscribe()
+    site = station(broker)
+    site.clock.set(-14 * DAY, synchronised=False)
+    health = site.start().run(hours=2).node.health()
+    assert health.clock == "unverified" and "timedatectl" in health.problems["clock"]
+    for payload in heard.wait_for("hourly", 2) + heard.payloads("state"):
+        assert "clock_unverified" in payload["flags"]
+
+
+@pytest.mark.parametrize("error_s", [-3 * DAY - 620, -5, 2 * HOUR + 1210, 400 * DAY])
+def test_doubtful_hours_are_corrected_once_the_time_is_known(station, error_s):
+    site = station()
+    site.clock.set(error_s, synchronised=False)
+    site.start().run(hours=2, minutes=30)
+    assert site.hours() and not any(verified for *_, verified in site.hours())
+    site.clock.set(0, synchronised=True)
+    assert site.run(minutes=40).hours() == true_hours(0, 1, 2)
+
+
+def test_corrected_hours_are_sent_again_and_say_so(station, broker):
+    heard = broker.subscribe()
+    site = station(broker)
+    site.clock.set(-DAY, synchronised=False)
+    site.start().run(hours=1, minutes=10)
+    site.clock.set(0, synchronised=True)
+    site.run(minutes=1)
+    assert [(each["time"], each["flags"][1:]) for each in heard.wait_for("hourly", 2)] == [
+        ("2024-05-31T12:00:00Z", ["clock_unverified"]),
+        ("2024-06-01T12:00:00Z", ["time_corrected"]),
+    ]
+
+
+def test_a_boot_behind_the_record_neither_mixes_nor_invents(station):
+    site = station().start().run(hours=2)
+    site.power_cut(off_s=3 * DAY - 120, error_s=-3 * DAY - 600)
+    state = site.run(minutes=5).node.state()
+    assert state.pm25_raw == 84 and state.time > "2024-06-01T14:00:00Z"
+    site.clock.set(0, synchronised=True)
+    assert site.run(minutes=1).node.state().pm25_raw == 84
+    assert site.run(hours=1).hours() == true_hours(0, 1, 74)
+
+
+def test_a_reboot_within_an_hour_keeps_that_hour(station):
+    site = station().start().run(minutes=25)
+    site.power_cut(off_s=60, error_s=-600).run(minutes=45)
+    site.clock.set(0, synchronised=True)
+    assert site.run(minutes=1).hours() == true_hours(0)
+
+
+def test_a_restart_without_a_reboot_can_still_be_corrected(station):
+    site = station()
+    site.clock.set(-DAY, synchronised=False)
+    site.start().run(hours=1, minutes=30).kill()
+    site.clock.set(0, synchronised=True)
+    assert site.start().run(minutes=30).hours() == true_hours(0, 1)
+
+
+def test_a_boot_that_was_never_verified_stays_doubtful(station):
+    site = station()
+    site.clock.set(-DAY, synchronised=False)
+    site.start().run(hours=1).power_cut(off_s=0, error_s=0, synchronised=True)
+    assert site.run(hours=1).hours() == [(-24, 10, False), *true_hours(1)]
+
+
+@pytest.mark.parametrize("step_s", [-DAY, -90, 90, 3000 * DAY])
+@pytest.mark.parametrize("synchronised", [False, True])
+def test_a_passing_false_step_leaves_no_trace(station, step_s, synchronised):
+    site = station().start().run(minutes=50)
+    site.clock.set(step_s, synchronised)
+    assert ("clock_unverified" in site.run(minutes=20).node.state().flags) == synchronised
+    site.clock.set(0, synchronised=True)
+    assert site.run(hours=1).hours() == true_hours(0, 1)
+    times = [at for (at,) in site.node.store.database.query("SELECT time FROM minutes ORDER BY id")]
+    assert times[1:] == list(range(times[1], times[-1] + 1, 60))
+
+
+@pytest.mark.parametrize("error_s", [3650 * DAY, -3650 * DAY])
+def test_a_lasting_step_is_believed_and_overwrites_nothing(station, error_s):
+    site = station()
+    site.clock.set(error_s, synchronised=True)
+    site.start().run(hours=1)
+    site.clock.set(0, synchronised=True)
+    first, *later = site.run(hours=2).hours()
+    # An hour that turns out to lie in the future is discredited. One in the past cannot be told.
+    assert first == (error_s / HOUR, 10, error_s < 0) and later == true_hours(1, 2)
+
+
+def test_drift_is_taken_up_without_doubt(station):
+    site = station(period_s=1).start().run(seconds=65)
+    site.clock.set(-20, synchronised=True)
+    assert site.run(seconds=140).node.health().clock == "verified"
+    times = site.node.store.database.query("SELECT time FROM minutes WHERE pm25")
+    assert [at - NOON for (at,) in times] == [0, 60, 120]
