@@ -2,7 +2,7 @@
 
 import typer
 
-from tyndall_trainer.cli import convert
+from tyndall_trainer.cli import calibration, compare, convert, forecast
 
 app = typer.Typer(
     help="Calibrate a low-cost PM2.5 sensor against a reference monitor, and forecast from it.",
@@ -10,5 +10,14 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.callback()(lambda: None)
 app.command()(convert.convert)
+app.command()(calibration.calibrate)
+app.command()(calibration.apply)
+app.command()(calibration.evaluate)
+app.command()(calibration.tune)
+
+forecasts = typer.Typer(help="Forecast the next 24 hours.", no_args_is_help=True)
+forecasts.command()(forecast.train)
+forecasts.command()(forecast.predict)
+forecasts.command()(compare.compare)
+app.add_typer(forecasts, name="forecast")

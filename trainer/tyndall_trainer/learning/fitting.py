@@ -5,7 +5,6 @@ round of steps runs inside one compiled call.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,14 +18,6 @@ Rows = NDArray[np.int64]
 
 STEPS_PER_CALL = 50
 PREDICTION_BATCH = 512
-
-
-@dataclass
-class LearningCurve:
-    """Mean loss after each round of training."""
-
-    training: list[float] = field(default_factory=list)
-    validation: list[float] = field(default_factory=list)
 
 
 class Fitter:
@@ -75,6 +66,12 @@ class Fitter:
                 )
             )
         return total / steps
+
+    def snapshot(self) -> keras.Model:
+        """A copy of the network that later training leaves alone."""
+        copy = self._build()
+        copy.set_weights(self.network.get_weights())
+        return copy
 
     def predict(self, examples: Examples) -> Floats:
         count = len(examples[0])

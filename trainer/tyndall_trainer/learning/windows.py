@@ -1,13 +1,13 @@
 """Cutting hourly tables into the windows that models see, and splitting those by time."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tyndall_shared.hours import HOUR_S
+from tyndall_shared.hours import HOUR_S, TIME_FORMAT
 
 Floats = NDArray[np.float32]
 
@@ -35,6 +35,15 @@ class Windows:
         """As a model file takes them."""
         return {"window": self.values, "time": (self.starts_s / HOUR_S).astype(np.float32)}
 
+    @property
+    def period(self) -> tuple[str, str]:
+        """The first and the last hour."""
+        return self.times.min().strftime(TIME_FORMAT), self.times.max().strftime(TIME_FORMAT)
+
+    def thinned(self, most: int) -> "Windows":
+        """At most so many, spread evenly over the period."""
+        return self[np.linspace(0, len(self) - 1, min(len(self), most)).astype(np.int64)]
+
     def before(self, start_s: int, gap_hours: int = 0) -> "Windows":
         return self[self.starts_s < start_s - gap_hours * HOUR_S]
 
@@ -42,15 +51,17 @@ class Windows:
         return self[(self.starts_s >= start_s) & (self.starts_s < end_s)]
 
     def time_at(self, share: float) -> int:
-        """The hour before which `share` of the windows lie [Unix seconds]."""
-        return int(np.sort(self.starts_s)[int(len(self) * share)])
+        """The hour before which `share` of the distinct hours lie [Unix seconds]."""
+        hours_s = np.unique(self.starts_s)
+        return int(hours_s[int(len(hours_s) * share)])
 
     @classmethod
     def joined(cls, parts: Iterable["Windows"]) -> "Windows":
-        """All the parts' windows, in order of time."""
         fields = zip(*((part.values, part.starts_s, part.targets) for part in parts), strict=True)
-        whole = cls(*map(np.concatenate, fields))
-        return whole[np.argsort(whole.starts_s, kind="stable")]
+        return cls(*map(np.concatenate, fields))
+
+    def in_order(self) -> "Windows":
+        return self[np.argsort(self.starts_s, kind="stable")]
 
 
 def unix_seconds(times: pd.Index) -> NDArray[np.int64]:
@@ -79,3 +90,18 @@ def cut_windows(
     starts_s = unix_seconds(newest.index)
     values = gather(table.reindex(columns=channels), starts_s, range(1 - hours, 1))
     return Windows(values, starts_s, newest.reindex(columns=[target])[target].to_numpy(np.float32))
+
+
+def forward_folds(
+    windows: Windows, shares: Sequence[float], gap_hours: int
+) -> Iterator[tuple[Windows, Windows]]:
+    """Blocks that begin at these shares of the record, each with what came a gap before it."""
+    edges = [windows.time_at(share) for share in shares]
+    for start_s, end_s in zip(edges, [*edges[1:], np.inf], strict=True):
+        yield windows.before(start_s, gap_hours), windows.between(start_s, end_s)
+
+
+def measured_range(values: Floats) -> tuple[float, float]:
+    """The lowest and the highest value, or zeros if there is none."""
+    known = values[np.isfinite(values)]
+    return (float(known.min()), float(known.max())) if known.size else (0.0, 0.0)

@@ -7,14 +7,12 @@ from pathlib import Path
 import msgspec
 
 from tyndall_shared.files import replacing
-from tyndall_trainer.learning.cells import Cell
+from tyndall_trainer.choices import Cell, Optimizer
 from tyndall_trainer.learning.cluster import run_jobs
 from tyndall_trainer.progress import track
-from tyndall_trainer.study.runs import Optimizer, Run, Setting, run, seconds_per_window
+from tyndall_trainer.study.runs import Run, Setting, run, seconds_per_window
 from tyndall_trainer.study.series import StudySeries
 
-CELLS: tuple[Cell, ...] = ("elman", "gru", "lstm")
-OPTIMIZERS: tuple[Optimizer, ...] = ("adam", "adamax")
 BATCHES = (96, 128, 256, 512)
 
 # The paper's Tables 4 and 5: its best settings, with their correlation, RMSE and seconds.
@@ -30,15 +28,15 @@ PUBLISHED = {
 
 def settings(
     pollutants: Sequence[str],
-    cells: Sequence[Cell] = CELLS,
-    optimizers: Sequence[Optimizer] = OPTIMIZERS,
-    batches: Sequence[int] = BATCHES,
+    cells: Sequence[Cell],
+    optimizers: Sequence[Optimizer],
+    batches: Sequence[int],
     *,
-    paper_best: bool = False,
-    repeats: int = 10,
-    epochs: int = 12,
-    window_hours: int = 12,
-    seed: int = 0,
+    paper_best: bool,
+    repeats: int,
+    epochs: int,
+    window_hours: int,
+    seed: int,
 ) -> list[Setting]:
     """Each combination once before any is repeated, so that a part of the grid is informative."""
     combinations = dict.fromkeys(itertools.product(pollutants, cells, optimizers, batches))

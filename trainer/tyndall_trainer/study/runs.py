@@ -2,19 +2,17 @@
 
 import time
 from collections.abc import Mapping
-from typing import Literal
 
 import msgspec
 import numpy as np
 
+from tyndall_trainer.choices import Cell, Optimizer
 from tyndall_trainer.learning import scores
 from tyndall_trainer.learning.backend import keras
-from tyndall_trainer.learning.cells import Cell, recurrent_layer
+from tyndall_trainer.learning.cells import recurrent_layer
 from tyndall_trainer.learning.export import export, run_graph
 from tyndall_trainer.learning.fitting import Fitter, shuffled_epoch, squared_error
 from tyndall_trainer.study.series import StudySeries
-
-Optimizer = Literal["adam", "adamax"]
 
 LEARNING_RATE = 0.001  # Keras's default for both optimizers; the paper names none.
 TIMED_STEPS = 8

@@ -1,0 +1,1 @@
+"""From co-located hours to a calibration model, its scores and its report."""

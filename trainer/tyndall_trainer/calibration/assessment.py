@@ -1,0 +1,96 @@
+"""What a model file's answers were worth, on hours with a reference beside them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from tyndall_shared.runner import Model
+from tyndall_trainer.calibration.applying import apply
+from tyndall_trainer.calibration.standards import Compliance
+from tyndall_trainer.learning import scores
+from tyndall_trainer.learning.windows import Floats
+
+HUMIDITY_BANDS = (-np.inf, 40, 60, 75, 85, 95, np.inf)  # [%]
+# The US AQI's category edges, and the WHO's daily guideline [µg/m³].
+CONCENTRATION_BANDS = (-np.inf, 9, 15, 35, 55, 125, np.inf)
+
+
+@dataclass(frozen=True)
+class Score:
+    """Errors are in µg/m³. `coverage` and `width` describe the 90 % interval, if there is one."""
+
+    hours: int
+    rmse: float
+    r2: float
+    bias: float
+    coverage: float | None = None
+    width: float | None = None
+
+    @classmethod
+    def of(
+        cls, truth: Floats, value: Floats, low: Floats | None = None, high: Floats | None = None
+    ) -> "Score":
+        point = [score(value, truth) for score in (scores.rmse, scores.r_squared, scores.bias)]
+        if low is None or high is None:
+            return cls(len(truth), *point)
+        return cls(len(truth), *point, scores.coverage(low, high, truth), scores.bias(high, low))
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """Each part maps `raw`, `calibrated` and any rival models to their scores."""
+
+    overall: dict[str, Score]
+    weekly: dict[str, dict[str, Score]]
+    by_unit: dict[str, dict[str, Score]]
+    by_humidity: dict[str, dict[str, Score]]
+    by_concentration: dict[str, dict[str, Score]]
+    standards: Compliance
+
+    @classmethod
+    def of(cls, hours: pd.DataFrame, rivals: tuple[str, ...] = ()) -> "Assessment":
+        """Assess the rows of `answers`, to which a column was added for each rival."""
+        scored = hours.dropna(subset=["reference", *rivals])
+
+        def table(rows: pd.DataFrame) -> dict[str, Score]:
+            def score(*columns: str) -> Score:
+                return Score.of(*rows[["reference", *columns]].to_numpy().T)
+
+            return {
+                "raw": score("pm25_raw"),
+                **{name: score(name) for name in rivals},
+                "calibrated": score("pm25", "pm25_low", "pm25_high"),
+            }
+
+        def grouped(labels: "pd.Series[str]") -> dict[str, dict[str, Score]]:
+            return {str(label): table(rows) for label, rows in scored.groupby(labels)}
+
+        start, week = scored["time"].min(), pd.Timedelta(days=7)
+        return cls(
+            table(scored),
+            grouped((start + (scored["time"] - start) // week * week).dt.strftime("%Y-%m-%d")),
+            grouped(scored["unit"]),
+            grouped(_bands(scored["humidity"], HUMIDITY_BANDS)),
+            grouped(_bands(scored["reference"], CONCENTRATION_BANDS)),
+            Compliance.of(
+                hours.pivot(index="time", columns="unit", values="pm25"),
+                hours.groupby("time")["reference"].mean(),
+            ),
+        )
+
+
+def answers(model: Model, tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """A row for each unit and hour: what the model says, beside the reference and the weather."""
+    context = ["reference", "temperature", "humidity"]
+    parts = [
+        apply(model, table).join(table.reindex(columns=context)).assign(unit=name).reset_index()
+        for name, table in tables.items()
+    ]
+    return pd.concat(parts, ignore_index=True)
+
+
+def _bands(values: "pd.Series[float]", edges: tuple[float, ...]) -> "pd.Series[str]":
+    inner = [f"{low}–{high}" for low, high in zip(edges[1:-2], edges[2:-1], strict=True)]
+    return pd.cut(values, edges, labels=[f"up to {edges[1]}", *inner, f"over {edges[-2]}"])

@@ -1,0 +1,175 @@
+"""The three models of Park et al., Atmosphere 12, 1306 (2021): MLR, DNN and HybridLSTM."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tyndall_trainer.calibration.air import Air, typical_air
+from tyndall_trainer.calibration.colocation import CORE
+from tyndall_trainer.calibration.settings import Settings
+from tyndall_trainer.learning.backend import Tensor, keras, ops, tf
+from tyndall_trainer.learning.curve import LearningCurve
+from tyndall_trainer.learning.features import Scaler
+from tyndall_trainer.learning.fitting import (
+    Examples,
+    Fitter,
+    shuffled_epoch,
+    squared_error,
+)
+from tyndall_trainer.learning.windows import Floats, Windows
+from tyndall_trainer.progress import track
+
+# The paper leaves these open.
+LSTM_UNITS = 24
+VALIDATION_SHARE = 0.2
+PATIENCE_EPOCHS = 25
+
+Layer = Any if TYPE_CHECKING else keras.layers.Layer
+
+
+def _readings(window: Tensor, typical: Floats) -> Tensor:
+    air = Air.of(window[..., : len(CORE)], typical[: len(CORE)])
+    return tf.stack([air.pm25, air.temperature, air.humidity], axis=-1)
+
+
+@dataclass(frozen=True)
+class Mlr:
+    """Equation 9."""
+
+    typical: Floats
+    weights: Floats
+    intercept: float
+
+    @classmethod
+    def fit(cls, windows: Windows) -> "Mlr":
+        terms = np.column_stack([windows.values[:, -1, : len(CORE)], np.ones(len(windows))])
+        solution = np.linalg.lstsq(terms, windows.targets)[0]
+        return cls(typical_air(windows), solution[:-1].astype(np.float32), float(solution[-1]))
+
+    def __call__(self, window: Tensor, time: Tensor) -> Tensor:
+        newest = _readings(window, self.typical)[:, -1]
+        return tf.nn.relu(tf.reduce_sum(newest * self.weights, axis=-1) + self.intercept)
+
+
+class PeepholeCell(Layer):  # type: ignore[misc, valid-type]
+    """Equations 1 to 5: an LSTM whose gates also see the cell state."""
+
+    def __init__(self, units: int) -> None:
+        super().__init__()
+        self.output_size, self.state_size = units, (units, units)
+
+    def build(self, shape: tuple[int, ...]) -> None:
+        units = self.output_size
+        self.kernel = self.add_weight((shape[-1], 4 * units), "glorot_uniform")
+        self.recurrent_kernel = self.add_weight((units, 4 * units), "orthogonal")
+        self.peepholes = self.add_weight((3, units), "zeros")
+        open_forget_gate = np.repeat([0.0, 1.0, 0.0, 0.0], units)
+        self.bias = self.add_weight((4 * units,), keras.initializers.Constant(open_forget_gate))
+
+    def call(self, x: Tensor, state: tuple[Tensor, Tensor]) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+        m, c = state
+        sums = ops.matmul(x, self.kernel) + ops.matmul(m, self.recurrent_kernel) + self.bias
+        i, f, g, o = ops.split(sums, 4, axis=-1)
+        i = ops.sigmoid(i + self.peepholes[0] * c)
+        f = ops.sigmoid(f + self.peepholes[1] * c)
+        c = f * c + i * ops.tanh(g)
+        m = ops.sigmoid(o + self.peepholes[2] * c) * ops.tanh(c)
+        return m, (m, c)
+
+
+def paper_network(settings: Settings, *, recurrent: bool) -> keras.Model:
+    """HybridLSTM, or without its recurrent part the DNN, which sees the current hour alone."""
+    if recurrent:
+        hours = settings.look_back_hours
+        projection = keras.layers.Dense(LSTM_UNITS)  # Equation 6.
+        front = [keras.layers.RNN(PeepholeCell(LSTM_UNITS)), projection]
+    else:
+        hours, front = 1, [keras.layers.Flatten()]
+    dense = [keras.layers.Dense(nodes, "sigmoid") for nodes in settings.nodes]
+    return keras.Sequential(
+        [keras.Input((hours, len(CORE))), *front, *dense, keras.layers.Dense(1)]
+    )
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Between physical units and a network's standardised ones."""
+
+    hours: int
+    typical: Floats
+    readings: Scaler
+    centre: float
+    spread: float
+
+    @classmethod
+    def fit(cls, windows: Windows, hours: int) -> "Scaling":
+        readings = Scaler.fit(windows.values[:, -1, : len(CORE)], tail=0)
+        centre, spread = float(windows.targets.mean()), float(windows.targets.std()) + 1e-3
+        return cls(hours, typical_air(windows), readings, centre, spread)
+
+    def inputs(self, window: Tensor) -> Tensor:
+        return self.readings(_readings(window, self.typical)[:, -self.hours :])
+
+    def examples(self, windows: Windows) -> Examples:
+        return self.inputs(windows.values).numpy(), (windows.targets - self.centre) / self.spread
+
+
+@dataclass(frozen=True)
+class PaperNetwork:
+    scaling: Scaling
+    network: keras.Model
+    curve: LearningCurve
+
+    def __call__(self, window: Tensor, time: Tensor) -> Tensor:
+        output = self.network(self.scaling.inputs(window))[:, 0]
+        return tf.nn.relu(output * self.scaling.spread + self.scaling.centre)
+
+
+class PaperTrainer:
+    def __init__(self, settings: Settings, *, recurrent: bool) -> None:
+        self._settings = settings
+        self._hours = settings.look_back_hours if recurrent else 1
+        self._fitter = Fitter(
+            lambda: paper_network(settings, recurrent=recurrent),
+            squared_error,
+            keras.optimizers.Adam(),
+        )
+
+    def validate(self, windows: Windows, seed: int) -> PaperNetwork:
+        """Train on the earlier hours, and keep the epoch that does best on the last fifth."""
+        split_s = windows.time_at(1 - VALIDATION_SHARE)
+        earlier, later = windows.before(split_s), windows.between(split_s)
+        return self.train(earlier, later, self._settings.epochs, seed)
+
+    def fit(self, windows: Windows, seed: int) -> PaperNetwork:
+        """Train on every hour, for as many epochs as validated best."""
+        curve = self.validate(windows, seed).curve
+        epochs = int(np.argmin(curve.validation)) + 1
+        whole = self.train(windows, windows.thinned(2048), epochs, seed)
+        return PaperNetwork(whole.scaling, whole.network, curve)
+
+    def train(
+        self,
+        windows: Windows,
+        watched: Windows,
+        epochs: int,
+        seed: int,
+        patience: int = PATIENCE_EPOCHS,
+    ) -> PaperNetwork:
+        """Train for up to `epochs`, and keep the one with the least error on `watched`."""
+        fitter, settings, rng = self._fitter, self._settings, np.random.default_rng(seed)
+        scaling, curve = Scaling.fit(windows, self._hours), LearningCurve()
+        examples, watched_examples = scaling.examples(windows), scaling.examples(watched)
+        fitter.restart(seed)
+        for epoch in track(range(epochs), "Epochs"):
+            batches = shuffled_epoch(len(windows), settings.batch, rng)
+            curve.training.append(fitter.train(examples, batches, settings.learning_rate))
+            curve.validation.append(fitter.loss(watched_examples))
+            best = int(np.argmin(curve.validation))
+            if best == epoch:
+                weights = fitter.network.get_weights()
+            elif epoch - best >= patience:
+                break
+        fitter.network.set_weights(weights)
+        return PaperNetwork(scaling, fitter.snapshot(), curve)

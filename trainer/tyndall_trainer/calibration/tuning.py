@@ -1,0 +1,80 @@
+"""`tune`: the paper's random search over the HybridLSTM's settings."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import optuna
+from optuna.storages import JournalStorage
+from optuna.storages.journal import JournalFileBackend
+from optuna.trial import TrialState
+
+from tyndall_shared.hours import WINDOW_HOURS
+from tyndall_trainer import results
+from tyndall_trainer.calibration.colocation import Colocation
+from tyndall_trainer.calibration.paper import PaperTrainer
+from tyndall_trainer.calibration.settings import Settings
+from tyndall_trainer.learning.cluster import run_jobs
+from tyndall_trainer.learning.windows import Windows
+from tyndall_trainer.progress import track
+
+
+def validation_rmse(shared: tuple[Windows, int], job: tuple[int, Settings]) -> float:
+    (windows, seed), (_, settings) = shared, job
+    network = PaperTrainer(settings, recurrent=True).validate(windows, seed)
+    return float(np.sqrt(min(network.curve.validation)) * network.scaling.spread)
+
+
+def tune(
+    colocation: Colocation,
+    folder: Path,
+    *,
+    trials: int,
+    epochs: int,
+    seed: int,
+    cluster: str | None,
+    say: Callable[[str], None],
+) -> tuple[Settings, float]:
+    """Bring the folder's search up to `trials`. Return the best settings and their RMSE."""
+    windows = colocation.paired.before(colocation.test_from_s)
+    # Scores on other data, or from other training, must not be mixed into this search.
+    digest = hashlib.sha256(windows.values.tobytes() + windows.targets.tobytes()).hexdigest()
+    folder.mkdir(parents=True, exist_ok=True)
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    study = optuna.create_study(
+        study_name=f"{digest[:12]}-{epochs}-{seed}",
+        storage=JournalStorage(JournalFileBackend(str(folder / "search.log"))),
+        load_if_exists=True,
+    )
+    for number in range(len(study.trials), trials):
+        # A sampler for each trial makes a resumed search draw what an unbroken one would.
+        study.sampler = optuna.samplers.RandomSampler((seed * 100_003 + number) % 2**32)
+        trial = study.ask()
+        trial.set_user_attr("settings", msgspec.to_builtins(_draw(trial, epochs)))
+
+    jobs = [
+        (trial.number, msgspec.convert(trial.user_attrs["settings"], Settings))
+        for trial in study.get_trials(states=[TrialState.RUNNING])
+        if trial.number < trials and "settings" in trial.user_attrs
+    ]
+    say(f"{trials - len(jobs)} of {trials} trials are done; {len(jobs)} to run.")
+    done = run_jobs(validation_rmse, (windows, seed), jobs, cluster)
+    for (number, _), error in track(done, "Trials", len(jobs)):
+        study.tell(number, error)
+
+    best = msgspec.convert(study.best_trial.user_attrs["settings"], Settings)
+    results.save(folder, {"settings.json": msgspec.json.format(msgspec.json.encode(best)) + b"\n"})
+    return best, study.best_value
+
+
+def _draw(trial: optuna.Trial, epochs: int) -> Settings:
+    layers = trial.suggest_int("layers", 1, 6)
+    return Settings(
+        look_back_hours=trial.suggest_int("look_back_hours", 2, WINDOW_HOURS),
+        nodes=tuple(trial.suggest_int(f"nodes_{n}", 4, 48, step=4) for n in range(layers)),
+        learning_rate=trial.suggest_float("learning_rate", 5e-4, 2e-2, log=True),
+        batch=trial.suggest_int("batch", 10, 128, log=True),
+        epochs=epochs,
+    )

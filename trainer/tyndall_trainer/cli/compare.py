@@ -1,0 +1,123 @@
+"""`tyndall forecast compare`."""
+
+import re
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tyndall_shared.errors import TyndallError
+from tyndall_trainer.choices import Cell, Optimizer
+from tyndall_trainer.cli.arguments import Cluster, Folder, Seed
+from tyndall_trainer.cli.options import reading_options, say
+from tyndall_trainer.cli.terminal import show_table
+from tyndall_trainer.reading.options import ReadOptions
+from tyndall_trainer.results import check_folder
+
+if TYPE_CHECKING:
+    from tyndall_trainer.study.summary import Summary
+
+
+@reading_options
+def compare(
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="RAMA files, such as 2019PM25.xls.")
+    ],
+    out: Folder,
+    options: ReadOptions,
+    station: Annotated[str | None, typer.Option(help="By default the most complete.")] = None,
+    cell: Annotated[list[Cell] | None, typer.Option(help="Only these cells.")] = None,
+    optimizer: Annotated[list[Optimizer] | None, typer.Option(help="Only these.")] = None,
+    batch: Annotated[
+        list[int] | None, typer.Option(min=1, max=4096, help="Instead of 96, 128, 256 and 512.")
+    ] = None,
+    paper_best: Annotated[
+        bool, typer.Option("--paper-best", help="Only the paper's six best settings.")
+    ] = False,
+    repeats: Annotated[int, typer.Option(min=1, max=100, help="Runs of each setting.")] = 10,
+    epochs: Annotated[int, typer.Option(min=1, max=1000, help="Passes over the data.")] = 12,
+    window: Annotated[int, typer.Option(min=1, max=168, help="Hours of history.")] = 12,
+    estimate: Annotated[bool, typer.Option("--estimate", help="Only say how long.")] = False,
+    cluster: Cluster = None,
+    seed: Seed = 0,
+) -> None:
+    """Repeat the paper's comparison of Elman, GRU and LSTM. Run it again to resume."""
+    from tyndall_trainer.reading.tables import read_stations
+    from tyndall_trainer.study.series import missing_shares, prepare
+
+    check_folder(out, "runs")
+    stations = {
+        name: read_stations(paths, options, say) for name, paths in _by_pollutant(files).items()
+    }
+    rankings = {name: missing_shares(table) for name, table in stations.items()}
+    for name, ranking in rankings.items():
+        shares = ", ".join(f"{each} {share:.2%}" for each, share in ranking.head(5).items())
+        say(f"{name}, least missing: {shares}")
+    series = {name: prepare(table, station, seed) for name, table in stations.items()}
+
+    from tyndall_trainer.study import grid, summary
+
+    settings = grid.settings(
+        list(series),
+        cell or list(Cell),
+        optimizer or list(Optimizer),
+        batch or grid.BATCHES,
+        paper_best=paper_best,
+        repeats=repeats,
+        epochs=epochs,
+        window_hours=window,
+        seed=seed,
+    )
+    if not settings:
+        raise TyndallError("none of the paper's best settings fits these options")
+    study = grid.Study(series, out)
+    pending = [setting for setting in settings if not study.saved(setting)]
+    duration = timedelta(seconds=round(study.estimate_s(pending)))
+    say(f"{len(pending)} of {len(settings)} runs to do: about {duration} on this computer alone.")
+    if estimate:
+        return
+    study.run(pending, cluster)
+
+    runs = [run for setting in settings if (run := study.saved(setting))]
+    summaries = {
+        name: summary.Summary.of(series[name], rankings[name], own)
+        for name in series
+        if (own := [run for run in runs if run.setting.pollutant == name])
+    }
+    summary.save(summaries, out)
+    for name, each in summaries.items():
+        _show(name, each)
+    typer.echo(f"Report: {out / 'report.html'}")
+
+
+def _by_pollutant(files: list[Path]) -> dict[str, list[Path]]:
+    """RAMA's files name their pollutant nowhere but in their own names."""
+    groups: dict[str, list[Path]] = {}
+    for file in files:
+        named = re.search(r"pm[ _-]?(10|2[._,]?5)", file.name, re.IGNORECASE)
+        if not named:
+            raise TyndallError(f"{file} needs PM25 or PM10 in its name, to tell what it holds")
+        groups.setdefault("pm10" if named[1] == "10" else "pm25", []).append(file)
+    return groups
+
+
+def _show(pollutant: str, summary: "Summary") -> None:
+    from tyndall_trainer.report.page import number
+
+    rows = [
+        [
+            *(str(row[name]) for name in ("cell", "optimizer", "batch")),
+            *(number(row["correlation"], 4), number(row["rmse"], 2), number(row["training_s"], 0)),
+        ]
+        for row in summary.best.to_dict("records")
+    ]
+    baseline = (
+        number(summary.persistence["correlation"], 4),
+        number(summary.persistence["rmse"], 2),
+    )
+    show_table(
+        f"Best settings for {pollutant} at {summary.station}",
+        ["Network", "Optimizer", "Batch", "Correlation", "RMSE", "Seconds"],
+        [*rows, ["persistence", "", "", *baseline, ""]],
+    )

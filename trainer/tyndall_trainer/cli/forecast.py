@@ -1,0 +1,76 @@
+"""`tyndall forecast train` and `predict`."""
+
+from typing import Annotated
+
+import typer
+
+from tyndall_trainer.choices import DEFAULT_LEVEL, Cell
+from tyndall_trainer.cli.arguments import Files, Folder, ModelFile, OutTable, Seed
+from tyndall_trainer.cli.options import reading_options, say
+from tyndall_trainer.cli.terminal import show_table
+from tyndall_trainer.reading.options import ReadOptions
+from tyndall_trainer.results import check_folder, check_not_input
+
+Level = Annotated[
+    float, typer.Option(min=0, help="The level whose chance of being exceeded is given, in µg/m³.")
+]
+
+
+@reading_options
+def train(
+    files: Files,
+    out: Folder,
+    options: ReadOptions,
+    cell: Annotated[Cell, typer.Option(help="The recurrent cell.")] = Cell.GRU,
+    level: Level = DEFAULT_LEVEL,
+    seed: Seed = 0,
+) -> None:
+    """Make a 24-hour forecaster and its report from a record of three weeks or more."""
+    from tyndall_trainer.reading.tables import read_series
+
+    check_folder(out, "forecast.onnx")
+    series = read_series(files, options, say)
+
+    from tyndall_trainer.forecasting import training
+    from tyndall_trainer.report.forecast import TABULATED, headline
+    from tyndall_trainer.report.page import number, percent
+
+    forecaster = training.train(series, cell, level, seed)
+    forecaster.save(out)
+    skill = forecaster.skill
+    rows = [
+        [name, *(number(each[h - 1], 2) for h in TABULATED)] for name, each in skill.rmse.items()
+    ]
+    rows.append(["inside the 90 % interval", *(percent(skill.coverage[h - 1]) for h in TABULATED)])
+    show_table(
+        "RMSE in µg/m³ on the last fifth of the record", ["", *(f"{h} h" for h in TABULATED)], rows
+    )
+    if forecaster.model.card.synthetic:
+        typer.echo("The data is synthetic: these figures say nothing about real air.")
+    typer.echo(f"{headline(forecaster)}\n{forecaster.choice}")
+    typer.echo(f"Model:  {out / 'forecast.onnx'}\nReport: {out / 'report.html'}")
+
+
+@reading_options
+def predict(
+    model: ModelFile,
+    files: Files,
+    out: OutTable,
+    options: ReadOptions,
+    level: Level = DEFAULT_LEVEL,
+) -> None:
+    """Forecast the 24 hours after each hour of a record."""
+    from dataclasses import replace
+
+    from tyndall_shared.runner import Model
+    from tyndall_trainer.forecasting import predicting
+    from tyndall_trainer.reading.tables import read_series, write_table
+
+    check_not_input(out, [model, *files])
+    loaded = Model.load(model, "forecast")
+    series = read_series(
+        files, replace(options, column=options.column or loaded.card.channels[0]), say
+    )
+    forecasts = predicting.predict(loaded, series, level)
+    write_table(forecasts, out)
+    say(f"Wrote forecasts from {len(forecasts):,} hours to {out}.")

@@ -1,0 +1,73 @@
+"""Graph pieces that turn a gappy window into a network's inputs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tyndall_trainer.learning.backend import Tensor, tf
+from tyndall_trainer.learning.windows import Floats
+
+# No measurement comes near this, and float32 can still square it.
+LARGEST_VALUE = 1e6
+LATEST_TIME_H = 1e7
+
+
+def known_values(window: Tensor) -> tuple[Tensor, Tensor]:
+    """The window with 0 in its gaps, and a mask that is 1 where it has a value."""
+    # Not `<=`, which is exported as "not greater", and that is true of NaN.
+    known = tf.cast(tf.abs(window) < np.inf, tf.float32)
+    return _bounded(window, LARGEST_VALUE) * known, known
+
+
+def known_time(time_h: Tensor) -> Tensor:
+    """A time that is no time must not spoil the answer."""
+    return _bounded(time_h, LATEST_TIME_H)
+
+
+def _bounded(values: Tensor, limit: float) -> Tensor:
+    # On any other condition, tf2onnx turns `where` into a product, which lets NaN through.
+    numbers = tf.where(tf.math.is_nan(values), tf.zeros_like(values), values)
+    return tf.clip_by_value(numbers, -limit, limit)
+
+
+def fill_gaps(values: Tensor, known: Tensor, typical: Floats) -> Tensor:
+    """Fill [window, hour, channel] with the last known value, else the first, else `typical`."""
+
+    def delayed(series: Tensor, hours: int) -> Tensor:
+        return tf.pad(series[:, :-hours], [[0, 0], [hours, 0], [0, 0]])
+
+    values = values * known
+    # Doubling the reach needs five passes for a day, where a loop would need 24.
+    for power in range((values.shape[1] - 1).bit_length()):
+        values += (1 - known) * delayed(values, 2**power)
+        known = tf.maximum(known, delayed(known, 2**power))
+    first = tf.reduce_sum(values * (known - delayed(known, 1)), axis=1, keepdims=True)
+    return values + (1 - known) * (first + (1 - known[:, -1:]) * typical)
+
+
+def harmonics(time_h: Tensor, period_h: float, count: int) -> Tensor:
+    """Sines and cosines of the position in a cycle, on a new last axis."""
+    # Whole cycles go first: float32 could not take the sine of half a million hours.
+    phase = (time_h - tf.floor(time_h / period_h) * period_h)[..., None]
+    angles = phase * (2 * np.pi / period_h * np.arange(1, count + 1)).astype(np.float32)
+    return tf.concat([tf.sin(angles), tf.cos(angles)], axis=-1)
+
+
+@dataclass(frozen=True)
+class Scaler:
+    """Standardises the last axis, after clipping it to what training covered."""
+
+    low: Floats
+    high: Floats
+    centre: Floats
+    spread: Floats
+
+    @classmethod
+    def fit(cls, values: Floats, tail: float = 0.002) -> "Scaler":
+        rows = values.reshape(-1, values.shape[-1])
+        low, high = np.quantile(rows, [tail, 1 - tail], axis=0).astype(np.float32)
+        spread = rows.std(axis=0, dtype=np.float64).astype(np.float32) + 1e-3
+        return cls(low, high, rows.mean(axis=0, dtype=np.float64).astype(np.float32), spread)
+
+    def __call__(self, values: Tensor) -> Tensor:
+        return (tf.minimum(tf.maximum(values, self.low), self.high) - self.centre) / self.spread

@@ -1,0 +1,68 @@
+"""The reports' charts, in one style. Colours are Okabe and Ito's, safe for colour-blind eyes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import plotly.graph_objects as go
+from numpy.typing import ArrayLike
+
+from tyndall_trainer.learning.curve import LearningCurve
+from tyndall_trainer.learning.intervals import NOMINAL_COVERAGE
+
+TRUTH, MODEL, BASELINE, BAND = "#1b1f24", "#0072b2", "#e69f00", "rgba(0,114,178,0.18)"
+OTHERS = ("#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#7f7f7f")
+CONCENTRATION = "µg/m³"
+
+
+def figure(x_title: str, y_title: str, height: int = 340, **layout: Any) -> go.Figure:
+    return go.Figure(
+        layout={
+            "template": "simple_white",
+            "height": height,
+            "font": {"family": "system-ui, sans-serif", "size": 13},
+            "margin": {"l": 60, "r": 15, "t": 50, "b": 50},
+            "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
+            "colorway": OTHERS,
+            "xaxis": {"title": x_title},
+            "yaxis": {"title": y_title, "showgrid": True, "rangemode": "tozero"},
+        }
+    ).update_layout(**layout)
+
+
+def line(x: ArrayLike, y: ArrayLike, name: str, colour: str | None, **more: Any) -> go.Scatter:
+    style = {"mode": "lines", "line": {"color": colour, "width": 1.6}} | more
+    return go.Scatter(x=x, y=y, name=name, **style)
+
+
+def band(x: ArrayLike, low: ArrayLike, high: ArrayLike, **more: Any) -> go.Scatter:
+    """The interval, as one closed shape for each unbroken run of hours."""
+    x, low, high = np.asarray(x, object), np.asarray(low, float), np.asarray(high, float)
+    known = np.flatnonzero(np.isfinite(low))
+    runs = np.split(known, np.flatnonzero(np.diff(known) > 1) + 1)
+    style = {"name": "90 % interval", "fillcolor": BAND, "hoverinfo": "skip"} | more
+    return go.Scatter(
+        x=[each for run in runs for each in (*x[run], *x[run[::-1]], None)],
+        y=[each for run in runs for each in (*low[run].round(2), *high[run[::-1]].round(2), None)],
+        mode="none",
+        fill="toself",
+        **style,
+    )
+
+
+def coverage(labels: ArrayLike, shares: ArrayLike, x_title: str) -> go.Figure:
+    chart = figure(x_title, "Hours inside the interval", yaxis_tickformat=".0%", yaxis_range=[0, 1])
+    chart.add_bar(x=labels, y=shares, marker_color=MODEL)
+    return chart.add_hline(
+        NOMINAL_COVERAGE, line={"dash": "dash", "color": TRUTH, "width": 1.5}, opacity=1
+    )
+
+
+def learning_curves(curves: Mapping[str, LearningCurve], x_title: str) -> list[go.Figure]:
+    charts = []
+    for name, curve in curves.items():
+        chart = figure(f"{name}: {x_title}", "Loss", height=280)
+        rounds = list(range(1, len(curve.training) + 1))
+        chart.add_trace(line(rounds, curve.training, "Fitted hours", BASELINE))
+        charts.append(chart.add_trace(line(rounds, curve.validation, "Later hours", MODEL)))
+    return charts

@@ -1,0 +1,42 @@
+"""Rendering a template into one file that needs no network."""
+
+import itertools
+import math
+
+import jinja2
+import plotly.graph_objects as go
+from markupsafe import Markup
+from plotly.offline import get_plotlyjs
+
+from tyndall_shared import __version__
+
+CHART_CONFIG = {"displaylogo": False, "responsive": True, "showSendToCloud": False}
+
+
+def number(value: float | None, digits: int = 1) -> str:
+    if value is None or not math.isfinite(value):
+        return "–"
+    return f"{value:z,.{digits}f}".replace("-", "−")
+
+
+def percent(share: float | None) -> str:
+    return "–" if share is None or not math.isfinite(share) else f"{number(100 * share, 0)} %"
+
+
+def render(template: str, **context: object) -> bytes:
+    numbers = itertools.count()
+
+    def chart(figure: go.Figure) -> Markup:
+        name = f"chart{next(numbers)}"
+        return Markup(figure.to_html(CHART_CONFIG, False, False, full_html=False, div_id=name))
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"number": number, "percent": percent, "chart": chart}
+    page = environment.get_template(template)
+    return page.render(plotly=Markup(get_plotlyjs()), version=__version__, **context).encode()
