@@ -237,6 +237,14 @@ UNKNOWN = {
         lambda t, v: f"{t:%F %R},{v}",
         UTC,
     ),
+    "hours as ranges": ("Date,Hour,PM2.5", lambda t, v: f"{t:%F,%H}-{t.hour + 1:02},{v}", UTC),
+    "a negative offset set apart": ("Time,PM2.5", lambda t, v: f"{at(t, -5):%F %T} -05:00,{v}", {}),
+    "as `date` prints it": ("Time,PM2.5", lambda t, v: f"{t:%a %b %d %T UTC %Y},{v}", {}),
+    "sites above columns of one name": (
+        "Site Name,,Hill,,Harbour,\nDate,Time,PM2.5,Status,PM2.5,Status",
+        lambda t, v: f"{t:%F,%R},1,Invalid,{v},Valid",
+        {"timezone": "UTC", "column": "Harbour"},
+    ),
     "Japanese": ("日時,PM2.5(μg/m3)", lambda t, v: f"{t:%Y年%-m月%-d日 %-H時},{v}", UTC),
 }
 LAYOUTS = KNOWN | UNKNOWN

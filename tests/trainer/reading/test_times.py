@@ -85,6 +85,14 @@ def test_one_late_day_settles_the_order_of_all(read):
     assert starts(read(rows(days, form="%m/%d/%y %R"), **UTC))[0] == "2024-03-01 00:00"
 
 
+@pytest.mark.parametrize(
+    "lines",
+    [["Date (mm/dd/yyyy),PM2.5", "03/04/2024 00:00,1"], ["Datum;PM2.5", "04.03.2024 00:00;1"]],
+)
+def test_the_header_or_dots_settle_the_order(lines, read):
+    assert starts(read(lines, **UTC)) == ["2024-03-04 00:00"]
+
+
 HOURS = pd.date_range("2024-03-04", periods=48, freq="h")
 
 

@@ -32,7 +32,7 @@ _SIZES = {"05": "0[ p]?5", "1": "0?1(?:[ p]0)?", "25": "2[ p]?5", "4": "4(?:[ p]
 # The first match wins, so counts come before the masses whose names they contain.
 _CHANNELS = {
     **{f"n{size}": rf"{_COUNT}{spelt}(?!\d)" for size, spelt in _SIZES.items()},
-    "pm25": rf"{_MASS}(?:2[ p]?5|02)(?!\d)|fine partic\w+|particules fines|^(?:88101|88502|6001)$"
+    "pm25": rf"{_MASS}(?:2[ p]?5|02)(?!\d)|fine partic\w+|particules fines|^(?:88101|88502|6001)\b"
     "|초미세먼지|細懸浮微粒|细颗粒物|微小粒子状物質",
     **{f"pm{size}": rf"{_MASS}{_SIZES[size]}(?!\d)" for size in ("10", "1", "4")},
     "typical_size": r"typ(?:ical)? ?(?:part\w* ?)?size",
@@ -69,15 +69,15 @@ TIME = re.compile(
     r"|from|to|inizio|debut)(?: |$)|t$)"
 )
 _TIME_PARTS = {
-    "year": "year|yr|yyyy|yy|ano|anno|annee|jahr|年|년",
-    "month": "month|mon|mo|mes|mese|mois|monat|月|월",
-    "day": "day|dd|dia|giorno|jour|tag|日|일",
+    "year": "year|y|yr|yyyy|yy|ano|anno|annee|jahr|年|년",
+    "month": "month|m|mm|mon|mo|mes|mese|mois|monat|月|월",
+    "day": "day|d|dd|dia|giorno|jour|tag|日|일",
     "hour": "hour|hr|hh|he|hora|ora|heure|stunde|uur|godzina|時|时|시",
     "minute": "minutes?|min|minuto|分",
     "second": "seconds?|sec|ss",
 }
-START = re.compile(r"start|begin|anfang|inizio|inicio|debut|\b(?:from|von|desde|da)\b")
-END = re.compile(r"end(?:ing|e|time|date)?\b|\b(?:to|until|bis|fin|fine|hasta|stop|he)\b")
+START = re.compile(r"start|begin|anfang|inizio|inicio|debut|\b(?:from|von|van|fra|desde|da)\b")
+END = re.compile(r"end(?:ing|e|time|date)?\b|\b(?:to|until|bis|tot|til|fin|fine|hasta|stop|he)\b")
 CLERICAL = re.compile("change|updat|modif|receiv|insert|export|upload|result|download|install")
 
 VALUE = re.compile(

@@ -32,7 +32,7 @@ MAX_MEMBERS = 5000
 # Measurements pack ten- or twentyfold. Past a small size, far more than that is no real table.
 MAX_PACKING, SMALL_BYTES = 200, 2**25
 ZIP, GZIP, PARQUET, OLD_EXCEL = b"PK\x03\x04", b"\x1f\x8b", b"PAR1", b"\xd0\xcf\x11\xe0"
-TABLE_NAME = re.compile(r"(?!\.|readme|licen).*\.(csv|tsv|txt|dat|edf|jsonl?|parquet|xlsx?|ods)")
+TABLE_NAME = re.compile(r"(?!\.|readme|licen).*\.(csv|tsv|txt|dat|edf|jsonl?|parquet|xlsx?)")
 DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, csv.Error, CalamineError, pa.ArrowException)
 
 

@@ -12,7 +12,7 @@ from tyndall_trainer.reading.grids.grid import Grid
 from tyndall_trainer.reading.grids.header import Header, Row
 from tyndall_trainer.reading.vocabulary import words
 
-HOUR = re.compile(r"(?:h|hr|hour|hora|he)? ?(\d\d?)(?: ?00){0,2} ?(?:h|時|时|시)?")
+HOUR = re.compile(r"(?:h|hr|hour|hora|he)? ?(\d\d?)(?: ?00){0,2} ?(?:h|時|时|시|h\1)?")
 VALIDITY = re.compile(r"v ?(\d\d?)")
 
 

@@ -111,7 +111,7 @@ def _regular(
 
 
 def _irregular(block: str, separator: str, width: int, dropped: Counter[str]) -> list[Row]:
-    lines = _tidy(list(io.StringIO(block)), separator)
+    lines = _tidy([line for line in io.StringIO(block) if line != "\n"], separator)
     rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
     if len(rows) < len(lines):
         for cell in (cell for row in rows for cell in row if "\n" in cell.strip()):

@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import zip_longest
 
 from tyndall_trainer.reading.timing.stamps import parse
 from tyndall_trainer.reading.vocabulary import channel_in, is_about_time, words
@@ -23,14 +25,18 @@ class Header:
     below: tuple[str, ...] = ()  # Units and the like, per column.
     above: tuple[str, ...] = ()  # Group names, per column.
     notes: tuple[str, ...] = ()  # The lines above.
+    owners: tuple[
+        str, ...
+    ] = ()  # What a line above calls columns of one name, such as their sites.
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         """A name for each column that no other has, for messages and options."""
         total, seen, names = Counter(self.written), Counter[str](), []
-        for name in self.written:
+        for name, owner in zip_longest(self.written, self.owners):
             seen[name] += 1
-            names.append(name if name and total[name] == 1 else f"{name} #{seen[name]}".strip())
+            unique = name and total[name] == 1
+            names.append(name if unique else owner or f"{name} #{seen[name]}".strip())
         return names
 
     def label(self, column: int) -> str:
@@ -98,4 +104,13 @@ def _assemble(rows: list[Row], at: int, start: int) -> Header:
         tuple(" ".join(filter(None, cells)) for cells in zip(*under, strict=True)),
         tuple(above),
         tuple(" ".join(filter(None, row)) for row in rows[:at] if any(row)),
+        _owners(written, [padded(row) for row in rows[:at]]),
     )
+
+
+def _owners(written: Row, rows: list[Row]) -> tuple[str, ...]:
+    for row in rows:
+        owners = [cell for cell in row[1:] if cell and not NUMBER.fullmatch(cell)]
+        if 1 < len(owners) == len(set(owners) - set(written)):
+            return ("", *(cell if cell in owners else "" for cell in row[1:]))
+    return ()

@@ -1,4 +1,4 @@
-"""Excel and OpenDocument workbooks."""
+"""Excel workbooks."""
 
 import io
 import re
@@ -39,6 +39,8 @@ def read_workbook(content: bytes, options: ReadOptions) -> Grid:
 
 
 def _check_size(archive: zipfile.ZipFile) -> None:
+    if "xl/workbook.xml" not in archive.namelist():  # Other kinds cannot be measured beforehand.
+        raise TyndallError("it is no .xlsx or .xls workbook; save it as one, or as CSV")
     if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
         raise TyndallError(
             f"it unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 20} MiB for a workbook; "

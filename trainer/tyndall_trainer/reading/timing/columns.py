@@ -20,8 +20,12 @@ from tyndall_trainer.reading.wording import duration, listed, quoted
 
 SAMPLED_CELLS = 60
 MIDNIGHT = r"[ T]0?0:00(:00(\.0+)?)?$| 12:00(:00)? AM$"
-# "10:00 - 11:00", with or without a second date.
-PERIOD = r"(\d:\d\d(?::\d\d)?) ?(?:-|–|~|to) ?((?:\S+ )?\d\d?:\d\d(?::\d\d)?)$"
+# "10:00 - 11:00" or "10-11", with or without a second date.
+PERIOD = (
+    r"(\d:\d\d(?::\d\d)?) ?(?:-|–|~|to) ?((?:\S+ )?\d\d?:\d\d(?::\d\d)?)$"
+    r"|((?:^| )\d\d?) ?(?:-|–|~|to) ?\d\d?$"
+)
+FIRST_END = r"\1\3"
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,7 @@ class TimeColumns:
             cells = pc.if_else(
                 pc.equal(clock, ""), "", pc.binary_join_element_wise(day, padded, " ")
             )
-        return pc.replace_substring_regex(cells, PERIOD, r"\1") if self.periods else cells
+        return pc.replace_substring_regex(cells, PERIOD, FIRST_END) if self.periods else cells
 
     def times(self, batch: Batch, order: DateOrder) -> stamps.Times:
         if pa.types.is_timestamp(batch[self.date[0]].type) and not self.clock:
@@ -119,7 +123,7 @@ def _mostly(grid: Grid, column: int, test: Callable[[str], object]) -> bool:
 
 
 def _first_end(cell: str) -> str:
-    return re.sub(PERIOD, r"\1", cell)
+    return re.sub(PERIOD, FIRST_END, cell)
 
 
 def _candidates(grid: Grid) -> list[TimeColumns]:
@@ -204,7 +208,9 @@ def _described(grid: Grid, bare: TimeColumns) -> TimeColumns:
     last = grid.sampled(bare.columns[-1])
     periods = [found for cell in last if (found := re.search(PERIOD, cell))]
     # In 10:00-05:00 the second part is an offset from UTC if it stays the same.
-    moving = len({found[2] for found in periods}) > 2 or any(" " in found[0] for found in periods)
+    moving = len({found[2] for found in periods}) > 2 or any(
+        found[3] or re.search("[-–~o] ", found[0]) for found in periods
+    )
     label = " + ".join(quoted(grid.header.label(column)) for column in bare.columns)
     military = len(bare.clock) == 1 and any(re.fullmatch(r"\d{3,4}(\.0)?", cell) for cell in last)
     described = replace(bare, label=label, periods=moving, military=military)

@@ -24,6 +24,7 @@ ABOUT_THE_STAMP = re.compile(
     r"|(?:end|start|beginning) of (?:the |each )?(?:averaging )?(?:hour|period|interval)"
 )
 STANDARD_TIME = re.compile(r"\blst\b|standard time|ora solare")
+FORMAT_HINTS: dict[DateOrder, str] = {"ymd": "yy mm dd", "dmy": "dd mm yy", "mdy": "mm dd yy"}
 LARGEST_SHIFT_H = 10_000
 Dates = set[tuple[int, int, int]]
 
@@ -130,13 +131,20 @@ def _orders(
                 f"but would fit {' or '.join(possible)}"
             )
         return [options.date_order]
-    dotted = re.match(r"\W*\d\d?\.\d\d?\.", grid.sampled(columns.date[0])[0])
-    usual = source.date_order or ("dmy" if dotted else None)
+    usual = _usual_order(grid, columns, source)
     # A spreadsheet in another country may have saved them anew, which would scatter the days.
     if usual in possible and _span(dates, usual) == min(_span(dates, o) for o in possible):
         return [usual]
     readings = {tuple(day_number(date, order) for date in dates) for order in possible}
     return possible if len(readings) > 1 else possible[:1]
+
+
+def _usual_order(grid: Grid, columns: TimeColumns, source: Source) -> DateOrder | None:
+    for order, pattern in FORMAT_HINTS.items():
+        if re.search(pattern, words(columns.label)):
+            return order
+    dotted = re.match(r"\W*\d\d?\.\d\d?\.", grid.sampled(columns.date[0])[0])
+    return source.date_order or ("dmy" if dotted else None)
 
 
 def _readable(dates: Dates) -> Dates:

@@ -42,7 +42,7 @@ DATES = [
 ]
 CLOCK = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*)?[ t_:,@-]*(?:at |h)?"
-    r"(?:(?P<h>\d\d?)(?:[:.h時时시-]? ?(?P<m>\d\d)(?:[:.]?(?P<s>\d\d(?:[.,]\d+)?))?)?)?"
+    r"(?:(?P<h>\d\d?)(?:[:.h時时시]? ?(?P<m>\d\d)(?:[:.]?(?P<s>\d\d(?:[.,]\d+)?))?)?)?"
     r" ?(?:h|uhr|[時时시分])? ?(?:(?P<half>[ap])\.? ?m\.?)? ?"
     r"(?P<zone>[a-z]{1,4})? ?(?:(?P<sign>[-+])(?P<zh>\d\d?):?(?P<zm>\d\d)?)?[ ,]*"
 )
@@ -68,7 +68,8 @@ class Times(NamedTuple):
 def parse(text: str) -> Written | None:
     text = unicodedata.normalize("NFKD", text[:80]).casefold().replace("−", "-")
     text = unicodedata.normalize("NFC", re.sub("[\u0300-\u036f]", "", text))
-    text = " ".join(text.strip("'\"= ").split())
+    text = " ".join(text.split("(")[0].strip("'\"= ").split())
+    text = re.sub(r"(\d\d:\d\d:\d\d(?: [a-z]+)?) (\d{4})$", r"\2 \1", text)  # As `date` prints it.
     found = next((match for pattern in DATES if (match := pattern.search(text))), None)
     if found is None:
         return None
@@ -97,6 +98,8 @@ def parse_clock(text: str) -> tuple[float, float | None] | None:
         hour = hour % 12 + 12 * (found["half"] == "p")
     offset_s = ZONE_HOURS[found["zone"]] * HOUR_S if found["zone"] in ZONE_HOURS else None
     if found["sign"]:
+        if found["m"] is None or int(found["zh"]) > 14:
+            return None
         offset_s = int(found["sign"] + "1") * (int(found["zh"]) * 60 + int(found["zm"] or 0)) * 60
     return hour * HOUR_S + minute * 60 + second, offset_s
 
