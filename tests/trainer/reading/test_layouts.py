@@ -245,6 +245,11 @@ UNKNOWN = {
         lambda t, v: f"{t:%F,%R},1,Invalid,{v},Valid",
         {"timezone": "UTC", "column": "Harbour"},
     ),
+    "a day number and an hour, as a spreadsheet shows them": (
+        "Date,Hour,Pollutant,Value,Verification",
+        lambda t, v: f"{t.timestamp() // 86400 + 25569:.0f},{t.hour:.2E},PM2.5,{v:.3E},1",
+        UTC,
+    ),
     "Japanese": ("日時,PM2.5(μg/m3)", lambda t, v: f"{t:%Y年%-m月%-d日 %-H時},{v}", UTC),
 }
 LAYOUTS = KNOWN | UNKNOWN

@@ -137,6 +137,12 @@ def test_stray_years_are_dropped_and_counted(read, said):
     assert "2 dated before 1980 or after 2099" in "".join(said)
 
 
+def test_neither_a_word_nor_a_total_passes_for_an_hour(read):
+    lines = ["Date,Hour,PM2.5", *(f"2024-03-04,{n},{n}" for n in (1, 2, 3))]
+    table = read([*lines, "2024-03-05,NaN,4", "Total,1200,6"], **UTC)
+    assert starts(table) == ["2024-03-04 01:00", "2024-03-04 02:00", "2024-03-04 03:00"]
+
+
 def test_repeats_count_once_and_clashes_not_at_all(read, said):
     header, *lines = rows(HOURS)
     table = read([header, *lines, *lines[:5], "2024-03-04 10:00:00,99"], **UTC)

@@ -1,5 +1,6 @@
 """Columns of cells are Arrow arrays, which hold millions of strings cheaply."""
 
+import re
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +16,13 @@ Mask = NDArray[np.bool_]
 
 def text(cells: Cells) -> Cells:
     return pc.utf8_trim_whitespace(pc.cast(cells, pa.string()).fill_null(""))
+
+
+def plain_number(cell: str) -> str:
+    """A whole number as a spreadsheet may save it, such as 7.0 or 7E+00, as 7. All else is kept."""
+    if re.fullmatch(r"-?\d{1,9}(?:[.,]0|[.,]000+|(?:[.,]\d+)?[eE]\+0?\d)", cell):
+        return f"{float(cell.replace(',', '.')):.12g}"
+    return cell
 
 
 def floats(cells: Cells) -> Floats:

@@ -11,8 +11,8 @@ from tyndall_trainer.reading.grids.containers import File, blaming, grid_of
 from tyndall_trainer.reading.options import ReadOptions, Stamp
 from tyndall_trainer.reading.sources import recognise
 from tyndall_trainer.reading.strands import Strand
-from tyndall_trainer.reading.timing.columns import find_time_columns
 from tyndall_trainer.reading.timing.conventions import settle
+from tyndall_trainer.reading.timing.search import find_time_columns
 from tyndall_trainer.reading.timing.timeline import Timeline
 from tyndall_trainer.reading.values.choice import AbsentError
 from tyndall_trainer.reading.values.fields import Field, Rule

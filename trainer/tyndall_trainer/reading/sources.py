@@ -1,6 +1,7 @@
 """What is particular to each source, and cannot be told from its files."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -124,7 +125,8 @@ UNKNOWN = Source("")
 
 
 def matches(pattern: str, text: str) -> bool:
-    return bool(re.fullmatch(pattern, text.strip(), re.IGNORECASE))
+    text = unicodedata.normalize("NFKC", text).strip()
+    return any(re.fullmatch(pattern, t, re.IGNORECASE) for t in (text, text.replace(" ", "_")))
 
 
 def recognise(header: Header, *, times_are_absolute: bool) -> Source:

@@ -16,7 +16,7 @@ LOOKAHEAD_ROWS = 8
 CONVINCING_ROWS = 3
 ONLY_A_UNIT = re.compile(r"|[uμm]g ?m ?3|deg ?[cf]|[cf]")
 AMOUNT = re.compile(r"[-+]?\d*[.,]?\d*")
-NUMBER = re.compile(r"[-+]?\d[\d.,:e+]*", re.IGNORECASE)
+NUMBER = re.compile(r"[-+]?\d[\d.,:]*(?:[eE][-+]?\d+)?")
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ from tyndall_shared.errors import TyndallError
 from tyndall_trainer.reading.grids.grid import Grid, batch_of
 from tyndall_trainer.reading.options import DateOrder, ReadOptions, Stamp
 from tyndall_trainer.reading.sources import Source
-from tyndall_trainer.reading.timing.columns import TimeColumns, end_named
+from tyndall_trainer.reading.timing.columns import TimeColumns
+from tyndall_trainer.reading.timing.search import end_named
 from tyndall_trainer.reading.timing.stamps import day_number, distinct_stamps
 from tyndall_trainer.reading.timing.zones import zone_in, zone_named
 from tyndall_trainer.reading.vocabulary import words

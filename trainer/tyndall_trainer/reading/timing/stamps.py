@@ -88,7 +88,7 @@ def parse(text: str) -> Written | None:
 def parse_clock(text: str) -> tuple[float, float | None] | None:
     """Seconds into the day, and the offset from UTC if there is one."""
     found = CLOCK.fullmatch(text.casefold())
-    if found is None:
+    if found is None or (found["h"] is None and found["zone"] not in (None, *ZONE_HOURS)):
         return None
     hour, minute = int(found["h"] or 0), int(found["m"] or 0)
     second = float((found["s"] or "0").replace(",", "."))

@@ -169,13 +169,15 @@ def _value(series: list[Series], grid: Grid, source: Source, options: ReadOption
         found = [each for each in series if matches(pattern, each.name)]
         if not found:
             raise TyndallError("its values are NowCasts; download the raw hourly concentrations")
-    found = found or [each for each in numeric if VALUE.fullmatch(words(each.name))]
+    valued = [each for each in series if VALUE.fullmatch(words(each.name))]
+    found = found or [each for each in valued if each in numeric] or valued
     if len(found) > 1:
         raise TyndallError(
             f"several columns could hold the values: {listed(each.name for each in found)}; "
             f"choose with {options.flag('column')}"
         )
-    return found[0] if found else numeric[0] if len(numeric) == 1 else None
+    varying = [each for each in numeric if len(set(grid.sampled(each.column))) > 1]
+    return found[0] if found else numeric[0] if varying == numeric and len(numeric) == 1 else None
 
 
 def _holds(label: str, channel: str) -> bool:

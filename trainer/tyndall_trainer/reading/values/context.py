@@ -85,16 +85,16 @@ def _one_site(offer: Catalogue, kinds: pd.DataFrame) -> list[Rule]:
     rules: list[Rule] = []
     for wanted in [site] if site in every else listed_codes(site) if sites else []:
         fitting = [
-            Rule(column, frozenset([text]))
+            Rule(column, alike)
             for column in sorted(sites, key=lambda column: -len(sites[column]))
-            for text in sites[column]
-            if words(text) == words(wanted)
+            if (alike := frozenset(text for text in sites[column] if words(text) == words(wanted)))
         ]
         if not fitting or _of(kinds, [*rules, fitting[0]]).empty:
             raise TyndallError(f"no rows for {flag} {quoted(site)}; it has {listed(every)}")
         rules.append(fitting[0])
     for column in sites:
-        if len(left := [text for text in _of(kinds, rules)[column].unique() if text]) > 1:
+        left = [text for text in _of(kinds, rules)[column].unique() if text]
+        if len(set(map(words, left))) > 1:
             raise TyndallError(
                 f"it holds several sites or instruments: {quoted(offer.grid.header.names[column])} "
                 f"is {listed(left)}; choose with {flag}{f' {site},NAME' if site else ''}"

@@ -74,7 +74,8 @@ def _main(offer: Catalogue, purpose: Purpose) -> Series:
                 raise
     if purpose == "reference" and (found := offer.of("reference", flag)):
         return found
-    if purpose != "sensor" and offer.source.own:  # Only a calibration wants the raw value.
+    has_calibrated = offer.source.own and "pm25" in map(str.casefold, offer.grid.header.written)
+    if has_calibrated and purpose != "sensor":  # Only a calibration wants the raw value.
         return offer.named("pm25", flag)
     return offer.pm25()
 

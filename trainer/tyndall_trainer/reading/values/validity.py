@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Literal
 
 from tyndall_shared.errors import TyndallError
+from tyndall_trainer.reading.cells import plain_number
 from tyndall_trainer.reading.options import ReadOptions
 from tyndall_trainer.reading.sources import Source, matches
 from tyndall_trainer.reading.values.numbers import listed_codes
@@ -32,7 +33,7 @@ def bad_codes(
     name: str, codes: Mapping[str, int], source: Source, options: ReadOptions
 ) -> frozenset[str]:
     """Of a flag column's codes, given with how many rows have each, those that void a row."""
-    spelt = {code: re.sub(r"^(-?\d+)[.,]0+$", r"\1", code) for code in codes if code}
+    spelt = {code: plain_number(re.sub(r"[.,]00$", "", code)) for code in codes if code}
     if set(given := listed_codes(options.valid)) & {*codes, *spelt.values()}:
         return frozenset(code for code in spelt if code not in given and spelt[code] not in given)
     if source.valid is not None:
