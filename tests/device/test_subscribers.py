@@ -2,6 +2,8 @@
 
 import json
 import re
+import subprocess
+import sys
 from datetime import datetime
 from pathlib import Path
 
@@ -129,3 +131,19 @@ def test_a_forecast_outlives_a_restart_but_not_a_long_one(site, broker):
     assert broker.subscribe().wait_for("forecast")[0]["hours"]
     site.power_cut(off_s=2 * HOUR, error_s=0, synchronised=True)
     assert broker.subscribe().wait_for("forecast")[0]["hours"] == []
+
+
+def test_the_python_recipe_prints_hours(site, broker):
+    recipe = re.search(r"```python\n(.*?)```", (DOCS / "subscribe.md").read_text(), re.S)[1]
+    here = recipe.replace('"localhost", port=1883', f'"127.0.0.1", port={broker.port}')
+    assert here != recipe
+    heard = broker.subscribe()
+    site.start().run(hours=1)
+    heard.wait_for("hourly")
+    # Retained, so that it does not matter how long the recipe takes to subscribe.
+    heard.client.publish("tyndall/test/hourly", heard.texts("hourly")[0], retain=True)
+    line = [sys.executable, "-u", "-X", "utf8", "-c", here]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, encoding="utf-8") as reader:
+        printed = reader.stdout.readline()
+        reader.kill()
+    assert printed.startswith("2024-06-01T12:00:00Z 10.1 µg/m³")

@@ -23,7 +23,9 @@ def sole_use(state_dir: Path) -> Iterator[None]:
         try:
             fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError as error:
-            raise TyndallError(f"another node is already running on {state_dir}") from error
+            raise TyndallError(
+                f"another node is already running on {state_dir}; stop it, or use --state-dir"
+            ) from error
         yield
     finally:
         os.close(folder)
