@@ -76,9 +76,12 @@ class Model:
         if len(content) > MAX_FILE_BYTES:
             raise TyndallError(f"{path} is over {MAX_FILE_BYTES >> 20} MiB: not a Tyndall model")
         model = cls(content, path)
-        if kind and model.card.kind != kind:
-            raise TyndallError(f"{path} is a {model.card.kind} model, not a {kind} model")
-        return model
+        return model.of_kind(kind) if kind else model
+
+    def of_kind(self, kind: Kind) -> "Model":
+        if self.card.kind != kind:
+            raise TyndallError(f"{self._source} is a {self.card.kind} model, not a {kind} model")
+        return self
 
     def calibrate(self, windows: ArrayLike, starts_s: ArrayLike) -> Calibrated:
         """Calibrate each window's newest hour, which began at `starts_s` (Unix seconds)."""

@@ -14,8 +14,9 @@ def apply(model: Model, table: pd.DataFrame) -> pd.DataFrame:
     windows = cut_windows(table, model.card.channels, model.card.window_hours)
     result = model.calibrate(windows.values, windows.starts_s)
     values = {"pm25": result.pm25, "pm25_low": result.low, "pm25_high": result.high}
-    return (
-        pd.DataFrame(values, windows.times, dtype=float)
-        .round(2)
-        .assign(pm25_raw=table["pm25"], flags=[" ".join(flags) for flags in result.flags])
-    )
+    calibrated = pd.DataFrame(values, windows.times, dtype=float).round(2)
+    # Made-up readings stay labelled, in memory and in a file that is read again.
+    calibrated.attrs = table.attrs
+    labels = ["synthetic"] * bool(table.attrs.get("synthetic"))
+    flags = [" ".join([*raised, *labels]) for raised in result.flags]
+    return calibrated.assign(pm25_raw=table["pm25"], flags=flags)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -92,5 +93,5 @@ def answers(model: Model, tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
 
 
 def _bands(values: "pd.Series[float]", edges: tuple[float, ...]) -> "pd.Series[str]":
-    inner = [f"{low}–{high}" for low, high in zip(edges[1:-2], edges[2:-1], strict=True)]
+    inner = [f"{low}–{high}" for low, high in pairwise(edges[1:-1])]
     return pd.cut(values, edges, labels=[f"up to {edges[1]}", *inner, f"over {edges[-2]}"])

@@ -33,8 +33,9 @@ class Criterion:
 
 
 def daily_means(hourly: pd.DataFrame, share: float = COMPLETE_SHARE) -> pd.DataFrame:
+    """Of an unbroken hourly index. A day cut short by its start or end is no day of the test."""
     days = hourly.resample("D")
-    return days.mean().where(days.count() >= share * 24)
+    return days.mean().where(days.count() >= share * 24)[days.size() == 24]
 
 
 def line(sensor: Series, reference: Series) -> tuple[float, float, float]:

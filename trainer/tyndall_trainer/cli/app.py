@@ -2,7 +2,7 @@
 
 import typer
 
-from tyndall_trainer.cli import calibration, compare, convert, forecast
+from tyndall_trainer.cli import calibration, compare, convert, demo, forecast
 
 app = typer.Typer(
     help="Calibrate a low-cost PM2.5 sensor against a reference monitor, and forecast from it.",
@@ -10,6 +10,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(demo.demo)
 app.command()(convert.convert)
 app.command()(calibration.calibrate)
 app.command()(calibration.apply)

@@ -49,9 +49,7 @@ def calibrate(
     tuned = Settings.load(settings) if settings else Settings()
     check_folder(out, "model.onnx")
     colocation = Colocation.of(_read(files, references, options, reference_options, insist))
-    say(
-        f"Training on {len(colocation.paired):,} paired hours, using {', '.join(colocation.channels)}."
-    )
+    say(f"Training on {len(colocation.paired):,} hours of {', '.join(colocation.channels)}.")
 
     from tyndall_trainer.calibration import training
 

@@ -22,7 +22,7 @@ class Skill:
     coverage: list[float]
     width: list[float]
     level: float
-    # For forecasts grouped by their chance of exceeding `level`: mean chance, share that did, count.
+    # Forecasts grouped by their chance of exceeding `level`: mean chance, share that did, count.
     reliability: list[tuple[float, float, int]]
 
 

@@ -52,7 +52,7 @@ def band(x: ArrayLike, low: ArrayLike, high: ArrayLike, **more: Any) -> go.Scatt
 
 def coverage(labels: ArrayLike, shares: ArrayLike, x_title: str) -> go.Figure:
     chart = figure(x_title, "Hours inside the interval", yaxis_tickformat=".0%", yaxis_range=[0, 1])
-    chart.add_bar(x=labels, y=shares, marker_color=MODEL)
+    chart.update_xaxes(type="category").add_bar(x=labels, y=shares, marker_color=MODEL)
     return chart.add_hline(
         NOMINAL_COVERAGE, line={"dash": "dash", "color": TRUTH, "width": 1.5}, opacity=1
     )

@@ -10,7 +10,7 @@ from plotly.offline import get_plotlyjs
 
 from tyndall_shared import __version__
 
-CHART_CONFIG = {"displaylogo": False, "responsive": True, "showSendToCloud": False}
+CHART_CONFIG = {"displayModeBar": False, "responsive": True, "doubleClick": "reset+autosize"}
 
 
 def number(value: float | None, digits: int = 1) -> str:
@@ -28,7 +28,9 @@ def render(template: str, **context: object) -> bytes:
 
     def chart(figure: go.Figure) -> Markup:
         name = f"chart{next(numbers)}"
-        return Markup(figure.to_html(CHART_CONFIG, False, False, full_html=False, div_id=name))
+        return Markup(
+            figure.to_html(CHART_CONFIG, include_plotlyjs=False, full_html=False, div_id=name)
+        )
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),

@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint benchmark pins
+
+demo: .venv/trainer.installed
+	$(BIN)/tyndall demo
+
+test: .venv/dev.installed
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: .venv/dev.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: .venv/dev.installed
+	$(BIN)/python benchmarks/trainer.py
+	$(BIN)/python benchmarks/node.py
+
+# Needs uv. Run it after changing the dependencies in pyproject.toml.
+pins:
+	uv pip compile -q pyproject.toml --extra dev --universal --python-version 3.11 \
+		--no-header --no-annotate -o constraints.txt
+
+.venv/%.installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Tyndall needs Python 3.11 or later: try make PYTHON=python3.11")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@echo "Installing into .venv. TensorFlow is large, so the first time takes a few minutes."
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$*]'
+	touch $@

@@ -1,0 +1,195 @@
+import json
+
+import msgspec
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis.extra.numpy import arrays
+
+from tyndall_trainer import api
+from tyndall_trainer.calibration.validation import Trial, choose
+from tyndall_trainer.demo.synthetic import synthetic_colocation
+from tyndall_trainer.learning.backend import tf
+from tyndall_trainer.learning.scores import rmse
+from tyndall_trainer.learning.windows import cut_windows
+from tyndall_trainer.report import verdict
+
+QUICK = api.Settings(epochs=2)
+HOSTILE = "</script><b>east"
+WHOLE = synthetic_colocation(42)
+TABLE, AFTERWARDS = WHOLE.iloc[: 28 * 24], WHOLE.iloc[28 * 24 :]
+FLEET = {"west": TABLE, HOSTILE: TABLE.assign(pm25=1.05 * TABLE.pm25)}
+
+
+@pytest.fixture(scope="module")
+def calibration():
+    return api.calibrate(FLEET, settings=QUICK)
+
+
+def day(pm25, humidity=50.0):
+    times = pd.date_range("2025-06-01", periods=24, freq="h", tz="UTC")
+    table = pd.DataFrame({"pm25": pm25, "temperature": 14.0, "humidity": humidity}, times)
+    return table.assign(pm1=0.9 * table.pm25, pm10=1.1 * table.pm25)
+
+
+def newest(calibration, table):
+    return api.apply(calibration.model, table).iloc[-1]
+
+
+def test_it_beats_a_straight_line_on_later_hours(calibration):
+    scores = calibration.assessment.overall
+    assert scores["calibrated"].rmse < scores["mlr"].rmse < scores["raw"].rmse
+    later = api.apply(calibration.model, AFTERWARDS).join(AFTERWARDS.reference).dropna()
+    assert rmse(later.pm25, later.reference) < 0.4 * rmse(later.pm25_raw, later.reference)
+    assert 0.8 < later.reference.between(later.pm25_low, later.pm25_high).mean() < 0.99
+
+
+def test_the_test_is_the_last_part_and_the_file_is_refitted_on_all(calibration):
+    paired = TABLE.dropna().index
+    split = paired[int(0.7 * len(paired))]
+    assert calibration.hours.time.min() == split > pd.Timestamp(calibration.fitted_period[1])
+    assert pd.Timestamp(calibration.model.card.period[1]) == paired[-1]
+
+
+def test_nothing_that_is_tested_has_seen_the_test_hours(calibration):
+    split = calibration.hours.time.min()
+    spoilt = {
+        name: table.assign(
+            reference=table.reference.mask(table.index >= split, 3 * table.reference)
+        )
+        for name, table in FLEET.items()
+    }
+    again = api.calibrate(spoilt, settings=QUICK)
+    assert again.model.card.name == calibration.model.card.name
+    pd.testing.assert_frame_equal(
+        again.hours.drop(columns="reference"), calibration.hours.drop(columns="reference")
+    )
+
+
+def test_each_unit_is_scored_by_a_model_of_the_other(calibration):
+    assert list(calibration.left_out) == list(FLEET)
+    for unit, score in calibration.left_out.items():
+        fleet = calibration.assessment.by_unit[unit]
+        assert fleet["calibrated"].rmse != score.rmse < fleet["raw"].rmse
+
+
+def test_an_hour_is_answered_from_its_past_alone(calibration):
+    whole, early = (api.apply(calibration.model, each) for each in (TABLE, TABLE.iloc[:100]))
+    pd.testing.assert_frame_equal(early, whole.loc[early.index], atol=0.011)
+    assert whole.index.equals(TABLE.pm25.dropna().index)
+
+
+def test_dry_smoke_reads_high_rises_and_is_flagged(calibration):
+    top = TABLE.pm25.max()
+    answers = [newest(calibration, day(times * top, humidity=30.0)) for times in (10, 20)]
+    assert answers[1].pm25 > 1.5 * answers[0].pm25 > 1.5 * 3 * top
+    assert "out_of_range" in answers[0]["flags"]
+    assert answers[0].pm25_high > 1.2 * answers[0].pm25
+
+
+def test_smoke_shows_within_three_hours_but_a_fog_spike_does_not(calibration):
+    rising = [20.0] * 21 + [400.0] * 3
+    assert newest(calibration, day(rising, humidity=35.0)).pm25 > 150
+    assert newest(calibration, day(rising, humidity=[70.0] * 21 + [96.0] * 3)).pm25 < 55
+
+
+@pytest.mark.parametrize(
+    ("damage", "flag"),
+    [
+        (lambda table: table.tail(1), "short_window"),
+        (lambda table: table.iloc[1::2], "short_window"),
+        (lambda table: table.drop(columns="temperature"), "missing_channel"),
+        (lambda table: table.drop(columns="humidity"), "missing_channel"),
+        (lambda table: table.drop(columns=["pm1", "pm10"]), "missing_channel"),
+    ],
+)
+def test_a_damaged_window_is_flagged_and_its_interval_wider(calibration, damage, flag):
+    whole, damaged = (
+        newest(calibration, each) for each in (day(25.0, 62.0), damage(day(25.0, 62.0)))
+    )
+    assert flag in damaged["flags"]
+    assert flag not in whole["flags"]
+    assert damaged.pm25 == pytest.approx(whole.pm25, rel=0.2)
+    assert damaged.pm25_high - damaged.pm25_low > whole.pm25_high - whole.pm25_low
+
+
+@pytest.fixture(scope="module")
+def bare_session(calibration):
+    return onnxruntime.InferenceSession(calibration.content)
+
+
+@given(arrays(np.float32, (4, 24, 5)), arrays(np.float32, 4))
+def test_the_file_alone_gives_an_ordered_finite_answer_to_anything(bare_session, window, time):
+    [estimate] = bare_session.run(None, {"window": window, "time": time})
+    pm25, low, high = estimate.T
+    assert np.isfinite(estimate).all()
+    assert ((low >= 0) & (low <= pm25) & (pm25 < high)).all()
+
+
+def test_the_saved_files(calibration, tmp_path):
+    calibration.save(tmp_path)
+    assert sorted(each.name for each in tmp_path.iterdir()) == [
+        "metrics.json",
+        "model.onnx",
+        "report.html",
+    ]
+    metrics = json.loads((tmp_path / "metrics.json").read_text(), parse_constant=pytest.fail)
+    assert metrics["model"]["synthetic"]
+    assert metrics["model_id"] == api.Model.load(tmp_path / "model.onnx").id
+    for scores in (metrics["overall"], *metrics["weekly"].values()):
+        assert {"raw", "mlr", "dnn", "hybridlstm", "physical", "anchored"} <= set(scores)
+    assert (
+        sum(each["raw"]["hours"] for each in metrics["weekly"].values())
+        == metrics["overall"]["raw"]["hours"]
+    )
+
+    report = (tmp_path / "report.html").read_text()
+    assert verdict.headline(calibration.assessment) in report
+    assert "Synthetic data" in report
+    assert "<b>east" not in report
+    assert "&lt;b&gt;east" in report
+    assert "<script src" not in report
+
+
+def test_clean_air_alone_is_pointed_out(calibration):
+    card = msgspec.structs.replace(calibration.model.card, ranges={"reference": (1, 31)})
+    assert "Nothing above 50" in verdict.cautions(calibration.assessment, card)[0]
+
+
+def test_evaluate_tells_a_sound_unit_from_a_drifted_one(calibration, tmp_path):
+    sound = api.evaluate(calibration.model, WHOLE)
+    assert sound.hours.time.min() > TABLE.dropna().index[-1]
+    assert verdict.drift(sound).startswith("The model holds")
+
+    aged = AFTERWARDS.assign(**{name: 0.5 * AFTERWARDS[name] for name in ("pm1", "pm25", "pm10")})
+    drifted = api.evaluate(calibration.model, aged)
+    assert "has drifted" in verdict.drift(drifted)
+    assert "too low" in verdict.drift(drifted)
+    drifted.save(tmp_path)
+    assert "has drifted" in (tmp_path / "evaluation.html").read_text()
+
+    assert "training period" in verdict.drift(api.evaluate(calibration.model, TABLE))
+
+
+@pytest.mark.parametrize(
+    ("errors", "chosen"),
+    [
+        ({"anchored": 2.02, "blend": 2, "physical": 2, "mlr": 2}, "anchored"),
+        ({"anchored": 3, "blend": 2.5, "physical": 2, "mlr": 2}, "physical"),
+        ({"anchored": 3, "blend": 3, "physical": 3, "mlr": 2}, "mlr"),
+    ],
+)
+def test_a_simpler_model_ships_when_it_validates_clearly_better(errors, chosen):
+    windows = cut_windows(day(10.0).assign(reference=10.0), ["pm25"], 24)
+    trials = {
+        name: [
+            Trial(
+                lambda window, _, error=error: tf.constant(error, tf.float32) + window[:, -1, 0],
+                windows,
+            )
+        ]
+        for name, error in errors.items()
+    }
+    assert choose(trials) == chosen

@@ -1,0 +1,81 @@
+"""Searches and studies: resuming them, and running them on a real Dask scheduler."""
+
+import json
+
+import optuna
+import pytest
+from distributed import Client, LocalCluster
+from optuna.storages.journal import JournalFileBackend
+
+from tests.broker import free_port
+from tyndall_shared.errors import TyndallError
+from tyndall_trainer.calibration.colocation import Colocation
+from tyndall_trainer.calibration.settings import Settings
+from tyndall_trainer.calibration.tuning import tune
+from tyndall_trainer.choices import Cell, Optimizer
+from tyndall_trainer.demo.synthetic import synthetic_colocation
+from tyndall_trainer.learning import cluster as jobs
+from tyndall_trainer.study import grid, summary
+from tyndall_trainer.study.series import missing_shares, prepare
+
+TABLE = synthetic_colocation(25)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_port": 0}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as running:
+        yield running.scheduler_address
+
+
+def search(folder, trials, cluster=None, table=TABLE):
+    said = []
+    colocation = Colocation.of({"unit": table})
+    best = tune(
+        colocation, folder, trials=trials, epochs=2, seed=0, cluster=cluster, say=said.append
+    )
+    return best, said
+
+
+def errors(folder):
+    storage = optuna.storages.JournalStorage(JournalFileBackend(str(folder / "search.log")))
+    return [each.value for each in optuna.load_study(study_name=None, storage=storage).trials]
+
+
+def test_a_search_resumes_and_a_cluster_finds_the_same(cluster, tmp_path, monkeypatch):
+    local, remote = tmp_path / "local", tmp_path / "remote"
+    monkeypatch.setattr(jobs, "CONNECT_TIMEOUT_S", 0.2)
+    search(local, 1)
+    with pytest.raises(TyndallError, match="no Dask scheduler"):  # Trials drawn, and never run.
+        search(local, 3, f"tcp://127.0.0.1:{free_port()}")
+    monkeypatch.undo()
+    (best, error), said = search(local, 3)
+    assert said == ["1 of 3 trials are done; 2 to run."]
+    assert error == min(errors(local))
+    assert Settings.load(local / "settings.json") == best
+
+    # What lies in the test part can make no difference.
+    spoilt = TABLE.assign(reference=TABLE.reference.mask(TABLE.index > TABLE.index[-100], 999))
+    assert search(remote, 3, cluster, spoilt)[0][0] == best
+    assert errors(remote) == pytest.approx(errors(local), rel=1e-3)
+    with Client(cluster) as client:
+        assert all(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+
+def test_a_study_runs_on_a_cluster_and_keeps_each_run(cluster, tmp_path):
+    stations = TABLE[["reference", "pm25"]]
+    series = {"pm25": prepare(stations, "reference", 0)}
+    options = {"paper_best": False, "repeats": 1, "epochs": 3, "window_hours": 3, "seed": 0}
+    settings = grid.settings(["pm25"], list(Cell), [Optimizer.ADAM], [32], **options)
+    grid.Study(series, tmp_path).run(settings, cluster)
+
+    runs = [grid.Study(series, tmp_path).saved(setting) for setting in settings]
+    assert all(run.correlation > 0.7 for run in runs)
+    assert grid.Study({"pm25": prepare(stations, "pm25", 0)}, tmp_path).saved(settings[0]) is None
+
+    found = summary.Summary.of(series["pm25"], missing_shares(stations), runs)
+    summary.save({"pm25": found}, tmp_path)
+    metrics = json.loads((tmp_path / "metrics.json").read_text())["pm25"]
+    assert [row["cell"] for row in metrics["best"]] == ["elman", "gru", "lstm"]
+    change = stations["reference"].iloc[series["pm25"].training_hours :].diff()
+    assert metrics["persistence"]["rmse"] == pytest.approx((change**2).mean() ** 0.5, rel=1e-4)

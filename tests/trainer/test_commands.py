@@ -1,0 +1,102 @@
+"""Bad input gets one line that names the cause, a failure, and no output."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import onnx
+import pytest
+
+from tyndall_trainer.__main__ import main
+from tyndall_trainer.demo.synthetic import synthetic_colocation
+from tyndall_trainer.reading.tables import write_table
+
+MODELS = Path(__file__).parents[1] / "fixtures" / "v1"
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    table = synthetic_colocation(16)
+    tables = {
+        "whole": table,
+        "short": table.iloc[:300],
+        "stuck": table.assign(reference=7.0),
+        **{f"no-{name}": table.drop(columns=name) for name in ("pm25", "humidity", "reference")},
+    }
+    for name, each in tables.items():
+        write_table(each, tmp_path / f"{name}.csv")
+    content = (MODELS / "model.onnx").read_bytes()
+    (tmp_path / "model.onnx").write_bytes(content)
+    (tmp_path / "cut.onnx").write_bytes(content[:5000])
+    (tmp_path / "future.onnx").write_bytes(
+        content.replace(b'"format_version":1', b'"format_version":9')
+    )
+    stranger = onnx.load_from_string(content)
+    del stranger.metadata_props[:]
+    onnx.save(stranger, tmp_path / "stranger.onnx")
+    (tmp_path / "report.html").write_text("the calibration's report")
+    (tmp_path / "typo.json").write_text('{"bach": 15}')
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("calibrate short.csv --out out", "two weeks"),
+        ("calibrate no-humidity.csv --out out", "no humidity"),
+        ("calibrate no-reference.csv --out out", "--reference"),
+        ("calibrate no-pm25.csv --out out", "PM2.5"),
+        ("calibrate stuck.csv --out out", "reference never varies"),
+        ("calibrate absent.csv --out out", "absent.csv"),
+        ("calibrate whole.csv --out whole.csv/out", "cannot write"),
+        ("calibrate whole.csv --settings typo.json --out out", "bach"),
+        ("apply cut.onnx whole.csv --out out", "not a readable ONNX model"),
+        ("apply absent.onnx whole.csv --out out", "cannot read the model"),
+        ("apply stranger.onnx whole.csv --out out", "not a Tyndall model"),
+        ("apply future.onnx whole.csv --out out", "upgrade Tyndall"),
+        ("apply model.onnx whole.csv --out whole.csv", "would be lost"),
+        ("evaluate model.onnx no-reference.csv", "--reference"),
+        ("forecast predict model.onnx whole.csv --out out", "not a forecast model"),
+        ("forecast train short.csv --out out", "three weeks"),
+        ("forecast train whole.csv --out .", "would be lost"),
+        ("forecast compare whole.csv --out out", "PM25 or PM10 in its name"),
+        ("tune short.csv --out out", "two weeks"),
+    ],
+)
+def test_bad_input(folder, monkeypatch, line, cause):
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    monkeypatch.setattr(sys, "argv", ["tyndall", *line.split()])
+    with pytest.raises(SystemExit) as stopped:
+        main()
+    assert cause in stopped.value.code
+    assert "\n" not in stopped.value.code
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def python(code):
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
+
+
+def test_help_loads_no_heavy_library_and_the_api_no_tensorflow():
+    done = python(
+        "import sys, tyndall_trainer.cli.app\n"
+        "print({'numpy', 'pandas'} & set(sys.modules))\n"
+        "import tyndall_trainer.api\n"
+        "print('tensorflow' in sys.modules)"
+    )
+    assert done.stdout == "set()\nFalse\n"
+
+
+def test_without_the_extra_it_says_how_to_get_it():
+    done = python(
+        "import sys; sys.modules['typer'] = None\nfrom tyndall_trainer.__main__ import main; main()"
+    )
+    assert done.returncode == 1
+    assert "[trainer]" in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_tensorflow_loads_in_silence():
+    done = python("from tyndall_trainer.learning.backend import tf; print(tf.add(1, 1).numpy())")
+    assert (done.stdout, done.stderr) == ("2\n", "")

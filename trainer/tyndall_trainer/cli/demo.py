@@ -1,0 +1,16 @@
+"""`tyndall demo`."""
+
+from pathlib import Path
+
+import typer
+
+from tyndall_trainer.cli.arguments import Folder
+from tyndall_trainer.results import check_folder
+
+
+def demo(out: Folder = Path("tyndall-demo")) -> None:
+    """See the whole path in about two minutes, with no hardware and no data."""
+    from tyndall_trainer.demo.tour import tour
+
+    check_folder(out)
+    tour(out, typer.echo)

@@ -1,0 +1,1 @@
+"""`tyndall demo`: the whole path, on synthetic air and simulated sensors."""
