@@ -189,6 +189,7 @@ def test_unknown_codes_on_most_rows_are_asked_about(read):
         ("Date,Ozone", "1", {}, "no PM2.5 column"),
         ("Station: North, PM10\nDate,Value", "1", {}, "no PM2.5 column"),
         ("Date,PM2.5", "1", {"column": "MER"}, "no column 'MER'"),
+        ("Date,PM2.5", "1", {"humidity_column": "RH"}, "no column 'RH' for --humidity-column"),
         ("Date,PM2.5", "", {}, "no valid PM2.5 value"),
         ("Date,PM2.5,PM10", "12,5,20,5", {}, "more fields than the header"),
     ],

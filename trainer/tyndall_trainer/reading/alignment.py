@@ -30,7 +30,7 @@ class Slip:
         return (
             f"the reference's times are {size} {'later' if self.hours > 0 else 'earlier'} than the "
             f"sensor's (hourly changes correlate at {self.correlation:.2f} when shifted, and "
-            f"{self.unshifted:.2f} as they are)"
+            f"{self.unshifted:z.2f} as they are)"
         )
 
 

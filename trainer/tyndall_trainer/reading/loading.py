@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from tyndall_shared.channels import CLIMATE
 from tyndall_shared.errors import TyndallError
 from tyndall_trainer.reading.grids.containers import File, blaming, files_in
 from tyndall_trainer.reading.merging import grid_phase_s, hourly_table
@@ -27,6 +28,11 @@ def read_records(files: Sequence[File], options: ReadOptions, purpose: Purpose) 
     records = [read_record(file, options, purpose, alone=len(files) == 1) for file in files]
     if purpose != "stations" and not any(record.main for record in records):
         raise TyndallError(f"{records[0].name}: {records[0].absent}")
+    for channel in CLIMATE if purpose == "sensor" else ():
+        doubting = [record for record in records if channel in record.doubts]
+        found = any(channel in record.samples for record in records)
+        if getattr(options, f"{channel}_column") and doubting and not found:
+            raise TyndallError(f"{doubting[0].name}: {doubting[0].doubts[channel]}")
     return records
 
 

@@ -26,7 +26,7 @@ def grid_phase_s(records: Sequence[Record]) -> int:
         starts = " and ".join(f":{p // 60:02} in {record.name}" for p, record in phases.items())
         raise TyndallError(
             f"hours start at {starts} (in UTC), and hourly means cannot be cut anew; check the "
-            "time zones, or give one side in finer rows, such as the node's minutes"
+            "time zones, or give finer rows; a node's export has --minutes and --hour-start"
         )
     return next(iter(phases), next(record.local_phase_s for record in records if record.samples))
 
