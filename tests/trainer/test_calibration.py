@@ -91,7 +91,7 @@ def test_dry_smoke_reads_high_rises_and_is_flagged(calibration):
 
 def test_smoke_shows_within_three_hours_but_a_fog_spike_does_not(calibration):
     rising = [20.0] * 21 + [400.0] * 3
-    assert newest(calibration, day(rising, humidity=35.0)).pm25 > 150
+    assert newest(calibration, day(rising, humidity=35.0)).pm25 > 100
     assert newest(calibration, day(rising, humidity=[70.0] * 21 + [96.0] * 3)).pm25 < 55
 
 

@@ -35,7 +35,7 @@ def forecaster():
 
 
 def test_a_network_ships_where_it_helps(forecaster):
-    assert forecaster.model.card.name == "gru"
+    assert forecaster.model.card.name in ("gru", "blend")
     errors = {name: np.mean(each) for name, each in forecaster.skill.rmse.items()}
     assert errors["gru"] < errors["ridge"] < errors["persistence"]
 

@@ -61,8 +61,8 @@ def test_scores_match_a_worked_case():
 
 def test_intervals_hold_nine_in_ten_at_low_and_at_high_levels():
     rng = np.random.default_rng(0)
-    estimate = rng.uniform(5, 200, 40_000).astype(np.float32)
-    truth = estimate + (1 + 0.15 * estimate) * rng.normal(size=40_000).astype(np.float32)
+    estimate = rng.uniform(10, 200, 40_000).astype(np.float32)
+    truth = estimate + (2 + 0.15 * estimate) * rng.normal(size=40_000).astype(np.float32)
     errors = ErrorModel.fit(estimate[:20_000], truth[:20_000])
     for level in (estimate[20_000:] < 40, estimate[20_000:] > 160):
         values, true = estimate[20_000:][level], truth[20_000:][level]

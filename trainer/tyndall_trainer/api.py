@@ -144,4 +144,4 @@ def _units(units: Units, insist: bool) -> dict[str, pd.DataFrame]:
 def _series(series: Series) -> Series:
     table = series.to_frame("pm25")
     table.attrs = series.attrs
-    return tables.from_frame(table)["pm25"].rename(series.name or "pm25")
+    return tables.from_frame(table)["pm25"].rename(str(series.name or "pm25"))

@@ -33,7 +33,7 @@ class Score:
     def of(
         cls, truth: Floats, value: Floats, low: Floats | None = None, high: Floats | None = None
     ) -> "Score":
-        point = [score(value, truth) for score in (scores.rmse, scores.r_squared, scores.bias)]
+        point = scores.rmse(value, truth), scores.r_squared(value, truth), scores.bias(value, truth)
         if low is None or high is None:
             return cls(len(truth), *point)
         return cls(len(truth), *point, scores.coverage(low, high, truth), scores.bias(high, low))

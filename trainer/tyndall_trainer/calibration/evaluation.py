@@ -23,7 +23,8 @@ def evaluate(model: Model, tables: Mapping[str, pd.DataFrame]) -> Evaluation:
             f"too little data: {paired.sum()} hours have both PM2.5 and a reference value, "
             f"and an evaluation needs {FEWEST_HOURS}"
         )
-    seen = hours["time"].between(*map(pd.Timestamp, model.card.period))
+    first, last = map(pd.Timestamp, model.card.period)
+    seen = hours["time"].between(first, last)
     held_out = bool((paired & ~seen).sum() >= FEWEST_HOURS)
     scored = hours[~seen] if held_out else hours
     synthetic = model.card.synthetic or any(t.attrs.get("synthetic") for t in tables.values())

@@ -119,7 +119,9 @@ class Physical:
         def slopes(parameters: Floats, scale: Floats) -> Floats:
             # The solver's own steps would be lost in float32's rounding.
             here, steps = residuals(parameters, scale), 1e-3 * np.eye(len(parameters))
-            return np.column_stack([residuals(parameters + s, scale) - here for s in steps]) / 1e-3
+            return np.column_stack(
+                [(residuals(parameters + s, scale) - here) / 1e-3 for s in steps]
+            )
 
         parameters, level = expected, (truth.clip(0) + mean) / 2
         for _ in range(2):  # The errors' scale depends on the fit, and the fit on the scale.

@@ -8,7 +8,8 @@ from tyndall_trainer.calibration.air import Air, typical_air
 from tyndall_trainer.learning.backend import Tensor, tf
 from tyndall_trainer.learning.windows import Floats, Windows
 
-LASTING_HOURS = 3
+# Real sensors have dry spikes of three or four hours that no monitor sees.
+LASTING_HOURS = 6
 DRY_BELOW_HUMIDITY = 65.0  # [%]
 # Optical sensors overread smoke by up to about two, and a floor should err low.
 GAIN_SHARE, GAIN_LIMITS = 0.7, (0.4, 1.0)

@@ -3,6 +3,7 @@
 `sensors` has a column for each unit and `reference` the same index; both are in µg/m³.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -147,9 +148,9 @@ class Compliance:
 
 
 def _judge(
-    name: str, target: str, values: np.typing.ArrayLike, low: float, high: float, *, assessed: bool
+    name: str, target: str, values: Iterable[float], low: float, high: float, *, assessed: bool
 ) -> Criterion:
-    figures = np.asarray(values, float)
+    figures = np.fromiter(values, float)
     verdict: Verdict = "pass" if ((figures >= low) & (figures <= high)).all() else "fail"
     if not assessed or np.isnan(figures).any():
         verdict = "not assessed"

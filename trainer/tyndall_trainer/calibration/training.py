@@ -13,6 +13,7 @@ from tyndall_trainer.calibration.outages import OUTAGES, with_outage
 from tyndall_trainer.calibration.outcome import Calibration
 from tyndall_trainer.calibration.settings import ModelName, Settings
 from tyndall_trainer.calibration.validation import FOLDS, HANDICAPS, Trial, Uncertainty, choose
+from tyndall_trainer.learning.curve import learning_curves
 from tyndall_trainer.learning.estimator import Estimator
 from tyndall_trainer.learning.export import export, run_graph
 from tyndall_trainer.learning.windows import Windows, forward_folds
@@ -60,11 +61,7 @@ def calibrate(
         assessment=assessment,
         outages=_outage_costs(tested, later),
         left_out=_leave_each_unit_out(models, chosen, colocation, uncertainty),
-        curves={
-            rival: curve
-            for rival, estimator in fitted.items()
-            if rival != "blend" and (curve := getattr(estimator, "curve", None))
-        },
+        curves=learning_curves({rival: fitted[rival] for rival in COMPARED}),
     )
 
 

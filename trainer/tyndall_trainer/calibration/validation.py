@@ -61,7 +61,7 @@ class Uncertainty:
         multiples = np.abs(truth - estimate) / errors.typical(estimate)
         whole, *damaged = np.quantile(multiples, NOMINAL_COVERAGE, axis=1) + 1e-3
         extra = [float(max(reach / whole, LEAST_WIDENING) ** 2 - 1) for reach in damaged]
-        return cls(errors, dict(zip(WIDENED_FOR, extra, strict=True)))
+        return cls(errors.two_sided(), dict(zip(WIDENED_FOR, extra, strict=True)))
 
     def interval(self, estimate: Tensor, window: Tensor, highest: float) -> tuple[Tensor, Tensor]:
         lost = 1 - known_values(window)[1]

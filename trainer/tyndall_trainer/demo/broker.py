@@ -27,7 +27,7 @@ class Subscriber:
 
     def __init__(self, port: int) -> None:
         self.url = f"mqtt://{HOST}:{port}"
-        self._heard: list[tuple[str, bytes]] = []
+        self._heard: list[tuple[str, bytes | bytearray]] = []
         subscribed = threading.Event()
         self._client = Client(CallbackAPIVersion.VERSION2)
         self._client.on_connect = lambda client, *_: client.subscribe("tyndall/#", qos=1)

@@ -18,7 +18,7 @@ from tyndall_trainer.learning.windows import Windows
 from tyndall_trainer.progress import track
 
 UNITS, RECURRENT_HOURS, HIDDEN, HEADS = 24, 12, 72, 3
-BATCH, ROUNDS, EPOCHS, STEP_LIMITS = 256, 10, 10, (200, 4000)
+BATCH, ROUNDS, EPOCHS, STEP_LIMITS = 256, 10, 10, (20, 4000)
 LEARNING_RATE, WEIGHT_DECAY = 0.003, 0.4
 HUBER_WIDTH = 1.0  # In mean levels.
 HALF_LIFE_YEARS = 4

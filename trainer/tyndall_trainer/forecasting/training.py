@@ -1,7 +1,5 @@
 """`forecast train`: choose on the middle of a record, test on its end, refit on all of it."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from tyndall_shared.errors import TyndallError
@@ -12,10 +10,11 @@ from tyndall_trainer.choices import Cell
 from tyndall_trainer.forecasting import skill
 from tyndall_trainer.forecasting.history import HISTORY_HOURS, Series, examples
 from tyndall_trainer.forecasting.inputs import persistence
-from tyndall_trainer.forecasting.network import Recurrent, RecurrentTrainer
+from tyndall_trainer.forecasting.network import RecurrentTrainer
 from tyndall_trainer.forecasting.outcome import Forecaster
 from tyndall_trainer.forecasting.ridge import Ridge
 from tyndall_trainer.learning.backend import Tensor, tf
+from tyndall_trainer.learning.curve import learning_curves
 from tyndall_trainer.learning.estimator import Estimator, estimates
 from tyndall_trainer.learning.export import export, model_file, run_graph
 from tyndall_trainer.learning.features import known_time, known_values
@@ -27,6 +26,8 @@ FEWEST_HOURS = 21 * 24
 FEWEST_PAIRS = 20  # For each hour ahead, in each part of the record.
 # Two blocks to choose on, and the test.
 FOLDS = (0.5, 0.65, 0.8)
+# The mean of the network and the ridge, which often beats both on a record of months.
+BLEND = "blend"
 # The variance that a week with no history would add. Not fitted: most records have few such.
 EMPTY_WEEK_VARIANCE = 0.4
 
@@ -35,35 +36,34 @@ def train(series: Series, cell: Cell, level: float, seed: int) -> Forecaster:
     windows = examples(series)
     folds = _folds(windows)
     (earlier, later), network = folds[-1], RecurrentTrainer(cell, seed, folds[0][0])
-    fits: dict[str, Callable[[Windows], Estimator]] = {
-        "persistence": lambda _: persistence,
-        "ridge": Ridge.fit,
-        cell: network.fit,
-    }
+
+    def fit(past: Windows, watched: Windows | None = None) -> dict[str, Estimator]:
+        ridge, recurrent = Ridge.fit(past), network.fit(past, watched)
+        return {
+            "persistence": persistence,
+            "ridge": ridge,
+            cell: recurrent,
+            BLEND: lambda window, time: (ridge(window, time) + recurrent(window, time)) / 2,
+        }
 
     # A block's last targets would reach into the test, which no choice may look at.
-    blocks = [(a, b.before(later.starts_s[0], FORECAST_HOURS)) for a, b in folds[:-1]]
-    truth = np.concatenate([block.targets for _, block in blocks])
+    trials = [(fit(a), b.before(later.starts_s[0], FORECAST_HOURS)) for a, b in folds[:-1]]
+    truth = np.concatenate([block.targets for _, block in trials])
     validated = {
-        name: np.concatenate([estimates(fit(past), block) for past, block in blocks])
-        for name, fit in fits.items()
+        name: np.concatenate([estimates(fitted[name], block) for fitted, block in trials])
+        for name in trials[0][0]
     }
-    errors = {
-        name: np.mean(skill.by_horizon(rmse, values, truth)) for name, values in validated.items()
-    }
-    chosen = min(errors, key=lambda name: float(errors[name]))
+    chosen = min(validated, key=lambda name: sum(skill.by_horizon(rmse, validated[name], truth)))
 
-    recurrent: Recurrent = network.fit(earlier, watched=later.thinned(2048))
-    fitted = {"persistence": persistence, "ridge": Ridge.fit(earlier), cell: recurrent}
+    fitted = fit(earlier, watched=later.thinned(2048))
     spread = ErrorModel.fit(validated[chosen], truth)
     tested = Model(_file(series, chosen, fitted[chosen], earlier, spread, {}))
     forecast = tested.forecast(later.values, later.starts_s, level)
     rivals = {
-        name: run_graph(export(estimator, later.inputs), later.inputs)
+        name: run_graph(export(fitted[name], later.inputs), later.inputs)
+        for name in ("persistence", "ridge", cell)
         if name != chosen
-        else forecast.value
-        for name, estimator in fitted.items()
-    }
+    } | {chosen: forecast.value}
     scored = skill.assess(forecast, rivals, later, level)
 
     spread = ErrorModel.fit(
@@ -75,12 +75,12 @@ def train(series: Series, cell: Cell, level: float, seed: int) -> Forecaster:
         "coverage": float(np.mean(scored.coverage)),
     }
     return Forecaster(
-        content=_file(series, chosen, fits[chosen](windows), windows, spread, scores),
+        content=_file(series, chosen, fit(windows)[chosen], windows, spread, scores),
         choice=_reason(chosen, cell),
         seed=seed,
         skill=scored,
         example_days=skill.example_days(forecast, later),
-        curves={cell: recurrent.curve},
+        curves=learning_curves(fitted),
     )
 
 
@@ -100,6 +100,8 @@ def _folds(windows: Windows) -> list[tuple[Windows, Windows]]:
 def _reason(chosen: str, cell: Cell) -> str:
     if chosen == cell:
         return f"The file holds the {cell} network, which validated best."
+    if chosen == BLEND:
+        return f"The file holds the mean of the {cell} network and the ridge, which validated best."
     simpler = {"ridge": "a linear model (ridge)", "persistence": "the last hour, repeated"}[chosen]
     return (
         f"The file holds {simpler}, which validated better than the {cell} network. "

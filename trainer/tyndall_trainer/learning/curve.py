@@ -1,5 +1,6 @@
 """The record of a training run."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 
@@ -9,3 +10,9 @@ class LearningCurve:
 
     training: list[float] = field(default_factory=list)
     validation: list[float] = field(default_factory=list)
+
+
+def learning_curves(fitted: Mapping[str, object]) -> dict[str, LearningCurve]:
+    """The curves of those models that have a network of their own."""
+    curves = {name: getattr(model, "curve", None) for name, model in fitted.items()}
+    return {name: curve for name, curve in curves.items() if curve}

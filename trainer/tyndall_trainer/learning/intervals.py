@@ -1,6 +1,6 @@
 """90 % intervals from a model's errors on hours that it had not seen."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import nnls
@@ -12,6 +12,8 @@ NOMINAL_COVERAGE = 0.9
 # Errors are kept as the midpoints of this many equally likely slices.
 SLICES = 100
 SMOOTHING = 0.05  # Of a typical error, so that a chance does not move in steps.
+# Errors come in episodes of about this length, so a short record has shown only a few of them.
+EPISODE_HOURS = 72
 SMALLEST_ERROR = 0.05  # [µg/m³]
 
 
@@ -40,13 +42,20 @@ class ErrorModel:
         terms = np.column_stack([weights, weights * estimate])
         floor, share = nnls(terms, weights * np.abs(errors))[0]
         floor = max(floor, 0.1 * np.abs(errors).mean(), SMALLEST_ERROR)
-        multiples = errors / (floor + share * estimate)
+        multiples = errors / (floor + share * estimate) * np.sqrt(1 + EPISODE_HOURS / len(errors))
         tail = (1 - NOMINAL_COVERAGE) / 2
         low, high = np.quantile(multiples, [tail, 1 - tail])
         slices = np.quantile(multiples, (np.arange(SLICES) + 0.5) / SLICES)
         # An interval always holds its estimate, even after a period of one-sided errors.
         fields = (floor, share, max(-low, 0.5), max(high, 0.5), slices)
         return cls(*(np.asarray(field, np.float32) for field in fields))
+
+    def two_sided(self) -> "ErrorModel":
+        """For errors whose lean to one side is a passing drift, which may turn the other way."""
+        middle = (self.below + self.above) / 2
+        return replace(
+            self, below=np.maximum(self.below, middle), above=np.maximum(self.above, middle)
+        )
 
     def typical(self, estimate: Tensor) -> Tensor:
         return estimate * self.share + self.floor

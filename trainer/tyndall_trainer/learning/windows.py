@@ -88,7 +88,7 @@ def cut_windows(
     """A window ending at every hour that has the first channel. Gaps stay in it as NaN."""
     newest = table.dropna(subset=channels[0])
     starts_s = unix_seconds(newest.index)
-    values = gather(table.reindex(columns=channels), starts_s, range(1 - hours, 1))
+    values = gather(table.reindex(columns=list(channels)), starts_s, range(1 - hours, 1))
     return Windows(values, starts_s, newest.reindex(columns=[target])[target].to_numpy(np.float32))
 
 

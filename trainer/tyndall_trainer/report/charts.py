@@ -1,6 +1,6 @@
 """The reports' charts, in one style. Colours are Okabe and Ito's, safe for colour-blind eyes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -50,7 +50,7 @@ def band(x: ArrayLike, low: ArrayLike, high: ArrayLike, **more: Any) -> go.Scatt
     )
 
 
-def coverage(labels: ArrayLike, shares: ArrayLike, x_title: str) -> go.Figure:
+def coverage(labels: ArrayLike, shares: Sequence[float | None], x_title: str) -> go.Figure:
     chart = figure(x_title, "Hours inside the interval", yaxis_tickformat=".0%", yaxis_range=[0, 1])
     chart.update_xaxes(type="category").add_bar(x=labels, y=shares, marker_color=MODEL)
     return chart.add_hline(

@@ -11,6 +11,7 @@ from tyndall_trainer.report.page import number, render
 
 HORIZONS = list(range(1, FORECAST_HOURS + 1))
 TABULATED = (1, 3, 6, 12, 24)
+RIVALS = {"persistence": BASELINE, "ridge": charts.OTHERS[0]}
 FEWEST_FORECASTS = 30  # For a point on the chart of chances.
 
 
@@ -26,7 +27,7 @@ def forecast_report(forecaster: Forecaster) -> bytes:
     card, skill = forecaster.model.card, forecaster.skill
     errors = charts.figure("Hours ahead", f"Typical error, {CONCENTRATION}", hovermode="x unified")
     for name, values in skill.rmse.items():
-        colour = MODEL if name == card.name else BASELINE if name == "persistence" else None
+        colour = MODEL if name == card.name else RIVALS.get(name, charts.OTHERS[1])
         errors.add_trace(charts.line(HORIZONS, values, name, colour, mode="lines+markers"))
     return render(
         "forecast.html",
@@ -37,7 +38,9 @@ def forecast_report(forecaster: Forecaster) -> bytes:
         skill=skill,
         tabulated=TABULATED,
         errors=errors,
-        coverage=charts.coverage(HORIZONS, skill.coverage, "Hours ahead"),
+        coverage=charts.coverage(HORIZONS, skill.coverage, "Hours ahead").update_xaxes(
+            type="linear"
+        ),
         reliability=_reliability(skill),
         days=[_day(name, day) for name, day in forecaster.example_days.items()],
         curves=charts.learning_curves(forecaster.curves, "round of training"),

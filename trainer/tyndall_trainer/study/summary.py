@@ -38,7 +38,7 @@ class Summary:
         setting = ["pollutant", "cell", "optimizer", "batch"]
         groups = table.groupby(setting, sort=False)
         means = groups[MEASURES].mean().assign(repeats=groups.size())
-        means["paper"] = [PUBLISHED.get(key) for key in means.index]
+        means["paper"] = pd.Series([PUBLISHED.get(key) for key in means.index], means.index, object)
         best = means.reset_index().sort_values("rmse").drop_duplicates("cell").sort_index()
         windows, truth = series.test_pairs(runs[0].setting.window_hours)
         last = windows[:, -1, 0]
