@@ -57,7 +57,7 @@ class Soak:
         )
         self.clock = self.site.clock
         self.mishaps = Counter()
-        self.received = []
+        self.received, self.corrected_hours = [], 0
         # Minutes of PM2.5 that the sensor gave, by hour: true hours, and those of a clock that
         # was never put right. Until that is known, a minute is undecided.
         self.true_hours, self.doubtful_hours, self.undecided = Counter(), Counter(), []
@@ -108,9 +108,9 @@ class Soak:
         self.site.kill()
         self.site.start()
 
-    def cut_power(self):
+    def cut_power(self, unsynchronised_s=None):
         off_s = 60 * self.random.randint(1, 240)
-        unsynchronised_s = self.random.choice([60, 600, 5 * HOUR, 12 * HOUR])
+        unsynchronised_s = unsynchronised_s or self.random.choice([60, 600, 5 * HOUR, 12 * HOUR])
         self.mishaps["power cut"] += 1
         self._mending = [each for each in self._mending if each[2] != "clock step"]
         heapq.heapify(self._mending)
@@ -186,6 +186,7 @@ class Soak:
             message = self._heard.messages.pop(0)
             if message.topic.endswith("/hourly"):
                 hour = json.loads(message.payload)
+                self.corrected_hours += "time_corrected" in hour["flags"]
                 at = datetime.fromisoformat(hour["time"]).timestamp()
                 self.received.append((at, hour["pm25_raw"], "clock_unverified" in hour["flags"]))
 
@@ -214,7 +215,7 @@ def main():
             verdict = soak.verdict()
         finally:
             broker.stop()
-    for name, count in (dict(soak.mishaps) | verdict).items():
+    for name, count in {**soak.mishaps, "corrected hours": soak.corrected_hours, **verdict}.items():
         print(f"{name:<24}{count}")
     print(f"{'memory, last third':<24}{growth:+.1f} MiB, with this script's own tally")
     print(f"{'CPU':<24}{time.process_time():.0f} s")

@@ -1,6 +1,7 @@
 """Entry point of the `tyndall-node` command. Each command imports only what it needs."""
 
 import argparse
+import io
 import logging
 import sys
 
@@ -15,6 +16,8 @@ from tyndall_shared.errors import TyndallError
 
 def main() -> None:
     arguments = parser().parse_args()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # Not every terminal has a µ.
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     try:
         if arguments.command == "schema":

@@ -58,8 +58,8 @@ class Replay(Sampler):
 
     def _air(self, time_s: float) -> Means:
         air = _FILLER | self._present
-        # Values that never change mean a stuck sensor. This wobble cancels over an hour.
-        wobble = 1 if time_s // MINUTE_S % 2 else -1
-        air["typical_size"] = abs(air["typical_size"] + 1e-6 * wobble)
-        air["temperature"] += 0.003 * wobble
+        # Values that never change mean a stuck sensor. This wobble leaves the means alone.
+        odd = time_s // MINUTE_S % 2
+        air["typical_size"] += 1e-6 * odd * (1 + air["typical_size"])
+        air["temperature"] += 0.003 if odd else -0.003
         return air

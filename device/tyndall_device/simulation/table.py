@@ -47,7 +47,8 @@ def _hours(reader: Iterator[list[str]], path: Path) -> dict[int, Means]:
         if header.count(name) > 1:
             raise TyndallError(f"{path} has two columns named {name}")
         if name in ("time", "pm25") and name not in header:
-            raise TyndallError(f"{path} has no column named {name} in its first row; {_CONVERT}")
+            cause = f"has no column named {name} in its first row, which must be comma-separated"
+            raise TyndallError(f"{path} {cause}; {_CONVERT}")
     hours: dict[int, Means] = {}
     for number, row in rows:
         try:
