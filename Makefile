@@ -15,9 +15,14 @@ lint: .venv/dev.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmark: .venv/dev.installed
-	$(BIN)/python benchmarks/trainer.py
-	$(BIN)/python benchmarks/node.py
+benchmark: .venv/dev.installed build/pypms/bin/pms
+	$(BIN)/python -m benchmarks.node --pms build/pypms/bin/pms
+	$(BIN)/python -m benchmarks.trainer
+
+# The node's peer has an environment of its own, so that neither weighs on the other.
+build/pypms/bin/pms:
+	$(PYTHON) -m venv build/pypms
+	build/pypms/bin/pip install --quiet 'pypms[mqtt]==0.8.1'
 
 # Needs uv. Run it after changing the dependencies in pyproject.toml.
 pins:

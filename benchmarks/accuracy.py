@@ -1,6 +1,6 @@
 """Calibration accuracy on a folder of hourly tables, beside peers fitted in the same run.
 
-    python benchmarks/accuracy.py FOLDER [SERIES...]
+    python -m benchmarks.accuracy FOLDER [SERIES...]
 
 Everything is fitted on the hours before the last 30 % of the complete ones, and scored on those.
 """
@@ -13,8 +13,8 @@ import pandas as pd
 from lightgbm import LGBMRegressor
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression
-from tabulation import geometric_mean, show
 
+from benchmarks.tabulation import geometric_mean, show
 from tyndall_trainer import api
 from tyndall_trainer.calibration.colocation import CORE, Colocation
 from tyndall_trainer.calibration.models import Models

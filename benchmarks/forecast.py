@@ -1,6 +1,6 @@
 """Forecast accuracy on hourly tables, beside baselines fitted in the same run.
 
-    python benchmarks/forecast.py FILE... --test-from 2017-01-01T06:00Z
+    python -m benchmarks.forecast FILE... --test-from 2017-01-01T06:00Z
 
 Each file has `time` and one more column. Scores count pairs whose origin and target were measured.
 """
@@ -13,8 +13,8 @@ from pathlib import Path
 import pandas as pd
 from lightgbm import LGBMRegressor
 from sklearn.linear_model import Ridge
-from tabulation import geometric_mean, show
 
+from benchmarks.tabulation import geometric_mean, show
 from tyndall_trainer import api
 from tyndall_trainer.choices import Cell
 from tyndall_trainer.learning.scores import coverage, rmse

@@ -1,6 +1,6 @@
 """Time `tyndall convert` on a year at 1 Hz, and on ten times the rows of usual files.
 
-python benchmarks/reading.py [--days 365] [--stamps iso|local] [--folder DIR]
+python -m benchmarks.reading [--days 365] [--stamps iso|local] [--folder DIR]
 
 The year takes about 3 GB in the folder while it runs. Peak memory is measured as on Linux.
 """

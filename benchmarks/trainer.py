@@ -1,6 +1,6 @@
 """The trainer's speed and memory, on synthetic data. It takes about ten minutes on two cores.
 
-python benchmarks/trainer.py [commands] [training]
+python -m benchmarks.trainer [commands] [training]
 """
 
 import argparse

@@ -47,6 +47,8 @@ build() {
         ! "$release/bin/tyndall-node" --version; then
         fail "cannot install $1; nothing was changed"
     fi
+    # They are a seventh of the whole, and an upgrade makes a new environment.
+    "$release/bin/pip" uninstall --quiet --quiet --yes setuptools pip
     trap - EXIT
 }
 

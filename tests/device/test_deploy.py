@@ -12,7 +12,8 @@ DEPLOY = Path(__file__).parents[2] / "deploy"
 
 # `python3 -m venv DIR`, and then a pip that installs any source but "broken".
 PYTHON = f"""mkdir -p "$3/bin" "$3/share" && cp -r '{DEPLOY}' "$3/share/tyndall"
-printf '#!/bin/sh\\n[ "$5" != broken ] && echo "$5" > "%s/source"' "$3" > "$3/bin/pip"
+printf '#!/bin/sh\\n[ "$1" = install ] || exit 0\\n' > "$3/bin/pip"
+printf '[ "$5" != broken ] && echo "$5" > "%s/source"' "$3" >> "$3/bin/pip"
 printf '#!/bin/sh\\n' > "$3/bin/tyndall-node"
 chmod +x "$3"/bin/*"""
 

@@ -57,11 +57,9 @@ def tour(out: Path, say: Callable[[str], None]) -> None:
                 say(_line("tyndall/replay/hourly", hour))
             say(f"  tyndall/replay/forecast, first of 24: {json.dumps(outlook['hours'][0])}")
 
-            say("\n5. The first node publishes each minute. At its start, and with the model:")
+            say("\n5. The first node publishes the last 60 minutes, once a minute:")
             topic = "tyndall/live/state"
-            calibrated = subscriber.wait_for(topic, lambda each: each["pm25"] is not None)
-            for state in (subscriber.payloads(topic)[0], calibrated):
-                say(_line(topic, state))
+            say(_line(topic, subscriber.wait_for(topic, lambda each: each["pm25"] is not None)))
     say(f"\nThe models and the data are in {out}. Open these in a browser:")
     say(f"  {model.parent / 'report.html'}\n  {forecaster.parent / 'report.html'}")
 
