@@ -55,7 +55,7 @@ def test_a_search_resumes_and_a_cluster_finds_the_same(cluster, tmp_path, monkey
     assert Settings.load(local / "settings.json") == best
 
     # What lies in the test part can make no difference.
-    spoilt = TABLE.assign(reference=TABLE.reference.mask(TABLE.index > TABLE.index[-100], 999))
+    spoilt = TABLE.assign(reference=TABLE.reference + 999 * (TABLE.index > TABLE.index[-100]))
     assert search(remote, 3, cluster, spoilt)[0][0] == best
     assert errors(remote) == pytest.approx(errors(local), rel=1e-3)
     with Client(cluster) as client:
@@ -70,12 +70,13 @@ def test_a_study_runs_on_a_cluster_and_keeps_each_run(cluster, tmp_path):
     grid.Study(series, tmp_path).run(settings, cluster)
 
     runs = [grid.Study(series, tmp_path).saved(setting) for setting in settings]
-    assert all(run.correlation > 0.7 for run in runs)
+    scored = stations["reference"].iloc[series["pm25"].training_hours :]
+    assert min(run.correlation for run in runs) > 0.9 * scored.autocorr()
     assert grid.Study({"pm25": prepare(stations, "pm25", 0)}, tmp_path).saved(settings[0]) is None
 
     found = summary.Summary.of(series["pm25"], missing_shares(stations), runs)
     summary.save({"pm25": found}, tmp_path)
     metrics = json.loads((tmp_path / "metrics.json").read_text())["pm25"]
     assert [row["cell"] for row in metrics["best"]] == ["elman", "gru", "lstm"]
-    change = stations["reference"].iloc[series["pm25"].training_hours :].diff()
+    change = scored.diff()
     assert metrics["persistence"]["rmse"] == pytest.approx((change**2).mean() ** 0.5, rel=1e-4)
