@@ -173,6 +173,15 @@ def test_evaluate_tells_a_sound_unit_from_a_drifted_one(calibration, tmp_path):
     assert "training period" in verdict.drift(api.evaluate(calibration.model, TABLE))
 
 
+def test_the_training_period_is_not_counted_as_downtime(calibration):
+    later = AFTERWARDS.ffill().asfreq("h").ffill()
+    earlier = later.set_axis(later.index - (later.index[-1] - TABLE.index[0]), axis=0).iloc[:-1]
+    around = pd.concat([earlier, TABLE.asfreq("h").ffill(), later])
+    standards = api.evaluate(calibration.model, around).assessment.standards
+    for criteria in (standards.epa_daily, standards.epa_hourly):
+        assert next(each.values for each in criteria if each.name == "Uptime") == [100]
+
+
 @pytest.mark.parametrize(
     ("errors", "chosen"),
     [

@@ -9,7 +9,7 @@ import pandas as pd
 
 from tyndall_shared.runner import Model
 from tyndall_trainer.calibration.applying import apply
-from tyndall_trainer.calibration.standards import Compliance
+from tyndall_trainer.calibration.standards import Compliance, Period
 from tyndall_trainer.learning import scores
 from tyndall_trainer.learning.windows import Floats
 
@@ -51,7 +51,9 @@ class Assessment:
     standards: Compliance
 
     @classmethod
-    def of(cls, hours: pd.DataFrame, rivals: tuple[str, ...] = ()) -> "Assessment":
+    def of(
+        cls, hours: pd.DataFrame, rivals: tuple[str, ...] = (), left_out: Period | None = None
+    ) -> "Assessment":
         """Assess the rows of `answers`, to which a column was added for each rival."""
         scored = hours.dropna(subset=["reference", *rivals])
 
@@ -78,6 +80,7 @@ class Assessment:
             Compliance.of(
                 hours.pivot(index="time", columns="unit", values="pm25"),
                 hours.groupby("time")["reference"].mean(),
+                left_out,
             ),
         )
 

@@ -14,6 +14,7 @@ from tyndall_shared.hours import COMPLETE_SHARE
 from tyndall_trainer.learning.scores import correlation, rmse
 
 Series: TypeAlias = "pd.Series[float]"
+Period = tuple[pd.Timestamp, pd.Timestamp]
 Verdict = Literal["pass", "fail", "not assessed"]
 
 EPA_TEST_DAYS = 30
@@ -34,7 +35,7 @@ class Criterion:
 
 
 def daily_means(hourly: pd.DataFrame, share: float = COMPLETE_SHARE) -> pd.DataFrame:
-    """Of an unbroken hourly index. A day cut short by its start or end is no day of the test."""
+    """The index has every hour of the test. A day that it cuts short is no day of the test."""
     days = hourly.resample("D")
     return days.mean().where(days.count() >= share * 24)[days.size() == 24]
 
@@ -125,9 +126,13 @@ class Compliance:
     eu: list[Criterion]
 
     @classmethod
-    def of(cls, sensors: pd.DataFrame, reference: Series) -> "Compliance":
-        """Assess hourly means. Days run from midnight UTC."""
+    def of(
+        cls, sensors: pd.DataFrame, reference: Series, left_out: Period | None = None
+    ) -> "Compliance":
+        """Assess hourly means. Days run from midnight UTC. A period left out is not downtime."""
         sensors = sensors.asfreq("h")
+        if left_out:
+            sensors = sensors[~sensors.index.to_series().between(*left_out)]
         monitor = reference.reindex(sensors.index).to_frame("reference")
         days, truth = daily_means(sensors), daily_means(monitor)["reference"]
         eu_days = daily_means(sensors, EU_DAY_SHARE)

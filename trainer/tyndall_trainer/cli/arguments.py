@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 Files = Annotated[
-    list[Path], typer.Argument(metavar="FILE...", help="Hourly tables, exports or downloads.")
+    list[Path], typer.Argument(metavar="FILE", help="Hourly tables, exports or downloads.")
 ]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="An .onnx file made by Tyndall.")]
 Folder = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder for the results.")]

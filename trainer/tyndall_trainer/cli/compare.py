@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 @reading_options
 def compare(
     files: Annotated[
-        list[Path], typer.Argument(metavar="FILE...", help="RAMA files, such as 2019PM25.xls.")
+        list[Path], typer.Argument(metavar="FILE", help="RAMA files, such as 2019PM25.xls.")
     ],
     out: Folder,
     options: ReadOptions,
