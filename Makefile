@@ -25,9 +25,10 @@ build/pypms/bin/pms:
 	build/pypms/bin/pip install --quiet 'pypms[mqtt]==0.8.1'
 
 # Needs uv. Run it after changing the dependencies in pyproject.toml.
+# h5py is left to TensorFlow, whose wheels ask for a different one on each Python.
 pins:
 	uv pip compile -q pyproject.toml --extra dev --universal --python-version 3.11 \
-		--no-header --no-annotate -o constraints.txt
+		--no-header --no-annotate --no-emit-package h5py -o constraints.txt
 
 .venv/%.installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Tyndall needs Python 3.11 or later: try make PYTHON=python3.11")'
