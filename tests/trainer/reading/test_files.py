@@ -51,7 +51,7 @@ BAD_FILES = {
     "damaged": lambda: workbook("a")[:-200],
     "line is longer": lambda: b"x" * 200_000,
     "5,000 columns": lambda: b"a," * 9000,
-    "nested deeper": lambda: b'{"a":' * 50_000,
+    "nested deeper": lambda: b'{"a":' * 50_000 + b"1" + b"}" * 50_000,
     "line 2 is not JSON": lambda: b'{"time": 1}\n{oops\n{"time": 2}\n',
     "200 times its size": lambda: zipped("a.csv", b"0" * 2**26),
     "unpacks to more": lambda: gzip.compress(b'{"a": 1}' + b" " * 2**26),
