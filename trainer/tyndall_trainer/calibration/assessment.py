@@ -52,7 +52,7 @@ class Assessment:
 
     @classmethod
     def of(
-        cls, hours: pd.DataFrame, rivals: tuple[str, ...] = (), left_out: Period | None = None
+        cls, hours: pd.DataFrame, rivals: tuple[str, ...] = (), excluded: Period | None = None
     ) -> "Assessment":
         """Assess the rows of `answers`, to which a column was added for each rival."""
         scored = hours.dropna(subset=["reference", *rivals])
@@ -80,7 +80,7 @@ class Assessment:
             Compliance.of(
                 hours.pivot(index="time", columns="unit", values="pm25"),
                 hours.groupby("time")["reference"].mean(),
-                left_out,
+                excluded,
             ),
         )
 

@@ -28,5 +28,5 @@ def evaluate(model: Model, tables: Mapping[str, pd.DataFrame]) -> Evaluation:
     held_out = bool((paired & ~seen).sum() >= FEWEST_HOURS)
     scored = hours[~seen] if held_out else hours
     synthetic = model.card.synthetic or any(t.attrs.get("synthetic") for t in tables.values())
-    assessment = Assessment.of(scored, left_out=(first, last) if held_out else None)
+    assessment = Assessment.of(scored, excluded=(first, last) if held_out else None)
     return Evaluation(model, scored, assessment, int((paired & seen).sum()), held_out, synthetic)

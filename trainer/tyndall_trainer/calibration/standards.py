@@ -127,12 +127,12 @@ class Compliance:
 
     @classmethod
     def of(
-        cls, sensors: pd.DataFrame, reference: Series, left_out: Period | None = None
+        cls, sensors: pd.DataFrame, reference: Series, excluded: Period | None = None
     ) -> "Compliance":
-        """Assess hourly means. Days run from midnight UTC. A period left out is not downtime."""
+        """Assess hourly means. Days run from midnight UTC. An excluded period is not downtime."""
         sensors = sensors.asfreq("h")
-        if left_out:
-            sensors = sensors[~sensors.index.to_series().between(*left_out)]
+        if excluded:
+            sensors = sensors[~sensors.index.to_series().between(*excluded)]
         monitor = reference.reindex(sensors.index).to_frame("reference")
         days, truth = daily_means(sensors), daily_means(monitor)["reference"]
         eu_days = daily_means(sensors, EU_DAY_SHARE)
