@@ -24,7 +24,7 @@ from tyndall_device.record.schema import COLUMNS
 from tyndall_shared.model_card import BUILTIN_MODEL
 from tyndall_trainer import api
 from tyndall_trainer.demo.synthetic import synthetic_colocation
-from tyndall_trainer.readers.tables import write_table
+from tyndall_trainer.writing import write_table
 
 Timings = Iterator[tuple[str, str]]
 

@@ -14,7 +14,7 @@ from benchmarks.commands import measure
 from tyndall_trainer import api
 from tyndall_trainer.calibration.colocation import Colocation
 from tyndall_trainer.demo.synthetic import synthetic_colocation
-from tyndall_trainer.readers.tables import write_table
+from tyndall_trainer.writing import write_table
 
 
 def calibration(folder: Path, against: Path | None) -> None:

@@ -10,7 +10,7 @@ import pytest
 
 from tyndall_trainer.__main__ import main
 from tyndall_trainer.demo.synthetic import synthetic_colocation
-from tyndall_trainer.readers.tables import write_table
+from tyndall_trainer.writing import write_table
 
 MODELS = Path(__file__).parents[1] / "fixtures" / "v1"
 

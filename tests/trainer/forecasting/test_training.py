@@ -16,7 +16,7 @@ from tyndall_trainer import api
 from tyndall_trainer.cli.app import app
 from tyndall_trainer.forecasting import training
 from tyndall_trainer.forecasting.network import Trainer
-from tyndall_trainer.readers.tables import write_table
+from tyndall_trainer.writing import write_table
 
 CITY = synthetic_city(140)
 RECORD = CITY.series.iloc[: 105 * 24]

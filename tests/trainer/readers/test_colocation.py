@@ -6,8 +6,9 @@ import pytest
 
 from tyndall_shared.errors import TyndallError
 from tyndall_trainer.readers.alignment import check_clocks
+from tyndall_trainer.readers.colocation import read_colocation
 from tyndall_trainer.readers.options import ReadOptions
-from tyndall_trainer.readers.tables import read_colocation, read_hourly, read_series, read_stations
+from tyndall_trainer.readers.tables import read_hourly, read_series, read_stations
 
 AS_IS = ReadOptions()
 

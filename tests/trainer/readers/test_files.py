@@ -17,8 +17,10 @@ from tyndall_shared.errors import TyndallError
 from tyndall_trainer.cli.convert import convert
 from tyndall_trainer.cli.options import reading_options
 from tyndall_trainer.provenance import Provenance
+from tyndall_trainer.readers.frames import from_frame
 from tyndall_trainer.readers.options import ReadOptions
-from tyndall_trainer.readers.tables import from_frame, read_hourly, write_table
+from tyndall_trainer.readers.tables import read_hourly
+from tyndall_trainer.writing import write_table
 
 TABLE = "time,pm25,temperature,note\n" + "".join(
     f"2024-03-14T{hour:02}:00:00Z,{hour + 1}.5,20.0,\n" for hour in range(9)

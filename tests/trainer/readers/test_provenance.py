@@ -8,11 +8,12 @@ from typer.testing import CliRunner
 
 from tests.services import Monitor, openaq_serving
 from tyndall_shared.errors import TyndallError
+from tyndall_trainer import writing
 from tyndall_trainer.api import reading
 from tyndall_trainer.api.fetching import fetch_reference
 from tyndall_trainer.cli.convert import convert
 from tyndall_trainer.provenance import Provenance
-from tyndall_trainer.readers import tables
+from tyndall_trainer.readers import frames, tables
 from tyndall_trainer.readers.options import ReadOptions
 
 HOURS = pd.date_range("2024-05-01", periods=48, freq="h", tz="UTC", name="time", unit="us")
@@ -103,8 +104,8 @@ def test_convert_keeps_the_sensor_and_the_flags_of_each_hour(save, tmp_path, sai
 def test_a_doubtful_temperature_stops_whatever_would_use_the_table(save):
     table = reading.read(path := save(pd.DataFrame({"pm25": AIR, "temperature": 71}).to_csv()))
     with pytest.raises(TyndallError, match=r"--temperature-unit.*--temperature-column none"):
-        tables.from_frame(table)
-    assert list(tables.from_frame(reading.read(path, ReadOptions(temperature_column="none")))) == [
+        frames.from_frame(table)
+    assert list(frames.from_frame(reading.read(path, ReadOptions(temperature_column="none")))) == [
         "pm25"
     ]
 
@@ -117,7 +118,7 @@ def test_humidity_as_a_fraction_is_never_taken_for_percent(name, units, save):
         units(path)
     assert units(path, humidity_unit="fraction")["data"]["humidity"].eq(65).all()
     with pytest.raises(TyndallError, match="fraction"):
-        tables.from_frame(pd.DataFrame({"pm25": AIR, "humidity": 0.65}))
+        frames.from_frame(pd.DataFrame({"pm25": AIR, "humidity": 0.65}))
 
 
 @pytest.fixture
@@ -168,18 +169,18 @@ def test_a_wide_table_keeps_every_station_whatever_its_name_and_however_late_it_
         reading.read_stations(save(table.to_csv())), table, check_freq=False
     )
     pd.testing.assert_frame_equal(
-        tables.stations_from_frame(table.reset_index()), table, check_freq=False
+        frames.stations_from_frame(table.reset_index()), table, check_freq=False
     )
 
 
 def test_a_weather_table_keeps_its_lead_and_its_credit(save, tmp_path):
     columns = {"temperature": -5.0, "pressure": 999.0, "wind_direction": 350.0, "lead_hours": 24.0}
     table = Provenance(credits=("A service, CC BY",)).attach(pd.DataFrame(columns, HOURS))
-    tables.write_table(tables.with_provenance(table), tmp_path / "weather.csv")
+    writing.write_table(writing.with_provenance(table), tmp_path / "weather.csv")
     found = reading.read_weather(tmp_path / "weather.csv")
     pd.testing.assert_frame_equal(found, table, check_freq=False)
     assert Provenance.of(found).credits == ("A service, CC BY",)
-    assert list(tables.weather_from_frame(table.assign(pm25=1))) == list(columns)
+    assert list(frames.weather_from_frame(table.assign(pm25=1))) == list(columns)
     assert list(reading.read_weather(save(export().to_csv()))) == ["humidity"]
     with pytest.raises(TyndallError, match="'pressure' is mostly outside of 300 to 1100"):
         reading.read_weather(save(table.assign(pressure=101_325).to_csv()))
@@ -192,7 +193,7 @@ def test_a_fetched_reference_brings_its_distance_and_credit(save, tmp_path, monk
     with openaq_serving([Monitor("Park", (40.0, -105.0), AIR.to_dict())], tmp_path, monkeypatch):
         direct = reading.read_colocation(path, near="40.018,-105")["porch"]
         found = fetch_reference((40.018, -105), "2024-05-01", "2024-05-02")
-    tables.write_table(tables.with_provenance(found.table), fetched)
+    writing.write_table(writing.with_provenance(found.table), fetched)
     for table in (direct, reading.read_colocation(path, fetched)["porch"]):
         provenance = Provenance.of(table)
         assert table["reference"].equals(AIR)

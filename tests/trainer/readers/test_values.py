@@ -78,6 +78,13 @@ def test_a_saturated_sensors_top_value_is_no_code(read):
     assert read(hourly("Date,PM2.5", [*smoke, 999.9, 20]))["pm25"].tolist() == [*smoke, 20]
 
 
+def test_minus_one_is_a_code_unless_noise_leads_there(read, said):
+    assert read(hourly("Date,PM2.5", [80, -1, -1, 90, 1]))["pm25"].tolist() == [80, 90, 1]
+    assert "2 with the code -1" in "".join(said)
+    noise = [3, 1, -1, 0, -1, -2, 4]
+    assert read(hourly("Date,PM2.5", noise))["pm25"].tolist() == noise
+
+
 def test_more_missing_codes_can_be_given(read):
     table = read(hourly("Date,PM2.5", [4, -1, "kaputt", "kaputt", 5]), missing="-1,kaputt")
     assert table["pm25"].tolist() == [4, 5]
@@ -144,6 +151,12 @@ def test_a_temperature_that_cannot_be_celsius_is_left_out(value, unit, read, sai
     assert "temperature" not in read(lines)
     assert "--temperature-unit" in "".join(said)
     assert read(lines, temperature_unit=unit)["temperature"].tolist() == pytest.approx([20] * 3)
+
+
+@pytest.mark.parametrize(("humidity", "is_read"), [(85, False), (45, True), (100, True)])
+def test_a_damp_winter_in_fahrenheit_is_no_heat_wave(humidity, is_read, read):
+    table = read(hourly("Date,PM2.5,temp,RH", [f"5,{value},{humidity}" for value in (36, 41, 44)]))
+    assert ("temperature" in table) == is_read
 
 
 @pytest.mark.parametrize("files", [[[35] * 6 + [68] * 3], [[35] * 6, [68] * 3]])

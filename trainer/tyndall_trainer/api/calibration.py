@@ -18,7 +18,7 @@ from tyndall_trainer.calibration.results import CalibrationResult, EvaluationRes
 from tyndall_trainer.calibration.settings import ModelName, Settings
 from tyndall_trainer.calibration.setup import Setup
 from tyndall_trainer.provenance import Provenance
-from tyndall_trainer.readers import tables
+from tyndall_trainer.readers import frames
 from tyndall_trainer.readers.alignment import check_clocks
 from tyndall_trainer.report import verdict
 
@@ -120,7 +120,7 @@ def apply(model: Model | File, table: pd.DataFrame) -> pd.DataFrame:
     loaded = as_model(model, "calibration")
     if caution := verdict.other_make(loaded.card, [Provenance.of(table).make]):
         log.warning(caution)
-    return applying.apply(loaded, tables.from_frame(table))
+    return applying.apply(loaded, frames.from_frame(table))
 
 
 def evaluate(
@@ -143,7 +143,7 @@ def evaluate(
 
 def checked_units(units: Units, insist: bool) -> dict[str, pd.DataFrame]:
     named = {"the table": units} if isinstance(units, pd.DataFrame) else units
-    checked = {str(name): tables.from_frame(table) for name, table in named.items()}
+    checked = {str(name): frames.from_frame(table) for name, table in named.items()}
     if not checked:
         raise TyndallError("there is no table")
     for name, table in checked.items():

@@ -12,7 +12,7 @@ from tyndall_trainer.choices import DEFAULT_LEVEL, Cell
 from tyndall_trainer.forecasting import predicting
 from tyndall_trainer.forecasting.record import Record, Series
 from tyndall_trainer.forecasting.results import TrainingResult
-from tyndall_trainer.readers import tables
+from tyndall_trainer.readers import frames
 
 # Each forecast looks at every site to find the few that are most alike.
 MAX_SITES = 100
@@ -91,13 +91,13 @@ def _record(
 ) -> Record:
     table = series.to_frame("pm25")
     table.attrs = series.attrs
-    hourly = tables.from_frame(table)["pm25"].rename(str(series.name or "pm25"))
+    hourly = frames.from_frame(table)["pm25"].rename(str(series.name or "pm25"))
     if neighbours is not None:
         if neighbours.shape[1] > MAX_SITES + 1:  # One column may be the time, or the site's own.
             raise TyndallError(f"there are over {MAX_SITES} neighbours: give only the nearest")
-        neighbours = _without_site(tables.stations_from_frame(neighbours), hourly)
+        neighbours = _without_site(frames.stations_from_frame(neighbours), hourly)
     return Record(
-        hourly, neighbours, None if weather is None else tables.weather_from_frame(weather)
+        hourly, neighbours, None if weather is None else frames.weather_from_frame(weather)
     )
 
 

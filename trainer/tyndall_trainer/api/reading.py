@@ -8,7 +8,7 @@ import pandas as pd
 from tyndall_shared.errors import TyndallError
 from tyndall_trainer.api.arguments import Files, as_paths, log
 from tyndall_trainer.api.fetching import fetch_reference
-from tyndall_trainer.readers import tables
+from tyndall_trainer.readers import colocation, tables
 from tyndall_trainer.readers.options import ReadOptions
 
 _AS_WRITTEN = ReadOptions()
@@ -55,7 +55,7 @@ def read_colocation(
     def fetch(start: datetime, end: datetime) -> pd.DataFrame:
         return fetch_reference(near or "", start, end).table
 
-    return tables.read_colocation(
+    return colocation.read_colocation(
         as_paths(files),
         as_paths(reference) if near is None else fetch,
         options,

@@ -124,7 +124,8 @@ def apply(model: CalibrationFile, files: Files, out: OutTable, options: ReadOpti
     """Calibrate a sensor's record, hour by hour."""
     from tyndall_trainer import api
     from tyndall_trainer.api.arguments import as_model, model_path
-    from tyndall_trainer.readers.tables import expand, with_provenance, write_table
+    from tyndall_trainer.readers.load.files import expand
+    from tyndall_trainer.writing import with_provenance, write_table
 
     check_not_input(out, [model_path(model), *expand(files)])
     calibrated = api.apply(as_model(model, "calibration"), api.read(files, options))

@@ -26,7 +26,7 @@ app = typer.Typer(help="Download a reference or the weather.", no_args_is_help=T
 def reference(near: Near, start: From, end: To, out: OutTable, station: Station = None) -> None:
     """Download the best nearby monitor's PM2.5 from OpenAQ, with your key in OPENAQ_API_KEY."""
     from tyndall_trainer.api.fetching import fetch_reference
-    from tyndall_trainer.readers.tables import with_provenance, write_table
+    from tyndall_trainer.writing import with_provenance, write_table
 
     log_to_terminal()
     check_folder(out.parent)
@@ -39,7 +39,7 @@ def reference(near: Near, start: From, end: To, out: OutTable, station: Station 
 def weather(near: Near, start: From, end: To, out: OutTable) -> None:
     """Download hourly weather from Open-Meteo: as it was forecast, and up to 15 days ahead."""
     from tyndall_trainer.api.fetching import fetch_weather
-    from tyndall_trainer.readers.tables import with_provenance, write_table
+    from tyndall_trainer.writing import with_provenance, write_table
 
     log_to_terminal()
     check_folder(out.parent)

@@ -84,7 +84,7 @@ def predict(
 
     from tyndall_trainer import api
     from tyndall_trainer.api.reading import read_series
-    from tyndall_trainer.readers.tables import write_table
+    from tyndall_trainer.writing import write_table
 
     check_not_input(out, [model, *files, *filter(None, [neighbours, weather])])
     loaded = api.Model.load(model, "forecast")

@@ -11,8 +11,8 @@ from tyndall_shared.errors import TyndallError
 from tyndall_shared.open_meteo import Place
 from tyndall_trainer.fetching.openaq import RADIUS_KM, OpenAQ, Station
 from tyndall_trainer.provenance import Provenance
-from tyndall_trainer.readers.tables import from_frame
-from tyndall_trainer.readers.times import standard_offset_h, zone_named
+from tyndall_trainer.readers.frames import from_frame
+from tyndall_trainer.readers.zones import standard_offset_h, zone_named
 
 EARTH_RADIUS_KM = 6371.0
 # A monitor this far away is worth as much as one next door with half of its hours.

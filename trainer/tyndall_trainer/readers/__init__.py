@@ -1,7 +1,10 @@
-"""From the files that users have to hourly tables. Other packages enter through `tables`.
+"""From the files that users have to hourly tables, through `tables`, `colocation` or `frames`.
 
-`load` finds and unpacks a file, and gives its cells under a header. `detect` settles once what they
-mean, as a frozen `layout`, from the `options`, `sources` and `names`. `records` then reads by that
-layout alone, through `times` and `values`. `hourly` makes means, `series` joins files, `sensors`
-tells units apart, and `colocation` pairs them with their reference and checks their `alignment`.
+1. `load` finds and unpacks a file, and gives its cells under a header.
+2. `detect` settles what they mean, as a frozen `layout`, from `options`, `sources` and `names`.
+3. `records` reads by that layout alone, through `times`, `zones`, `values` and `units`.
+   `plausibility` refuses values that contradict it.
+4. `periods` and `hourly` make means, `series` joins files, and `summary` says what was done.
+5. `sensors` tells units apart, and `colocation` pairs each with its reference, if their `alignment`
+   in time is sound.
 """

@@ -11,11 +11,11 @@ from datetime import datetime, timedelta
 import numpy as np
 import pandas as pd
 
+from tyndall_shared.arrays import Doubles
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.hours import HOUR_S
-from tyndall_trainer.readers.layout import Clock
+from tyndall_trainer.readers.layout import ClockLayout
 from tyndall_trainer.readers.options import ReadOptions
-from tyndall_trainer.readers.values import Floats
 
 MAX_OFFSET_H = 26  # From UTC−12 to UTC+14.
 MIN_PAIRS = 72
@@ -79,7 +79,7 @@ def offsets_by_month(table: pd.DataFrame) -> dict[str, ClockOffset]:
     return {str(month): offset for month, part in months if (offset := find_offset(part))}
 
 
-def advice(offset: ClockOffset, clocks: Mapping[ReadOptions, Clock], when_s: float) -> str:
+def advice(offset: ClockOffset, clocks: Mapping[ReadOptions, ClockLayout], when_s: float) -> str:
     """The options that would close an offset. Only the user can know which of them is true.
 
     `clocks` has the sides that options can move, by their options. The first takes the shift.
@@ -93,15 +93,14 @@ def advice(offset: ClockOffset, clocks: Mapping[ReadOptions, Clock], when_s: flo
     return f"give {choice} (most monitors stay on standard time all year, with no daylight saving)"
 
 
-def _fixes(clock: Clock, late_h: int, options: ReadOptions, when_s: float) -> list[str]:
+def _fixes(clock: ClockLayout, late_h: int, options: ReadOptions, when_s: float) -> list[str]:
     """For times that are read too late. What the file itself states, no option can change."""
     other_end, moves_h = ("end", 1) if clock.stamp == "start" else ("start", -1)
     flipped = None if clock.stamp_is_stated else f"{options.flag('stamp')} {other_end}"
     fixes = [flipped] if flipped and late_h == moves_h else []
     if clock.zone and not clock.zone_is_stated:
-        now_h = (datetime.fromtimestamp(when_s, clock.zone).utcoffset() or timedelta()) / timedelta(
-            hours=1
-        )
+        offset = datetime.fromtimestamp(when_s, clock.zone).utcoffset() or timedelta()
+        now_h = offset / timedelta(hours=1)
         zones = {now_h + late_h: ""}
         if flipped and late_h != moves_h:
             zones = {now_h + late_h - moves_h: f" {flipped}", **zones}
@@ -112,7 +111,7 @@ def _fixes(clock: Clock, late_h: int, options: ReadOptions, when_s: float) -> li
     return fixes
 
 
-def _changes(values: "pd.Series[float]") -> Floats:
+def _changes(values: "pd.Series[float]") -> Doubles:
     """Ranks of the changes of log PM2.5, so that a few fog spikes cannot decide, for every hour."""
     hours = pd.DatetimeIndex(values.index).as_unit("s").astype("int64").to_numpy() // HOUR_S
     logs = np.full(np.ptp(hours) + 1, np.nan)

@@ -18,20 +18,14 @@ from tyndall_trainer.readers.alignment import advice, find_offset, offsets_by_mo
 from tyndall_trainer.readers.formatting import listed
 from tyndall_trainer.readers.frames import refuse_skipped
 from tyndall_trainer.readers.hourly import hour_starts_s
-from tyndall_trainer.readers.layout import Clock
+from tyndall_trainer.readers.layout import ClockLayout
 from tyndall_trainer.readers.load import load
 from tyndall_trainer.readers.load.files import File, errors_for_file, files_in
 from tyndall_trainer.readers.options import Log, ReadOptions
-from tyndall_trainer.readers.records import Record
+from tyndall_trainer.readers.records import FileRecord
 from tyndall_trainer.readers.sensors import into_units
-from tyndall_trainer.readers.series import (
-    as_times,
-    grid_phase_s,
-    is_synthetic,
-    read_files,
-    summary,
-    tabulate,
-)
+from tyndall_trainer.readers.series import as_times, grid_phase_s, read_files, tabulate
+from tyndall_trainer.readers.summary import summary
 
 # Gives an hourly table of `reference` from the sensors' first time to their last.
 Fetch = Callable[[datetime, datetime], pd.DataFrame]
@@ -67,8 +61,8 @@ def read_colocation(
     units = into_units(sensors, sensor_options.serial_numbers, phase_s)
     tables, left_out = {}, _unusable_nodes(units, sensors, options.site)
     for name, unit in ((name, unit) for name, unit in units.items() if name not in left_out):
-        ours = {record.origin.name for record in unit}
-        own = [] if is_shared else [each for each in monitors if each.origin.name in ours]
+        ours = {record.file.name for record in unit}
+        own = [] if is_shared else [each for each in monitors if each.file.name in ours]
         table, reference = _pair(unit, tabulate(own, phase_s) if own else shared, phase_s)
         if _paired_hours(table):
             clocks = _movable_clocks(unit, monitors, is_shared=is_shared)
@@ -86,14 +80,14 @@ def read_colocation(
 
 
 def _movable_clocks(
-    unit: Sequence[Record], monitors: Sequence[Record], *, is_shared: bool
-) -> dict[ReadOptions, Clock]:
+    unit: Sequence[FileRecord], monitors: Sequence[FileRecord], *, is_shared: bool
+) -> dict[ReadOptions, ClockLayout]:
     if is_shared:
-        return {r.origin.options: r.origin.layout.clock for r in (*monitors[:1], unit[0])}
+        return {r.file.options: r.file.layout.clock for r in (*monitors[:1], unit[0])}
     # Two columns of one file share their zone and stamp, so only a shift can part them.
-    sensor, reference = unit[0].origin.layout.clock, (monitors or unit)[0].origin.layout.clock
+    sensor, reference = unit[0].file.layout.clock, (monitors or unit)[0].file.layout.clock
     shift_h = reference.shift_h - sensor.shift_h
-    return {ReadOptions(role="reference", shift=shift_h): Clock((), stamp_is_stated=True)}
+    return {ReadOptions(role="reference", shift=shift_h): ClockLayout((), stamp_is_stated=True)}
 
 
 def _phase_s(table: pd.DataFrame) -> int:
@@ -144,27 +138,28 @@ def _refuse_spilled_references(
         )
 
 
-def _time_span(records: Sequence[Record]) -> tuple[datetime, datetime]:
+def _time_span(records: Sequence[FileRecord]) -> tuple[datetime, datetime]:
     times = as_times(_pm25(records).index)
     return times.min().floor("h"), times.max().floor("h") + timedelta(hours=1)
 
 
-def _pm25(records: Sequence[Record]) -> "pd.Series[float]":
+def _pm25(records: Sequence[FileRecord]) -> "pd.Series[float]":
     samples = pd.concat(each.samples["pm25"] for each in records if "pm25" in each.samples)
     return samples["value"].astype(float)
 
 
 def _unusable_nodes(
-    units: dict[str, list[Record]], records: Sequence[Record], reference_site: str | None
+    units: dict[str, list[FileRecord]], records: Sequence[FileRecord], reference_site: str | None
 ) -> dict[str, str]:
     """Why each is left out. A hub's export also holds stations, and perhaps simulated nodes."""
     nodes = {unit[0].node for unit in units.values()}
     left_out = {r.node: "no raw values" for r in records if r.node and r.node not in nodes}
-    some_real = not all(map(is_synthetic, units.values()))
+    synthetic = {name for name, unit in units.items() if any(r.is_synthetic for r in unit)}
+    some_real = len(synthetic) < len(units)
     for name, unit in units.items():
         if unit[0].node and unit[0].node == reference_site and len(units) > 1:
             left_out[name] = "it is the reference"
-        elif unit[0].node and some_real and is_synthetic(unit):
+        elif unit[0].node and some_real and name in synthetic:
             left_out[name] = "simulated"
     return left_out
 
@@ -178,7 +173,7 @@ def _within(sensor: ReadOptions, reference: ReadOptions) -> ReadOptions:
 
 
 def _pair(
-    unit: list[Record], apart: pd.DataFrame | None, phase_s: int
+    unit: list[FileRecord], apart: pd.DataFrame | None, phase_s: int
 ) -> tuple[pd.DataFrame, "pd.Series[float]"]:
     """A unit's table, and its whole reference, which is a column of its own unless read `apart`."""
     for record in unit if apart is not None else ():
@@ -193,7 +188,7 @@ def _pair(
     holder = table if apart is None else apart
     if "reference" not in holder:
         raise TyndallError(
-            f"{unit[0].origin.name}: no `reference` column with values; give the monitor's files "
+            f"{unit[0].file.name}: no `reference` column with values; give the monitor's files "
             "with --reference, or name the column with --reference-column"
         )
     ours, theirs = Provenance.of(table), Provenance.of(holder)
@@ -215,9 +210,9 @@ def _pair(
 def _with_clock_check(
     name: str,
     table: pd.DataFrame,
-    unit: Sequence[Record],
+    unit: Sequence[FileRecord],
     reference: "pd.Series[float]",
-    clocks: Mapping[ReadOptions, Clock],
+    clocks: Mapping[ReadOptions, ClockLayout],
     *,
     insist: bool,
 ) -> pd.DataFrame:

@@ -24,31 +24,31 @@ class AbsentError(TyndallError):
 
 
 @dataclass(frozen=True)
-class Rows:
+class RowFilter:
     """Those whose cell in `column` is one of `texts`."""
 
     column: int
     texts: frozenset[str]
-    description: str = ""
+    description: str = ""  # Why they are dropped, or the unit that they state.
 
     def among(self, cells: pd.DataFrame) -> "pd.Series[bool]":
         return cells[self.column].isin(self.texts)
 
 
-def select(cells: pd.DataFrame, rules: Iterable[Rows]) -> pd.DataFrame:
+def select(cells: pd.DataFrame, rules: Iterable[RowFilter]) -> pd.DataFrame:
     for rule in rules:
         cells = cells[rule.among(cells)]
     return cells
 
 
 @dataclass(frozen=True)
-class Clock:
+class ClockLayout:
     """Where a row's time is, and what it means."""
 
     date: tuple[int, ...]  # The column of a stamp or a date, or those of year, month and day.
     time: tuple[int, ...] = ()  # That of a time of day, or those of hour, minute and second.
     label: str = ""
-    counts: bool = False  # Unix time, or a spreadsheet's day numbers.
+    elapsed: bool = False  # Time since an epoch: Unix time, or a spreadsheet's day numbers.
     periods: bool = False  # Cells such as 10:00-11:00.
     # The lengths to which digits that have lost their leading zeros are padded: 130 is 01:30.
     date_digits: int = 0
@@ -79,28 +79,36 @@ class Clock:
 
 
 @dataclass(frozen=True)
-class Column:
+class ColumnLayout:
     """Where one channel's values are, and what they mean."""
 
     channel: str  # Its name in the hourly table.
     name: str
     position: int
-    quantity: str  # A key of `values.POSSIBLE`.
+    quantity: str  # A key of `units.POSSIBLE`.
     unit: str
     unit_reason: str
     decimal: str | None = None  # The decimal mark, where the first rows show one.
-    rows: tuple[Rows, ...] = ()  # Of a long table, those of this parameter and site.
-    invalid: tuple[Rows, ...] = ()
-    other_units: tuple[Rows, ...] = ()  # Each is described by its unit.
-    twin: int | None = None  # A second sensor's column, which must agree and is averaged in.
-    twin_name: str = ""
+    rows: tuple[RowFilter, ...] = ()  # Of a long table, those of this parameter and site.
+    invalid: tuple[RowFilter, ...] = ()
+    other_units: tuple[RowFilter, ...] = ()  # Each is described by its unit.
+    channel_b: int | None = None  # A second sensor's column, which must agree and is averaged in.
+    channel_b_name: str = ""
     parameter: str | None = None
     is_guess: bool = False  # Neither the user nor a known source named it.
+
+    @property
+    def positions(self) -> tuple[int, ...]:
+        return (self.position,) if self.channel_b is None else (self.position, self.channel_b)
 
     def __str__(self) -> str:
         return (
             f"{printable(self.channel)}: column {quoted(self.name)}"
-            + (f" and {quoted(self.twin_name)}, where they agree" if self.twin_name else "")
+            + (
+                f" and {quoted(self.channel_b_name)}, where they agree"
+                if self.channel_b_name
+                else ""
+            )
             + (f" of the rows for {quoted(self.parameter)}" if self.parameter else "")
             + (f", unit {self.unit} ({self.unit_reason})" if self.unit else "")
         )
@@ -109,8 +117,8 @@ class Column:
 @dataclass(frozen=True)
 class Layout:
     source: Source
-    clock: Clock
-    columns: tuple[Column, ...]
+    clock: ClockLayout
+    columns: tuple[ColumnLayout, ...]
     main: str | None  # The channel that was asked for.
     absent: str = ""  # Why there is none.
     skipped: tuple[tuple[str, str], ...] = ()  # Other channels that are in doubt, and why.

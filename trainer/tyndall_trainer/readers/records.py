@@ -1,31 +1,36 @@
 """Reading a file by its layout, chunk by chunk, into a record for each sensor unit in it."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
+from tyndall_shared.arrays import Doubles, Mask
 from tyndall_shared.errors import TyndallError
+from tyndall_shared.flags import Flag
 from tyndall_shared.hours import HOUR_S
-from tyndall_trainer.readers import hourly, times
+from tyndall_trainer.readers import hourly, plausibility, times, zones
 from tyndall_trainer.readers.formatting import counted, duration, moment, quoted
 from tyndall_trainer.readers.layout import ASSUMED, Layout, select
-from tyndall_trainer.readers.load.table import Table
+from tyndall_trainer.readers.load.raw_table import RawTable
 from tyndall_trainer.readers.options import ReadOptions
-from tyndall_trainer.readers.times import DAY_S, Mask
-from tyndall_trainer.readers.values import EMPTY, INVALID, ColumnReader, Floats
+from tyndall_trainer.readers.periods import Periods, periods_of
+from tyndall_trainer.readers.times import DAY_S
+from tyndall_trainer.readers.values import EMPTY, INVALID, ColumnReader
 
 PIECE_ROWS = 500_000
 # The columns of parsed rows beside the channels' names and the file's own positions.
 TIME, ABSOLUTE, GROUP = -1, -2, -3
+SYNTHETIC_FLAGS = {Flag.SIMULATED, "synthetic"}
 MAX_UNREADABLE_SHARE, MAX_CLASHING_SHARE = 0.05, 0.1
 
 
 @dataclass(eq=False)
-class Origin:
+class FileInfo:
     """A file, how it was read, and what was lost on the way."""
 
     name: str
@@ -37,10 +42,10 @@ class Origin:
 
 
 @dataclass(eq=False)
-class Record:
+class FileRecord:
     """What one file holds of one sensor unit or monitor."""
 
-    origin: Origin
+    file: FileInfo
     main: str | None  # The channel that was asked for, if its file has it.
     skipped: dict[str, str]  # Channels in doubt, and why.
     node: str
@@ -50,31 +55,45 @@ class Record:
     phase_s: int | None = None  # Of hourly rows: how long after the hour in UTC they start.
     flags: "pd.Series[str]" = field(default_factory=lambda: pd.Series(dtype="str"))  # By time.
 
+    @property
+    def raised_flags(self) -> set[str]:
+        return set(re.findall(r"\w+", " ".join(self.flags.unique())))
+
+    @property
+    def is_synthetic(self) -> bool:
+        return bool(SYNTHETIC_FLAGS & self.raised_flags)
+
     def rename_main(self, channel: str) -> None:
         if self.main in self.samples:
             self.samples = {channel: self.samples[self.main]}
 
 
+def skipped_channels(records: Sequence[FileRecord]) -> dict[str, str]:
+    """The channels in doubt that no other file supplies, and why."""
+    reasons = {c: f"{r.file.name}: {why}" for r in records for c, why in r.skipped.items()}
+    return {c: why for c, why in reasons.items() if all(c not in r.samples for r in records)}
+
+
 class RecordReader:
     """A fault in the main channel refuses the file. In another, it leaves that channel out."""
 
-    def __init__(self, origin: Origin) -> None:
-        self.origin, self.layout = origin, origin.layout
+    def __init__(self, file: FileInfo) -> None:
+        self.file, self.layout = file, file.layout
         self.columns = [ColumnReader(column, self.layout) for column in self.layout.columns]
         # Channels that share their rows: all of a wide table's, or one parameter of a long one.
         # The first group has the main channel, and only its rows are counted.
         self.groups = list(dict.fromkeys(column.rows for column in self.layout.columns))
-        self.records: dict[tuple[str, ...], Record] = {}
-        self.parts: dict[tuple[Record, str], list[pd.DataFrame]] = defaultdict(list)
+        self.records: dict[tuple[str, ...], FileRecord] = {}
+        self.parts: dict[tuple[FileRecord, str], list[pd.DataFrame]] = defaultdict(list)
         self.unreadable: list[str] = []
-        self.ends_s: list[float] = []  # The first and last time of each piece, as written.
+        self.extremes_s: list[float] = []  # The first and last time of each piece, as written.
 
-    def read(self, table: Table) -> list[Record]:
+    def read(self, table: RawTable) -> list[FileRecord]:
         for piece in _whole_days(self._parsed_chunks(table)):
-            self.ends_s += [piece[TIME].min(), piece[TIME].max()]
+            self.extremes_s += [piece[TIME].min(), piece[TIME].max()]
             keys = [GROUP, *(column for _, column in self.layout.identity)]
             for (group, *unit), rows in piece.groupby(keys, sort=False):
-                self._place(rows, self._record(tuple(map(str, unit))), int(str(group)))
+                self._add_rows(rows, self._record(tuple(map(str, unit))), int(str(group)))
         if not self.records:
             when = "on the hour" if self.layout.source.on_the_hour else "from 1980 to 2099"
             raise TyndallError(f"no row has a time {when} in {self.layout.clock.label}")
@@ -85,16 +104,17 @@ class RecordReader:
             channel, lost = reader.column.channel, +reader.dropped
             if channel != self.layout.main:
                 lost = Counter({f"of {channel} {why}": lost[why] for why in lost if why != EMPTY})
-            self.origin.dropped += lost
+            self.file.dropped += lost
         return list(self.records.values())
 
-    def _parsed_chunks(self, table: Table) -> Iterator[pd.DataFrame]:
+    def _parsed_chunks(self, table: RawTable) -> Iterator[pd.DataFrame]:
         layout, columns = self.layout, self.layout.columns
-        labels = [*(column for _, column in layout.identity), *filter(None, [layout.flags])]
+        labels = [column for _, column in layout.identity]
+        labels += [] if layout.flags is None else [layout.flags]
         rules = [rule for c in columns for rule in (*c.rows, *c.invalid, *c.other_units)]
         texts = [*labels, *(rule.column for rule in rules)]
-        numbers = [p for c in columns for p in (c.position, c.twin) if p is not None]
-        for chunk in table.data(layout.clock, texts, self.origin.dropped, numbers):
+        numbers = [position for column in columns for position in column.positions]
+        for chunk in table.data(layout.clock, texts, self.file.dropped, numbers):
             for group, rows in enumerate(self.groups):
                 if (cells := select(chunk, rows)).empty:
                     continue
@@ -105,97 +125,104 @@ class RecordReader:
                 parsed |= {reader.column.channel: reader.read(cells) for reader in readers}
                 yield pd.DataFrame(parsed, copy=False)
 
-    def _timed(self, cells: pd.DataFrame, *, counting: bool) -> tuple[pd.DataFrame, Floats, Mask]:
+    def _timed(self, cells: pd.DataFrame, *, counting: bool) -> tuple[pd.DataFrame, Doubles, Mask]:
         """The rows with a time that can be, that time as written, and whether it is UTC."""
         clock = self.layout.clock
         seconds, absolute = times.parse_times(cells, clock)
         unreadable = np.isnan(seconds) | (~absolute & (clock.zone is None))
         keep = ~unreadable & (seconds >= times.EARLIEST_S) & (seconds < times.LATEST_S)
         if counting:
-            self.origin.rows += len(cells)
-            self.origin.dropped["dated before 1980 or after 2099"] += (~keep & ~unreadable).sum()
-            self.origin.dropped["with a time that cannot be read"] += unreadable.sum()
+            self.file.rows += len(cells)
+            self.file.dropped["dated before 1980 or after 2099"] += (~keep & ~unreadable).sum()
+            self.file.dropped["with a time that cannot be read"] += unreadable.sum()
             self.unreadable += list(times.joined(cells[unreadable], clock))
-        readable = self.origin.rows - len(self.unreadable)
-        if len(self.unreadable) > min(max(2, MAX_UNREADABLE_SHARE * readable), readable):
+        readable = self.file.rows - len(self.unreadable)
+        allowed = min(readable, max(2, MAX_UNREADABLE_SHARE * readable))
+        if len(self.unreadable) > allowed:
             raise TyndallError(
                 f"{counted(len(self.unreadable), 'time')} in {clock.label} cannot be read, such as "
                 f"{quoted(self.unreadable[0])}; see --time-column"
             )
         if self.layout.source.on_the_hour:
-            keep &= (seconds + 60) % HOUR_S <= 120
+            keep &= (seconds + 60) % HOUR_S <= 120  # Within a minute of it.
         return cells if keep.all() else cells[keep], seconds[keep], absolute[keep]
 
-    def _record(self, unit: tuple[str, ...]) -> Record:
+    def _record(self, unit: tuple[str, ...]) -> FileRecord:
         if unit not in self.records:
             layout = self.layout
             texts = dict(zip((role for role, _ in layout.identity), unit, strict=True))
-            record = Record(self.origin, layout.main, dict(layout.skipped), texts.get("node", ""))
+            record = FileRecord(self.file, layout.main, dict(layout.skipped), texts.get("node", ""))
             if layout.main:  # A climate sensor's make and number are not the unit's.
                 record.sensor = layout.make or texts.get("sensor") or layout.source.make or ""
                 record.serial_number = texts.get("serial_number") or layout.serial_number
             self.records[unit] = record
         return self.records[unit]
 
-    def _place(self, rows: pd.DataFrame, record: Record, group: int) -> None:
+    def _add_rows(self, rows: pd.DataFrame, record: FileRecord, group: int) -> None:
         """Turn one unit's rows of one group into samples."""
         channels = [c.channel for c in self.layout.columns if c.rows == self.groups[group]]
-        dropped = self.origin.dropped if group == 0 else Counter()
+        dropped = self.file.dropped if group == 0 else Counter()
         rows = rows.iloc[times.oldest_first(rows[TIME].to_numpy())]
         with _skipping(record, channels if group else []):
             rows = rows.set_axis(self._in_utc(rows, channels, dropped))
             rows = rows[rows.index.notna()] if rows.index.hasnans else rows
-            if flags := self.layout.flags:
+            if (flags := self.layout.flags) is not None:
                 record.flags = pd.concat([record.flags, rows[flags][rows[flags] != ""]])
-            self._cover(self._without_repeats(rows[channels], dropped), record, dropped)
+            self._add_samples(self._without_repeats(rows[channels], dropped), record, dropped)
 
-    def _cover(self, values: pd.DataFrame, record: Record, dropped: Counter[str]) -> None:
+    def _add_samples(self, values: pd.DataFrame, record: FileRecord, dropped: Counter[str]) -> None:
         """Each channel has rows of its own: those in which its cell is not empty."""
-        covers: dict[bytes, hourly.Cover] = {}
+        by_rows: dict[bytes, Periods] = {}  # Most channels have the same rows, and so periods.
         clock, stamps_s = self.layout.clock, values.index.to_numpy()
         # Where rows come on a change, the last value holds for as long as the file goes on.
-        until_s = self.ends_s[-1] + clock.shift_h * HOUR_S if self.layout.source.on_change else None
+        until_s = (
+            self.extremes_s[-1] + clock.shift_h * HOUR_S if self.layout.source.on_change else None
+        )
         for channel in map(str, values):
             present = values[channel].notna().to_numpy()
             column, key = values[channel].to_numpy()[present], np.packbits(present).tobytes()
             if not len(column):
                 continue
             with _skipping(record, [channel]):
-                if key not in covers:
-                    covers[key] = hourly.cover(stamps_s[present], column, clock.stamp, until_s)
-                covered = covers[key]
-                if covered.phase_s is not None and record.phase_s not in (None, covered.phase_s):
+                if key not in by_rows:
+                    by_rows[key] = periods_of(stamps_s[present], column, clock.stamp, until_s)
+                periods = by_rows[key]
+                if periods.phase_s is not None and record.phase_s not in (None, periods.phase_s):
                     raise TyndallError("its hours are not those of the other columns")
-                self.parts[record, channel].append(hourly.samples(covered, column))
-                if covered.phase_s is not None:
-                    record.phase_s = covered.phase_s
+                self.parts[record, channel].append(hourly.samples(periods, column))
+                if periods.phase_s is not None:
+                    record.phase_s = periods.phase_s
                 if channel == self.layout.columns[0].channel:
-                    self.origin.steps_s.add(covered.step_s)
-                    dropped["off the grid of hours"] += max(0, len(column) - len(covered.rows))
+                    self.file.steps_s.add(periods.step_s)
+                    dropped["off the grid of hours"] += max(0, len(column) - len(periods.rows))
 
-    def _finish(self, record: Record) -> None:
+    def _finish(self, record: FileRecord) -> None:
+        samples = {
+            column.channel: pd.concat(self.parts.pop((record, column.channel), [hourly.NO_SAMPLES]))
+            for column in self.layout.columns
+        }
+        humidity = samples.get("humidity", hourly.NO_SAMPLES)["value"]
         for reader in self.columns:
-            channel = reader.column.channel
-            parts = self.parts.pop((record, channel), [hourly.NO_SAMPLES])
-            with _skipping(record, [channel]):
-                reader.check((samples := pd.concat(parts))["value"])
-                if len(samples) and channel not in record.skipped:
-                    record.samples[channel] = samples
+            with _skipping(record, [channel := reader.column.channel]):
+                plausibility.check(reader, samples[channel]["value"], humidity)
+                if len(samples[channel]) and channel not in record.skipped:
+                    record.samples[channel] = samples[channel]
 
-    def _in_utc(self, rows: pd.DataFrame, channels: list[str], dropped: Counter[str]) -> Floats:
+    def _in_utc(self, rows: pd.DataFrame, channels: list[str], dropped: Counter[str]) -> Doubles:
         clock, local = self.layout.clock, ~rows[ABSOLUTE].to_numpy()
         utc_s = rows[TIME].to_numpy(copy=True)
         if clock.zone and local.any():
             wall_s = utc_s[local] + np.where(times.late_midnights(utc_s[local]), DAY_S, 0)
-            utc_s[local], skipped = times.to_utc(wall_s, clock.zone, at_end=clock.stamp == "end")
+            utc_s[local], skipped = zones.to_utc(wall_s, clock.zone, at_end=clock.stamp == "end")
             measured = np.isfinite(rows[channels].iloc[np.flatnonzero(local)[skipped]]).any(axis=1)
             measured_s = wall_s[skipped][measured]
             step_s = np.median(np.diff(wall_s, append=np.inf))
+            # A logger may take some minutes to change its clock.
             if len(measured_s) and len(measured_s) * step_s >= HOUR_S / 2:
                 raise TyndallError(
                     f"it has a value at {moment(measured_s[0])}, a time that daylight saving skips "
                     f"in {clock.zone}; if its clock stays on standard time, give "
-                    f"--timezone {times.standard_time(clock.zone, wall_s[0])}"
+                    f"--timezone {zones.standard_time(clock.zone, wall_s[0])}"
                 )
             dropped["in the hour that daylight saving skips"] += skipped.sum()
             dropped["in daylight saving's repeated hour"] += np.isnan(utc_s).sum() - skipped.sum()
@@ -225,8 +252,11 @@ class RecordReader:
 
     def _check_stamp(self) -> None:
         """Ask which end a time marks, where the days run as they do when it is the end."""
-        clock, steps_s = self.layout.clock, self.origin.steps_s
-        first_s, last_s = min(self.ends_s) + clock.offset_s, max(self.ends_s) + clock.offset_s
+        clock, steps_s = self.layout.clock, self.file.steps_s
+        first_s, last_s = (
+            min(self.extremes_s) + clock.offset_s,
+            max(self.extremes_s) + clock.offset_s,
+        )
         first, last = (pd.Timestamp(each, unit="s").round("5min") for each in (first_s, last_s))
         starts_late = (first - first.normalize()).total_seconds() in steps_s
         whole_days = starts_late and last == last.normalize()
@@ -240,7 +270,7 @@ class RecordReader:
 
 
 @contextmanager
-def _skipping(record: Record, channels: list[str]) -> Iterator[None]:
+def _skipping(record: FileRecord, channels: list[str]) -> Iterator[None]:
     """Leave these channels out if the block fails, unless there are none or one is the main one."""
     try:
         yield

@@ -22,7 +22,7 @@ class Source:
     # By channel, or "value" in a long table. Alternatives are joined by " > ", the best first.
     columns: Mapping[str, str] = field(default_factory=dict)
     units: Mapping[str, str] = field(default_factory=dict)  # By quantity, where none is stated.
-    time: str | None = None  # The column that holds the time.
+    time: str = NONE  # The column that holds the time.
     zone: str | None = None
     stamp: Stamp | None = None
     date_order: DateOrder | None = None
@@ -34,7 +34,7 @@ class Source:
     roles: Mapping[str, str] = field(default_factory=dict)
     only: tuple[str, str] = (NONE, NONE)  # A column, and what it holds in the rows that are read.
     serial_in_header: str = NONE  # With the serial number as its group.
-    twin_channels: bool = False  # Masses come from two sensors, named ..._a and ..._b.
+    has_channel_b: bool = False  # Masses come from two sensors, named ..._a and ..._b.
     named_by_file: bool = False  # Only the file's name says what it holds, perhaps an index.
     on_change: bool = False  # A value holds until the next row.
     on_the_hour: bool = False  # Rows in between only repeat the last hour's value.
@@ -68,7 +68,7 @@ _PURPLEAIR = Source(
     flags=NONE,
     make=PURPLEAIR,
     roles={"serial_number": "mac_address|sensor_index"},
-    twin_channels=True,
+    has_channel_b=True,
 )
 # A BAM's temperature and humidity may be those of the heated sample.
 _BAM = Source(

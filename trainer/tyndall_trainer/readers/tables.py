@@ -12,33 +12,11 @@ import pandas as pd
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.hours import HOUR_S
 from tyndall_trainer.provenance import Provenance
-from tyndall_trainer.readers.colocation import read_colocation
-from tyndall_trainer.readers.frames import (
-    from_frame,
-    stations_from_frame,
-    weather_from_frame,
-    with_provenance,
-    write_table,
-)
-from tyndall_trainer.readers.load.files import expand, files_in
+from tyndall_trainer.readers.load.files import files_in
 from tyndall_trainer.readers.options import Log, ReadOptions
-from tyndall_trainer.readers.records import Record
+from tyndall_trainer.readers.records import FileRecord
 from tyndall_trainer.readers.sensors import give_serial_numbers
-from tyndall_trainer.readers.series import grid_phase_s, is_synthetic, read_files, tabulate
-
-__all__ = [
-    "expand",
-    "from_frame",
-    "read_colocation",
-    "read_hourly",
-    "read_series",
-    "read_stations",
-    "read_weather",
-    "stations_from_frame",
-    "weather_from_frame",
-    "with_provenance",
-    "write_table",
-]
+from tyndall_trainer.readers.series import grid_phase_s, read_files, tabulate
 
 
 def read_hourly(paths: Sequence[Path], options: ReadOptions, log: Log) -> pd.DataFrame:
@@ -61,7 +39,7 @@ def read_series(paths: Sequence[Path], options: ReadOptions, log: Log) -> "pd.Se
 def read_stations(paths: Sequence[Path], options: ReadOptions, log: Log) -> pd.DataFrame:
     """A column for each station of wide tables, or for each node of a hub's export."""
     records = read_files(files_in(paths, options), options, "stations", log)
-    records = [record for record in records if not is_synthetic([record])] or records
+    records = [record for record in records if not record.is_synthetic] or records
     for record in (record for record in records if record.main):
         record.rename_main(record.node or "pm25")
         record.main = None
@@ -75,14 +53,14 @@ def read_weather(paths: Sequence[Path], options: ReadOptions, log: Log) -> pd.Da
         for channel in {"rain", "wind_direction"} & record.samples.keys():
             if (record.samples[channel]["span_s"] < HOUR_S).any():
                 raise TyndallError(
-                    f"{record.origin.name}: {channel} has no plain mean, so it needs hourly rows"
+                    f"{record.file.name}: {channel} has no plain mean, so it needs hourly rows"
                 )
         for reason in record.skipped.values():
-            raise TyndallError(f"{record.origin.name}: {reason}")
+            raise TyndallError(f"{record.file.name}: {reason}")
     return _table(records, log)
 
 
-def _table(records: Sequence[Record], log: Log) -> pd.DataFrame:
+def _table(records: Sequence[FileRecord], log: Log) -> pd.DataFrame:
     """The summary comes only once the table is made, so that a refusal is a single line."""
     table = tabulate(records, grid_phase_s(records))
     for line in Provenance.of(table).notes:

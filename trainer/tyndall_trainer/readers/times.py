@@ -1,12 +1,11 @@
-"""Dates and times as people write them, turned into seconds since 1970, and then into UTC."""
+"""Dates and times as people write them, turned into seconds since 1970."""
 
 import re
 import unicodedata
 from contextlib import suppress
-from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from datetime import UTC, date, datetime
 from functools import lru_cache, reduce
 from typing import NamedTuple
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
 import pandas as pd
@@ -14,12 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from tyndall_shared.arrays import Doubles, Mask
 from tyndall_shared.hours import HOUR_S
-from tyndall_trainer.readers.layout import Clock
+from tyndall_trainer.readers.layout import ClockLayout
 from tyndall_trainer.readers.options import DateOrder
-from tyndall_trainer.readers.values import Floats, plain_number
-
-Mask = NDArray[np.bool_]
+from tyndall_trainer.readers.values import plain_number
 
 DAY_S = 86400
 SPREADSHEET_EPOCH_DAYS = 25569
@@ -38,7 +36,7 @@ ZONE_HOURS |= {"est": -5, "edt": -4, "mst": -7, "mdt": -6, "pdt": -7, "aest": 10
 _DAY, _NAME = r"(?P<d>\d\d?)(?:st|nd|rd|th)?", r"(?P<m>[a-z]{3,10})"
 DATES = [
     re.compile(rf"(?<![\d.]){pattern}")
-    for pattern in (
+    for pattern in (  # With a, b and c where the order of the three numbers is open.
         r"(?P<y>\d{4})[-/.年년] ?(?P<m>\d\d?|[a-z]{3})[-/.月월] ?(?P<d>\d\d?)(?!\d)[日일.]?",
         r"(?P<a>\d\d?)(?P<mark>[-/.]) ?(?P<b>\d\d?)(?P=mark) ?(?P<c>\d{4}|\d\d)(?!\d)",
         rf"(?<!:){_DAY}[-/. ]*(?:de )?{_NAME}[-/., ]*(?:de )?(?P<y>\d{{4}}|\d\d)(?![\d]|:\d\d )",
@@ -63,11 +61,10 @@ PERIOD = (
     r"(\d:\d\d(?::\d\d)?) ?(?:-|–|~|to) ?((?:\S+ )?\d\d?:\d\d(?::\d\d)?)$"
     r"|((?:^| )\d\d?) ?(?:-|–|~|to) ?\d\d?$"
 )
-OFFSET = r"(?P<sign>[-+−]) ?(?P<hours>1[0-4]|0?\d)(?::?(?P<minutes>[0-5]\d))?(?![\d.])"
 
 
-class Written(NamedTuple):
-    """One stamp, before the order of its day and month is known."""
+class DateTime(NamedTuple):
+    """As written, before the order of its day and month is known."""
 
     date: tuple[int, int, int]  # Year, month and day if `ordered`, else as written.
     ordered: bool
@@ -76,7 +73,7 @@ class Written(NamedTuple):
 
 
 @lru_cache(maxsize=2**14)
-def parse_stamp(text: str) -> Written | None:
+def parse_date_time(text: str) -> DateTime | None:
     text = unicodedata.normalize("NFKD", text[:80]).casefold().replace("−", "-")
     text = unicodedata.normalize("NFC", re.sub("[\u0300-\u036f]", "", text))
     text = " ".join(text.split("(")[0].strip("'\"= ").split())
@@ -86,10 +83,10 @@ def parse_stamp(text: str) -> Written | None:
     if not found or not time:
         return None
     if "a" in found.groupdict():
-        return Written((int(found["a"]), int(found["b"]), int(found["c"])), False, *time)
+        return DateTime((int(found["a"]), int(found["b"]), int(found["c"])), False, *time)
     named = (number for number, begins in enumerate(MONTHS, 1) if re.match(begins, found["m"]))
     month = int(found["m"]) if found["m"].isdigit() else next(named, 0)
-    return Written((int(found["y"]), month, int(found["d"])), True, *time) if month else None
+    return DateTime((int(found["y"]), month, int(found["d"])), True, *time) if month else None
 
 
 @lru_cache(maxsize=2**12)
@@ -123,14 +120,18 @@ def day_number(written: tuple[int, int, int], order: DateOrder) -> int | None:
     return None
 
 
-def is_count(text: str) -> bool:
+def is_elapsed(text: str) -> bool:
     """Whether this could be a Unix time or a spreadsheet's day number, and not 2024013124."""
     pattern = r"(?:[3-6]\d{4}|[1-3]\d{9}(?:\d{3}){0,3})(?:[.,]\d+)?|\d\.\d{8,}e\+?\d+"
-    return bool(re.fullmatch(pattern, text, re.IGNORECASE)) and parse_stamp(text) is None
+    return bool(re.fullmatch(pattern, text, re.IGNORECASE)) and parse_date_time(text) is None
 
 
-def joined(cells: pd.DataFrame, clock: Clock) -> "pd.Series[str]":
-    """Each row's date and time as one text. A date that is a count is added afterwards."""
+def period_start(text: str) -> str:
+    return re.sub(PERIOD, r"\1\3", text)
+
+
+def joined(cells: pd.DataFrame, clock: ClockLayout) -> "pd.Series[str]":
+    """Each row's date and time as one text. A day number is added afterwards."""
     stamps = cells[clock.date[0]]
     if clock.time or len(clock.date) > 1 or clock.date_digits:
         stamps = _parts(cells, clock.date, "-", clock.date_digits)
@@ -139,7 +140,7 @@ def joined(cells: pd.DataFrame, clock: Clock) -> "pd.Series[str]":
         days = stamps.str.replace(MIDNIGHT, "", regex=True).replace("", None).ffill().fillna("")
         times = _parts(cells, clock.time, ":", clock.time_digits)
         times = times.mask(times.str.fullmatch(r"\d\d?"), times + ":00")  # An hour alone.
-        stamps = (("1970-01-01" if clock.counts else days) + " " + times).where(times != "", "")
+        stamps = (("1970-01-01" if clock.elapsed else days) + " " + times).where(times != "", "")
     return stamps.str.replace(PERIOD, r"\1\3", regex=True) if clock.periods else stamps
 
 
@@ -155,9 +156,9 @@ def _parts(
     return reduce(lambda left, right: left + mark + right, parts)
 
 
-def distinct_stamps(
+def distinct_date_times(
     texts: "pd.Series[str]",
-) -> tuple[list[Written | None], NDArray[np.intp], Floats]:
+) -> tuple[list[DateTime | None], NDArray[np.intp], Doubles]:
     """The stamps, which one each row has, and its seconds past that.
 
     The time of day is taken out first, so that a year at 1 Hz leaves 365 texts to parse.
@@ -173,111 +174,56 @@ def distinct_stamps(
         np.asarray(pc.utf8_lpad(part, 1, "0").cast(pa.float64()).fill_null(0))
         for part in (taken, minute, second)
     )
-    return list(map(parse_stamp, distinct)), which, hours * HOUR_S + minutes * 60 + seconds
+    return list(map(parse_date_time, distinct)), which, hours * HOUR_S + minutes * 60 + seconds
 
 
-def parse_times(cells: pd.DataFrame, clock: Clock) -> tuple[Floats, Mask]:
+def parse_times(cells: pd.DataFrame, clock: ClockLayout) -> tuple[Doubles, Mask]:
     """Seconds since 1970, NaN where unreadable, and whether they are UTC and not a wall clock's."""
-    if not clock.counts:
+    if not clock.elapsed:
         return _from_text(joined(cells, clock), clock.order or "ymd")
     texts = cells[clock.date[0]].str.replace(",", ".")
-    count = pd.to_numeric(texts, errors="coerce").to_numpy(float)
+    number = pd.to_numeric(texts, errors="coerce").to_numpy(float)
     # A day number keeps too few decimals to give the second, if it has been through a CSV file.
-    grain_s = np.where(texts.str.len() > 11, 1, 60)
-    days_s = np.round((count - SPREADSHEET_EPOCH_DAYS) * DAY_S / grain_s) * grain_s
-    unix_s = count / np.select([count > 1e17, count > 1e14, count > 1e11], [1e9, 1e6, 1e3], 1)
-    is_day = (count > 1e4) & (count < 1e5)
+    precision_s = np.where(texts.str.len() > 11, 1, 60)
+    days_s = np.round((number - SPREADSHEET_EPOCH_DAYS) * DAY_S / precision_s) * precision_s
     if clock.time:
         time_s, absolute = _from_text(joined(cells, clock), "ymd")
         return days_s + time_s, absolute
-    return np.where(is_day, days_s, unix_s), ~is_day
+    ticks_per_s = np.select([number > 1e17, number > 1e14, number > 1e11], [1e9, 1e6, 1e3], 1)
+    is_day = (number > 1e4) & (number < 1e5)
+    return np.where(is_day, days_s, number / ticks_per_s), ~is_day
 
 
-def _from_text(texts: "pd.Series[str]", order: DateOrder) -> tuple[Floats, Mask]:
+def _from_text(texts: "pd.Series[str]", order: DateOrder) -> tuple[Doubles, Mask]:
     cells = pa.array(texts)
     for zone in ("UTC", None):
         with suppress(pa.ArrowInvalid):  # Anything but plain ISO 8601 throughout.
             cells[:1].cast(pa.timestamp("us", zone))  # Failing on a whole column is slow.
             microseconds = np.asarray(cells.cast(pa.timestamp("us", zone)).cast(pa.int64()))
             return microseconds / 1e6, np.full(len(cells), zone is not None)
-    stamps, which, past_s = distinct_stamps(texts)
+    stamps, which, past_s = distinct_date_times(texts)
     seconds = np.array([_seconds(stamp, order) for stamp in stamps], float)
     absolute = np.array([bool(stamp and stamp.offset_s is not None) for stamp in stamps], bool)
     return seconds[which] + past_s, absolute[which]
 
 
-def _seconds(stamp: Written | None, order: DateOrder) -> float:
+def _seconds(stamp: DateTime | None, order: DateOrder) -> float:
     day = stamp and day_number(stamp.date, "ymd" if stamp.ordered else order)
     if stamp is None or day is None:
         return np.nan
     return day * DAY_S + stamp.seconds - (stamp.offset_s or 0)
 
 
-def oldest_first(seconds: Floats) -> slice:
+def oldest_first(seconds: Doubles) -> slice:
+    """The slice that reverses rows which mostly run from new to old."""
     return slice(None, None, -1 if np.nansum(np.sign(np.diff(seconds))) < 0 else 1)
 
 
-def late_midnights(wall_s: Floats) -> Mask:
+def late_midnights(wall_s: Doubles) -> Mask:
     """A spreadsheet shows 24:00 as 00:00, but leaves the date: 23:00, 00:00, next day 01:00."""
     back_s = np.append(np.nan, wall_s[:-1]) - wall_s
     on_s = np.append(wall_s[1:], np.inf) - wall_s
     late = (wall_s % DAY_S == 0) & (back_s > DAY_S - 2 * HOUR_S) & (back_s < DAY_S)
     late &= (on_s > DAY_S) & ((on_s <= DAY_S + 2 * HOUR_S) | np.isinf(on_s))
+    # The last row has no next one to confirm it, and may be the midnight that began the file.
     return np.asarray(late & (late[:-1].any() or wall_s[0] % DAY_S != 0))
-
-
-def zone_named(name: str) -> tzinfo | None:
-    """`Europe/Rome`, `UTC`, or an offset east of it such as `UTC+1` and `+05:30`."""
-    if name.strip().upper() in ("UTC", "GMT", "Z"):
-        return UTC
-    if found := re.fullmatch(f"(?:UTC|GMT)? ?{OFFSET}", name.strip(), re.IGNORECASE):
-        offset = timedelta(hours=int(found["hours"]), minutes=int(found["minutes"] or 0))
-        return timezone(offset if found["sign"] == "+" else -offset)
-    with suppress(ZoneInfoNotFoundError, ValueError, OSError):
-        return ZoneInfo(name.strip())
-    return None
-
-
-def standard_time(zone: tzinfo, when_s: float) -> timezone:
-    """The zone without its daylight saving."""
-    seasons = (datetime.fromtimestamp(when_s + days * DAY_S, zone) for days in (0, 91, 182, 273))
-    return timezone(min(season.utcoffset() or timedelta() for season in seasons))
-
-
-def standard_offset_h(zone: tzinfo, when_s: float) -> float:
-    return standard_time(zone, when_s).utcoffset(None) / timedelta(hours=1)
-
-
-def to_utc(wall_s: Floats, zone: tzinfo, *, at_end: bool) -> tuple[Floats, Mask]:
-    """UTC, NaN where a time cannot be placed, and the times that daylight saving skips.
-
-    They must be in the order in which they were written, oldest first.
-    """
-    if isinstance(zone, timezone):
-        return wall_s - zone.utcoffset(None).total_seconds(), np.zeros(len(wall_s), bool)
-    utc_s, skipped = _localised(wall_s, zone)
-    if at_end and np.isnan(utc_s).any():
-        # The hour before the clocks go forward ends at 03:00 in some files, and 02:00 in others.
-        earlier_s, skipped_then = _localised(wall_s - 1, zone)
-        if np.isnan(earlier_s).sum() < np.isnan(utc_s).sum():
-            return earlier_s + 1, skipped_then
-    return utc_s, skipped
-
-
-def _localised(wall_s: Floats, zone: tzinfo) -> tuple[Floats, Mask]:
-    # Clocks change only on a quarter of an hour.
-    which, quarters_s = pd.factorize(np.floor(wall_s / 900) * 900)
-    walls = [datetime.fromtimestamp(each, UTC).replace(tzinfo=zone) for each in quarters_s]
-    before_s, after_s = (
-        (quarters_s - [wall.replace(fold=fold).timestamp() for wall in walls])[which]
-        for fold in (0, 1)
-    )
-    utc_s = np.where(before_s == after_s, wall_s - before_s, np.nan)
-    repeated = np.flatnonzero(before_s > after_s)
-    for rows in np.split(repeated, np.flatnonzero(np.abs(np.diff(wall_s[repeated])) > HOUR_S) + 1):
-        # The second pass begins where the clock steps back. Without that, neither can be placed.
-        steps_s = np.diff(wall_s[rows])
-        back = np.flatnonzero(steps_s <= 0 if len(rows) == 2 else steps_s < 0)
-        if len(back) == 1:
-            utc_s[rows] = wall_s[rows] - np.where(rows <= rows[back], before_s[rows], after_s[rows])
-    return utc_s, before_s < after_s

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tyndall_shared.errors import TyndallError
-from tyndall_trainer.readers.detect.survey import Survey
+from tyndall_trainer.readers.detect.roles import ColumnRoles
 from tyndall_trainer.readers.formatting import listed, quoted
-from tyndall_trainer.readers.layout import Rows
+from tyndall_trainer.readers.layout import RowFilter
 from tyndall_trainer.readers.names import words
 from tyndall_trainer.readers.options import split_list
 from tyndall_trainer.readers.sources import Source, matches
@@ -30,23 +30,25 @@ AIR_GRADE = "moderate|unhealthy|hazardous|satisfactory"  # A status of the air, 
 TRUE, FALSE = ("true", "yes", "y", "t"), ("false", "no", "n", "f")
 
 
-def invalid_rows(survey: Survey, columns: Sequence[int], rows: Sequence[Rows]) -> list[Rows]:
+def invalid_rows(
+    roles: ColumnRoles, columns: Sequence[int], rows: Sequence[RowFilter]
+) -> list[RowFilter]:
     """Those of `rows` that each of these flag columns voids."""
-    header, given, rules = survey.table.header, set(split_list(survey.options.valid)), []
+    header, given, rules = roles.table.header, set(split_list(roles.options.valid)), []
 
     def is_given(code: str) -> bool:
         return code in given or _plain(code) in given
 
     # `--valid` is about the columns that hold its codes. If none does, this file has no good row.
-    meant = [c for c in survey.flags if given and any(map(is_given, survey.combinations[c]))]
+    meant = [c for c in roles.flags if given and any(map(is_given, roles.combinations[c]))]
     for column in columns:
-        counts: Any = survey.under(rows).groupby(column)["rows"].sum().to_dict()
+        counts: Any = roles.under(rows).groupby(column)["rows"].sum().to_dict()
         if given and (column in meant or not meant):
             bad = [code for code in counts if code and not is_given(code)]
         else:
-            bad = _bad_codes(header.written[column], counts, survey.source)
+            bad = _bad_codes(header.written[column], counts, roles.source)
         description = f"flagged {listed(sorted(bad))} in {quoted(header.names[column])}"
-        rules += [Rows(column, frozenset(bad), description)] if bad else []
+        rules += [RowFilter(column, frozenset(bad), description)] if bad else []
     return rules
 
 
@@ -62,7 +64,8 @@ def _bad_codes(name: str, counts: Mapping[str, int], source: Source) -> list[str
         return [code for code in codes if "_" not in code and re.search(BAD, words(code))]
     verdicts = {code: _is_good(words(name), _plain(code)) for code in codes}
     unknown = sum(counts[code] for code in codes if verdicts[code] is None)
-    if (unknown and len(counts) == 1) or re.search(AIR_GRADE, words(" ".join(codes))):
+    same_on_every_row = unknown and len(counts) == 1
+    if same_on_every_row or re.search(AIR_GRADE, words(" ".join(codes))):
         return []
     if unknown and unknown >= MAX_UNKNOWN_SHARE * sum(counts.values()):
         raise TyndallError(
@@ -74,15 +77,15 @@ def _bad_codes(name: str, counts: Mapping[str, int], source: Source) -> list[str
 
 def _is_good(name: str, code: str) -> bool | None:
     """What a code means in a column of this name, or None if that is not known."""
-    affirms = bool(re.search(r"(?<!in)valid|(?<!un)gultig|\bok\b", name))
-    denies = bool(re.search("invalid|error|alarm|fault", name))
+    true_is_good = bool(re.search(r"(?<!in)valid|(?<!un)gultig|\bok\b", name))
+    true_is_bad = bool(re.search("invalid|error|alarm|fault", name))
     if re.fullmatch(r"(?i)[-+]?\d+|0x[\da-f]+", code):
         zero = not code.strip("0xX")
-        if affirms:
+        if true_is_good:
             return not zero and not code.startswith("-")
-        return zero if zero or denies else None
-    if words(code) in (*TRUE, *FALSE) and (affirms or denies or len(code) > 1):
-        return (words(code) in TRUE) == affirms
+        return True if zero else False if true_is_bad else None
+    if words(code) in (*TRUE, *FALSE) and (true_is_good or true_is_bad or len(code) > 1):
+        return (words(code) in TRUE) == true_is_good
     if re.fullmatch(GOOD, words(code)):
         return True
     return False if re.search(BAD, words(code)) else None

@@ -17,7 +17,13 @@ from tyndall_trainer.readers.load.delimited import load_delimited
 from tyndall_trainer.readers.load.files import ZIP, File
 from tyndall_trainer.readers.load.header import Header
 from tyndall_trainer.readers.load.json_records import JSON_OPENING, load_json
-from tyndall_trainer.readers.load.table import MAX_COLUMNS, NO_TABLE, SAMPLE_ROWS, Table, in_memory
+from tyndall_trainer.readers.load.raw_table import (
+    MAX_COLUMNS,
+    NO_TABLE,
+    SAMPLE_ROWS,
+    RawTable,
+    in_memory,
+)
 from tyndall_trainer.readers.load.workbook import load_workbook
 from tyndall_trainer.readers.names import words
 from tyndall_trainer.readers.options import ReadOptions
@@ -27,7 +33,7 @@ MAX_PARQUET_ROWS, PARQUET_BLOCK_ROWS = 200_000_000, 2**17
 PARQUET, OLD_EXCEL = b"PAR1", b"\xd0\xcf\x11\xe0"
 
 
-def load(file: File, options: ReadOptions) -> Table:
+def load(file: File, options: ReadOptions) -> RawTable:
     with file.open() as stream:
         magic = stream.read(4)
     if magic == PARQUET:
@@ -63,7 +69,7 @@ def _whole(stream: IO[Any], kind: str) -> Any:
     return content
 
 
-def _parquet(file: File) -> Table:
+def _parquet(file: File) -> RawTable:
     with file.open() as stream:
         parquet = pyarrow.parquet.ParquetFile(stream)
         if parquet.metadata.num_rows > MAX_PARQUET_ROWS:
@@ -83,10 +89,10 @@ def _parquet(file: File) -> Table:
     sample = next(chunks(range(len(names)), Counter(), SAMPLE_ROWS), None)
     if sample is None:
         raise TyndallError(NO_TABLE)
-    return Table(Header(tuple(names)), sample.to_numpy().tolist(), chunks)
+    return RawTable(Header(tuple(names)), sample.to_numpy().tolist(), chunks)
 
 
-def _one_row_for_each_hour(table: Table) -> Table:
+def _one_row_for_each_hour(table: RawTable) -> RawTable:
     """Lay out anew a table with a row for each day and a column for each hour."""
 
     def numbered(pattern: str) -> dict[int, int]:

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, TextIO
 
 import pandas as pd
@@ -17,7 +17,13 @@ from tyndall_shared.errors import TyndallError
 from tyndall_trainer.readers.formatting import quoted
 from tyndall_trainer.readers.layout import AbsentError
 from tyndall_trainer.readers.load.header import Header, Row, find_header, is_date
-from tyndall_trainer.readers.load.table import MAX_COLUMNS, NO_TABLE, SAMPLE_ROWS, Table, frame_of
+from tyndall_trainer.readers.load.raw_table import (
+    MAX_COLUMNS,
+    NO_TABLE,
+    SAMPLE_ROWS,
+    RawTable,
+    frame_of,
+)
 from tyndall_trainer.readers.sources import MISSING_HEADERS
 
 BLOCK_CHARACTERS = 2**23
@@ -25,7 +31,7 @@ MAX_LINE_CHARACTERS = 100_000
 MAX_OVERLONG_SHARE = 0.05
 
 
-def load_delimited(open_text: Callable[[], TextIO]) -> Table:
+def load_delimited(open_text: Callable[[], TextIO]) -> RawTable:
     """The separator is the one that sets dates apart, and then the one that gives most columns."""
     with open_text() as stream:
         lines = list(islice(iter(lambda: _line(stream), ""), SAMPLE_ROWS))
@@ -40,15 +46,15 @@ def load_delimited(open_text: Callable[[], TextIO]) -> Table:
     return max(tables, key=lambda t: (any(map(is_date, t.sample[0])), len(t.header.written)))
 
 
-def _separated(open_text: Callable[[], TextIO], lines: list[str], mark: str) -> Table | None:
+def _separated(open_text: Callable[[], TextIO], lines: list[str], mark: str) -> RawTable | None:
     reader, rows, line_numbers = _csv_reader(lines, mark), [], [0]
     for row in reader:
         if len(row) > MAX_COLUMNS and mark != " ":
             raise TyndallError(f"it has more than the limit of {MAX_COLUMNS:,} columns")
         rows.append([cell.strip() for cell in row[:MAX_COLUMNS]])
         line_numbers.append(reader.line_num)
-    known = (names for line, names in MISSING_HEADERS.items() if re.match(line, lines[0]))
-    found = (Header(names), 0) if (names := next(known, None)) else find_header(rows)
+    known = [names for pattern, names in MISSING_HEADERS.items() if re.match(pattern, lines[0])]
+    found = (Header(known[0]), 0) if known else find_header(rows)
     if found is None:
         return None
     header, start = found
@@ -59,12 +65,12 @@ def _separated(open_text: Callable[[], TextIO], lines: list[str], mark: str) -> 
             for _ in range(line_numbers[start]):
                 _line(stream)
             while block := _block(stream):
-                frame = _even_rows(block, mark, width, max(width, len(rows[start])), columns)
+                frame = _parse_fast(block, mark, width, max(width, len(rows[start])), columns)
                 if frame is None:
-                    frame = frame_of(_uneven_rows(block, mark, width, dropped), columns)
+                    frame = frame_of(_parse_ragged(block, mark, width, dropped), columns)
                 yield frame
 
-    return Table(header, rows[start:], chunks)
+    return RawTable(header, rows[start:], chunks)
 
 
 def _csv_reader(lines: list[str], mark: str) -> Any:
@@ -89,10 +95,13 @@ def _block(stream: TextIO) -> str:
     return block
 
 
-def _even_rows(
+def _parse_fast(
     block: str, mark: str, width: int, fields: int, columns: Sequence[int]
 ) -> pd.DataFrame | None:
-    """Arrow's parser is ten times as fast as Python's, but takes only rows of one length."""
+    """Arrow's parser is ten times as fast as Python's, but takes only rows of one length.
+
+    Rows may have more `fields` than the header's `width`, if those are empty.
+    """
     if mark == " " or ('"' in block and f'{mark} "' in block):
         return None
     names, data = [str(column) for column in range(fields)], block.encode()
@@ -114,18 +123,18 @@ def _even_rows(
     return None
 
 
-def _uneven_rows(block: str, mark: str, width: int, dropped: Counter[str]) -> list[Row]:
+def _parse_ragged(block: str, mark: str, width: int, dropped: Counter[str]) -> list[Row]:
     lines = [line for line in io.StringIO(block) if line != "\n"]
     rows = list(_csv_reader(lines, mark))
-    for cell in (cell for row in rows for cell in row) if len(rows) < len(lines) else ():
-        if "\n" in cell.strip() and cell.count(mark) >= width - 1:
+    for cell in chain.from_iterable(rows) if len(rows) < len(lines) else ():
+        if "\n" in cell.strip() and cell.count(mark) >= width - 1:  # It has swallowed a row.
             raise TyndallError(f"a quotation mark is not closed at {quoted(cell)}")
     # A logger that loses power leaves its last line, and maybe a number in it, cut short.
     if len(rows) > 1 and not block.endswith("\n") and len(rows[-1]) < min(width, len(rows[-2])):
         dropped["cut short"] += 1
         rows.pop()
     overlong = [row for row in rows if "".join(row[width:]).strip()]
-    if len(overlong) > min(max(2, MAX_OVERLONG_SHARE * len(rows)), max(0, len(rows) - 1)):
+    if len(overlong) > max(2, MAX_OVERLONG_SHARE * len(rows)) or len(overlong) == len(rows) > 0:
         raise TyndallError(
             f"its rows have more fields than the header's {width}, as in "
             f"{quoted(mark.join(overlong[0]))}; decimal commas need quotes or semicolons"

@@ -4,11 +4,12 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, zip_longest
 
 from tyndall_trainer.readers.names import channel_in, is_about_time
-from tyndall_trainer.readers.times import is_count, parse_stamp
-from tyndall_trainer.readers.values import NUMBER, unit_in
+from tyndall_trainer.readers.times import is_elapsed, parse_date_time
+from tyndall_trainer.readers.units import unit_in
+from tyndall_trainer.readers.values import NUMBER
 
 Row = list[str]
 
@@ -33,8 +34,12 @@ class Header:
             names.append(name if name and total[name] == 1 else other)
         return names
 
-    def label(self, column: int) -> str:
-        return f"{self.written[column]} {self.below[column] if self.below else ''}".strip()
+    @cached_property
+    def labels(self) -> list[str]:
+        """Each column's name as written, with what is below it."""
+        return [
+            " ".join(each).strip() for each in zip_longest(self.written, self.below, fillvalue="")
+        ]
 
     def groups(self, column: int) -> list[str]:
         return [row[column] for row in self.above if row[column]]
@@ -42,7 +47,7 @@ class Header:
 
 def is_date(cell: str) -> bool:
     is_amount = re.fullmatch(r"[-+]?\d*[.,]?\d*", cell)
-    return 5 < len(cell) < 80 and not is_amount and parse_stamp(cell) is not None
+    return 5 < len(cell) < 80 and not is_amount and parse_date_time(cell) is not None
 
 
 def find_header(rows: list[Row]) -> tuple[Header, int] | None:
@@ -51,20 +56,20 @@ def find_header(rows: list[Row]) -> tuple[Header, int] | None:
     The data is the first long run of rows with dates or numbers, and the header is the row above
     it that best names its columns.
     """
-    kinds = {number: _is_data(row) for number, row in enumerate(rows) if any(row)}
-    runs = [list(run) for is_data, run in groupby(kinds, kinds.get) if is_data]
-    runs = [run for run in runs if run[0] > min(kinds)] or runs
+    is_data = {number: _is_data(row) for number, row in enumerate(rows) if any(row)}
+    runs = [list(run) for of_data, run in groupby(is_data, is_data.get) if of_data]
+    runs = [run for run in runs if run[0] > min(is_data)]  # A title may have a date too.
     if not runs:
         return None
     enough = min(CONVINCING_ROWS, max(map(len, runs)))
     run = next(run for run in runs if len(run) >= enough)
     filled = {column for number in run for column, cell in enumerate(rows[number]) if cell}
-    candidates = [n for n in kinds if n < run[0] and not kinds[n] and len(rows[n]) > 1]
+    candidates = [n for n in is_data if n < run[0] and not is_data[n] and len(rows[n]) > 1]
     if not candidates:
         return None
     best = max(reversed(candidates), key=lambda number: _rating(rows[number], filled))
     at = rows.index(rows[best])  # A logger repeats its header whenever it restarts.
-    start = next(number for number in kinds if number > at and kinds[number])
+    start = next(number for number in is_data if number > at and is_data[number])
     return _assemble(rows[:at], rows[at], rows[at + 1 : start]), start
 
 
@@ -73,23 +78,26 @@ def _is_data(row: Row) -> bool:
     texts = [cell for cell in row if cell and cell not in numbers[:50]]
     if len(row) > 1 and any(map(is_date, row)):
         return True
+    # A header may have numbers too, such as stations' codes. Short words such as `h` are flags.
     names_the_time = any(len(cell.encode()) > 3 and is_about_time(cell) for cell in texts[:4])
-    return not names_the_time and (len(numbers) > 1 or not texts or any(map(is_count, numbers)))
+    return not names_the_time and (len(numbers) > 1 or not texts or any(map(is_elapsed, numbers)))
 
 
 def _rating(row: Row, filled: set[int]) -> tuple[int, ...]:
     """Whether it spans the data, whether it names the time and a channel, and how many names."""
     cells = [cell for column, cell in enumerate(row) if cell and column in filled]
-    spans = len(cells) + (not row[0]) >= 0.8 * len(filled)
+    unnamed_index = 0 if row[0] else 1
+    spans = len(cells) + unnamed_index >= 0.8 * len(filled)
     names = {cell for cell in cells if channel_in(cell) or not unit_in(cell, "mass")}
-    return spans, any(map(is_about_time, cells)) + any(map(channel_in, cells)), len(names)
+    named = [any(map(is_about_time, cells)), any(map(channel_in, cells))]
+    return spans, named.count(True), len(names)
 
 
 def _assemble(above: list[Row], written: Row, below: list[Row]) -> Header:
     def padded(row: Row) -> Row:
         return (row + [""] * len(written))[: len(written)]
 
-    below = [padded(row) for row in below if sum(map(bool, row[1:]))]
+    below = [padded(row) for row in below if any(row[1:])]
     groups = [["", *padded(row)[1:]] for row in above if not _is_data(row)]
     return Header(
         tuple(written),

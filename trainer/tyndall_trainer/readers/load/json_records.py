@@ -8,7 +8,7 @@ from typing import Any
 
 from tyndall_shared.errors import TyndallError
 from tyndall_trainer.readers.load.header import Header
-from tyndall_trainer.readers.load.table import NO_TABLE, Table, in_memory
+from tyndall_trainer.readers.load.raw_table import NO_TABLE, RawTable, in_memory
 
 MAX_JSON_DEPTH, MAX_JSON_KEYS = 8, 200
 TOO_DEEP = f"its JSON is nested deeper than the limit of {MAX_JSON_DEPTH} levels"
@@ -17,7 +17,7 @@ TOPIC = re.compile(r"[^\s{]\S*/(?P<node>[^/\s]+)/(?P<kind>\w+) (?P<payload>.*)")
 JSON_OPENING = re.compile(r'\s*(?:\S+/\S+ )?(?:\[\s*)*\{\s*"|\s*\S+/status (?:on|off)line$', re.M)
 
 
-def load_json(text: str) -> Table:
+def load_json(text: str) -> RawTable:
     try:
         records = [dict(_flattened(record)) for record in _json_records(text)]
     except RecursionError as error:

@@ -12,7 +12,7 @@ from tyndall_shared.errors import TyndallError
 from tyndall_trainer.readers.formatting import listed, quoted
 from tyndall_trainer.readers.load.files import ZIP
 from tyndall_trainer.readers.load.header import find_header
-from tyndall_trainer.readers.load.table import NO_TABLE, SAMPLE_ROWS, Table, in_memory
+from tyndall_trainer.readers.load.raw_table import NO_TABLE, SAMPLE_ROWS, RawTable, in_memory
 from tyndall_trainer.readers.names import channel_in
 from tyndall_trainer.readers.options import ReadOptions
 
@@ -20,7 +20,7 @@ MAX_WORKBOOK_BYTES = 2**29
 MAX_SHEET_CELLS = 10_000_000
 
 
-def load_workbook(content: bytes, options: ReadOptions) -> Table:
+def load_workbook(content: bytes, options: ReadOptions) -> RawTable:
     if content.startswith(ZIP):
         _check_workbook(zipfile.ZipFile(io.BytesIO(content)))
     book, tables = CalamineWorkbook.from_filelike(io.BytesIO(content)), {}

@@ -1,7 +1,6 @@
-"""Which column or parameter holds a channel, in which unit, and which flags judge it."""
+"""Which column or parameter holds a channel, and so its layout."""
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,63 +9,38 @@ from tyndall_shared.channels import CHANNELS
 from tyndall_shared.errors import TyndallError
 from tyndall_trainer.readers import names
 from tyndall_trainer.readers.detect.flags import invalid_rows
-from tyndall_trainer.readers.detect.survey import Survey
+from tyndall_trainer.readers.detect.roles import Candidate, ColumnRoles
+from tyndall_trainer.readers.detect.units import find_unit
 from tyndall_trainer.readers.formatting import listed, quoted
-from tyndall_trainer.readers.layout import ASSUMED, AbsentError, Column, Rows
+from tyndall_trainer.readers.layout import AbsentError, ColumnLayout
 from tyndall_trainer.readers.names import channel_in, channel_of, is_derived, words
-from tyndall_trainer.readers.options import ReadOptions
 from tyndall_trainer.readers.sources import NONE, matches
-from tyndall_trainer.readers.values import NOT_MASS, NUMBER, UNITS, decimal_mark, own_unit, unit_in
+from tyndall_trainer.readers.units import NOT_MASS, unit_in
+from tyndall_trainer.readers.values import decimal_mark
 
-UNIT_OPTIONS = {"mass": "unit", "temperature": "temperature_unit", "humidity": "humidity_unit"}
-GIVEN_UNITS = {"ug/m3": "µg/m³", "mg/m3": "mg/m³", "C": "°C", "F": "°F", "percent": "%"}
 DECIMAL_MARKS = {"point": ".", "comma": ","}
 RUNNING = r"now ?cast|(?:running|rolling|moving) (?:\w+ ){0,2}(?:mean|av)|gleitend"
-# Words in the name of a flag or unit column that do not say what it is about.
-FILLER = (
-    rf"{names.FLAG.pattern}|\b{names.UNIT_WORDS}\b|\d+"
-    r"|\b(?:data|value|code|name|quality|control|is|param|measure\w*|conc\w*|result|sample)\b"
-)
-OTHER_MAP_LAYERS = r"aqh?i|\b(?:pressure|voc|counts?|dl|deciviews|visual)\b"
 ABOUT_TIME = "date|time|stamp|^(?:year|month|day|hour)$"
-INSTRUMENT = ("pm", "sensor", "device", "instrument", "monitor", "analyser", "analyzer")
-
-
-@dataclass(frozen=True, eq=False)
-class Candidate:
-    """A column of a wide table, or one parameter's rows of a long one."""
-
-    name: str
-    position: int
-    label: str  # Its name, with the units under it.
-    cells: list[str]  # Its first ones that are not empty.
-    groups: Sequence[str] = ()  # What the rows above call it.
-    parameter: str | None = None
-
-    @cached_property
-    def has_numbers(self) -> bool:
-        return any(map(NUMBER.fullmatch, self.cells))
 
 
 @dataclass(frozen=True)
-class Candidates:
-    """The series that a file offers."""
+class ChannelFinder:
+    """Chooses among the series that a file offers."""
 
-    survey: Survey
-    file_stem: str
+    roles: ColumnRoles
 
     @cached_property
     def all(self) -> list[Candidate]:
-        survey, table, header = self.survey, self.survey.table, self.survey.table.header
+        roles, table, header = self.roles, self.roles.table, self.roles.table.header
         columns = [
-            Candidate(header.names[c], c, header.label(c), table.cells[c], header.groups(c))
-            for c in survey.measurements
+            Candidate(header.names[c], c, header.labels[c], table.cells[c], header.groups(c))
+            for c in roles.measurements
         ]
-        known = survey.source.columns.get("pm25", NONE).replace(" > ", "|")
+        known = roles.source.columns.get("pm25", NONE).replace(" > ", "|")
         wide = any(matches(known, c.name) or channel_of(c.label) == "pm25" for c in columns)
-        if wide or survey.parameter is None or not (value := self._value_column(columns)):
+        if wide or roles.parameter is None or not (value := self._value_column(columns)):
             return columns
-        parameters = filter(None, survey.combinations[survey.parameter].unique())
+        parameters = filter(None, roles.combinations[roles.parameter].unique())
         return [replace(value, name=p, label=f"{p} {value.label}", parameter=p) for p in parameters]
 
     @cached_property
@@ -78,7 +52,7 @@ class Candidates:
     @cached_property
     def subject(self) -> str | None:
         """What the title, or else the file's name, says is measured."""
-        for texts in (self.survey.table.header.notes, [self.file_stem]):
+        for texts in (self.roles.table.header.notes, [self.roles.file_stem]):
             if subjects := list(filter(None, map(names.subject_of, texts))):
                 return "pm25" if "pm25" in subjects else subjects[0]
         return None
@@ -92,7 +66,7 @@ class Candidates:
 
     def holding(self, channel: str, flag: str = "--column") -> Candidate | None:
         """The one that the source, or else its name, says holds a channel."""
-        source = self.survey.source
+        source = self.roles.source
         if source.named_by_file and channel != (self.subject or "pm25"):
             return None
         alternatives = source.columns[channel].split(" > ") if channel in source.columns else []
@@ -111,9 +85,9 @@ class Candidates:
         if found is None:
             doubtful = [label for label in derived if channel_in(label) == "pm25"]
         else:  # A title that speaks of such a thing, with no column for it, means this one.
-            has_unit = self.survey.options.unit or unit_in(found.label, "mass")
+            has_unit = self.roles.options.unit or unit_in(found.label, "mass")
             pattern = RUNNING if has_unit else rf"{RUNNING}|\baqi\b|quality index"
-            notes = () if derived else self.survey.table.header.notes
+            notes = () if derived else self.roles.table.header.notes
             doubtful = [note for note in notes if re.search(pattern, words(note))]
         if doubtful:
             raise TyndallError(
@@ -124,38 +98,40 @@ class Candidates:
             raise AbsentError(f"no PM2.5 column among {self._listed()}; name one with --column")
         return found
 
-    def unread(self, columns: Sequence[Column]) -> list[Candidate]:
-        read = {(p, column.parameter) for column in columns for p in (column.position, column.twin)}
+    def unread(self, columns: Sequence[ColumnLayout]) -> list[Candidate]:
+        read = {(p, column.parameter) for column in columns for p in column.positions}
         return [e for e in self.numeric if e.has_numbers and (e.position, e.parameter) not in read]
 
-    def column(self, found: Candidate, channel: str, quantity: str, *, by_user: bool) -> Column:
-        survey, rows = self.survey, self.survey.rows_of(found.parameter)
-        flags = survey.flags if survey.source.flags else self._about(found, survey.flags)
-        invalid = invalid_rows(survey, flags, rows)
-        unit, reason, other_units = self._unit(found, quantity, rows)
+    def column(
+        self, found: Candidate, channel: str, quantity: str, *, by_user: bool
+    ) -> ColumnLayout:
+        roles, rows = self.roles, self.roles.rows_of(found.parameter)
+        flags = roles.flags if roles.source.flags else roles.about(found, roles.flags)
+        invalid = invalid_rows(roles, flags, rows)
+        unit, reason, other_units = find_unit(roles, found, quantity, rows)
         if unit == NOT_MASS:
             raise TyndallError(
                 f"{quoted(found.name)} is an index or a count, or in no unit of mass; if it does "
                 "hold concentrations, give --unit"
             )
-        twin_name = words(found.name).removesuffix(" a") + " b"
-        twins = [each for each in self.all if words(each.name) == twin_name]
-        paired = twins and survey.source.twin_channels and quantity == "mass" and not by_user
-        return Column(
+        b_name = words(found.name).removesuffix(" a") + " b"
+        paired = roles.source.has_channel_b and quantity == "mass" and not by_user
+        b = next((each for each in self.all if paired and words(each.name) == b_name), None)
+        return ColumnLayout(
             channel,
-            survey.table.header.names[found.position],
+            roles.table.header.names[found.position],
             found.position,
             quantity,
             unit,
             reason,
-            DECIMAL_MARKS.get(survey.options.decimal or "") or decimal_mark(found.cells),
+            DECIMAL_MARKS.get(roles.options.decimal or "") or decimal_mark(found.cells),
             rows,
             invalid=(*invalid, *(rule for rule in other_units if rule.description == NOT_MASS)),
             other_units=tuple(rule for rule in other_units if rule.description != NOT_MASS),
-            twin=twins[0].position if paired else None,
-            twin_name=twins[0].name if paired else "",
+            channel_b=b.position if b else None,
+            channel_b_name=b.name if b else "",
             parameter=found.parameter,
-            is_guess=not by_user and not survey.source.columns,
+            is_guess=not by_user and not roles.source.columns,
         )
 
     def _named_for(self, channel: str) -> list[Candidate]:
@@ -175,7 +151,7 @@ class Candidates:
 
     def _value_column(self, columns: list[Candidate]) -> Candidate | None:
         """The one that holds a long table's values."""
-        wanted, pattern = self.survey.options.column, self.survey.source.columns.get("value")
+        wanted, pattern = self.roles.options.column, self.roles.source.columns.get("value")
         numeric = [each for each in columns if each.has_numbers or not each.cells]
         found = [each for each in numeric if wanted and words(each.name) == words(wanted)]
         if pattern and not found:
@@ -198,59 +174,6 @@ class Candidates:
             found = [e for e in numeric if not (channel_in(e.label) or names.subject_of(e.label))]
         fits = len(found) == 1 and self.subject in (None, "pm25") and not is_derived(found[0].label)
         return found[0] if fits else None
-
-    def _about(self, found: Candidate, columns: list[int]) -> list[int]:
-        """Those of some flag or unit columns that speak of this series."""
-        written, measurements = self.survey.table.header.written, self.survey.measurements
-        following = min((c for c in measurements if c > found.position), default=len(written))
-        stems = {column: re.sub(r"[\d ]", "", words(written[column])) for column in columns}
-
-        def is_about_it(column: int) -> bool:
-            if channel := channel_in(written[column]):
-                return channel == channel_in(found.label)
-            if subject := re.sub(FILLER, "", words(written[column])).strip():
-                return subject in (words(found.name), *INSTRUMENT)
-            # A unit, or a name that comes again and again, belongs to the measurement before it.
-            by_place = list(stems.values()).count(stems[column]) > 1 or column in self.survey.units
-            for_all = found.parameter or column < measurements[0] or not by_place
-            return bool(for_all) or found.position < column < following
-
-        return list(filter(is_about_it, columns))
-
-    def _unit(
-        self, found: Candidate, quantity: str, rows: Sequence[Rows]
-    ) -> tuple[str, str, list[Rows]]:
-        """The unit, how it is known, and the rows that state another."""
-        survey, header, source = self.survey, self.survey.table.header, self.survey.source
-        if (option := UNIT_OPTIONS.get(quantity)) and (given := getattr(survey.options, option)):
-            return GIVEN_UNITS.get(given, given), ReadOptions().flag(option), []
-        flags = survey.flags if quantity == "mass" else []  # UK-AIR's status is "V ugm-3".
-        for column in self._about(found, survey.units + flags):
-            spellings = defaultdict(list)
-            for text in survey.under(rows)[column].unique():
-                spellings[unit_in(text, quantity) or ""].append(text)
-            if stated := [unit for unit in UNITS if unit in spellings]:
-                others = [Rows(column, frozenset(spellings[unit]), unit) for unit in stated[1:]]
-                return stated[0], f"in {quoted(header.names[column])}", others
-        cells = [] if found.parameter else found.cells
-        suffixes = re.findall(r"(?m)^[-+\d.,]+([^\d.,\n].*)", "\n".join(cells[:20]))
-        for place, texts in (
-            ("in the header", [found.label]),
-            ("in the cells", suffixes if 2 * len(suffixes) > len(cells[:20]) else []),
-            ("above the header", found.groups),
-            ("in the title", header.notes if quantity == "mass" else []),
-            ("in the file's name", [self.file_stem] if source.named_by_file else []),
-        ):
-            stated = list({unit_in(text, quantity) or "" for text in texts} - {""})
-            if len(stated) == 1 and (stated[0] != NOT_MASS or place != "in the title"):
-                return stated[0], place, []
-        if source.named_by_file and quantity == "mass":
-            whole_numbers = all(re.fullmatch(r"\d+(\.0+)?", cell) for cell in cells)
-            if whole_numbers or re.search(OTHER_MAP_LAYERS, words(self.file_stem)):
-                return NOT_MASS, "", []
-        if quantity in source.units:
-            return source.units[quantity], f"usual for {source.name}", []
-        return own_unit(quantity), ASSUMED, []
 
 
 def _only(found: list[Candidate], what: str, flag: str) -> Candidate | None:

@@ -8,7 +8,7 @@ from itertools import compress, zip_longest
 
 import pandas as pd
 
-from tyndall_trainer.readers.layout import Clock
+from tyndall_trainer.readers.layout import ClockLayout
 from tyndall_trainer.readers.load.header import Header, Row
 from tyndall_trainer.readers.values import NUMBER
 
@@ -19,7 +19,7 @@ LIKE_A_TIME = r"^\W*\d|\d\d:\d\d|\b\d{4}\b"
 
 
 @dataclass(frozen=True)
-class Table:
+class RawTable:
     header: Header
     sample: list[Row]  # The first rows.
     # Reads some columns afresh, in frames of text labelled by position, and counts broken rows.
@@ -34,36 +34,44 @@ class Table:
     def holds_numbers(self, column: int) -> bool:
         return any(map(NUMBER.fullmatch, self.cells[column]))
 
-    def without_footer(self, clock: Clock) -> "Table":
+    def without_footer(self, clock: ClockLayout) -> "RawTable":
         """Keep the last lines of a short file from passing for a sample of its columns."""
         timed = _has_time(frame_of(self.sample, clock.columns), clock)
         return replace(self, sample=list(compress(self.sample, timed)))
 
     def data(
-        self, clock: Clock, texts: Iterable[int], dropped: Counter[str], numbers: Iterable[int] = ()
+        self,
+        clock: ClockLayout,
+        texts: Iterable[int],
+        dropped: Counter[str],
+        numbers: Iterable[int] = (),
     ) -> Iterator[pd.DataFrame]:
         """Chunks of the rows that have a time, with the columns of the `clock` and those given."""
-        stripped, written, first = {*clock.columns, *texts}, self.header.written, clock.date[0]
-        under_own_header = True
+        stripped, under_own_header = {*clock.columns, *texts}, True
         for cells in self.chunks(sorted({*stripped, *numbers}), dropped):
             for column in stripped:
                 cells[column] = cells[column].str.strip()
             timed = _has_time(cells, clock)
             if len(cells) and not (timed.all() and under_own_header):
                 # Downloads may go on with a table of other pollutants in the same columns.
-                other = cells[~timed].apply(lambda column: column.str.strip())
-                headers = other[(other[first] == written[first]) & (other[first] != "")]
-                is_own = (headers == [written[int(c)] for c in headers]).all(axis="columns")
-                own = is_own.reindex(cells.index).ffill().fillna(under_own_header).astype(bool)
+                untimed = cells[~timed].apply(lambda column: column.str.strip())
+                headers = self._headers_among(untimed, clock)
+                own = headers.reindex(cells.index).ffill().fillna(under_own_header).astype(bool)
                 under_own_header = bool(own.iloc[-1])
-                dropped["with no time"] += (other != "").any(axis="columns").sum() - len(headers)
+                dropped["with no time"] += (untimed != "").any(axis="columns").sum() - len(headers)
                 dropped["under another header"] += (timed & ~own).sum()
                 cells = cells[timed & own]
             if len(cells):
                 yield cells
 
+    def _headers_among(self, rows: pd.DataFrame, clock: ClockLayout) -> "pd.Series[bool]":
+        """For each row that names the time column again, whether it is this table's header."""
+        written, dates = self.header.written, rows[clock.date[0]]
+        headers = rows[(dates == written[clock.date[0]]) & (dates != "")]
+        return headers.eq([written[int(column)] for column in headers.columns]).all(axis="columns")
 
-def _has_time(cells: pd.DataFrame, clock: Clock) -> "pd.Series[bool]":
+
+def _has_time(cells: pd.DataFrame, clock: ClockLayout) -> "pd.Series[bool]":
     timed, dates = cells[clock.columns[-1]].str.contains(LIKE_A_TIME), cells[clock.date[0]]
     return timed & dates.str.contains(r"\d|^$") if len(clock.columns) > 1 else timed
 
@@ -73,5 +81,5 @@ def frame_of(rows: Sequence[Row], columns: Sequence[int]) -> pd.DataFrame:
     return pd.DataFrame(cells, dtype="str")
 
 
-def in_memory(header: Header, rows: list[Row]) -> Table:
-    return Table(header, rows[:SAMPLE_ROWS], lambda columns, _: iter([frame_of(rows, columns)]))
+def in_memory(header: Header, rows: list[Row]) -> RawTable:
+    return RawTable(header, rows[:SAMPLE_ROWS], lambda columns, _: iter([frame_of(rows, columns)]))

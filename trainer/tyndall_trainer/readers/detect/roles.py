@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -13,21 +13,45 @@ import pandas as pd
 from tyndall_shared.errors import TyndallError
 from tyndall_trainer.readers import names
 from tyndall_trainer.readers.formatting import listed, quoted
-from tyndall_trainer.readers.layout import AbsentError, Clock, Rows, select
-from tyndall_trainer.readers.load.table import Table
+from tyndall_trainer.readers.layout import AbsentError, ClockLayout, RowFilter, select
+from tyndall_trainer.readers.load.raw_table import RawTable
 from tyndall_trainer.readers.names import words
 from tyndall_trainer.readers.options import ReadOptions, split_list
 from tyndall_trainer.readers.sources import NONE, Source, matches
+from tyndall_trainer.readers.values import NUMBER
 
 MAX_COMBINATIONS = 200_000
+# Words in the name of a flag or unit column that do not say what it is about.
+FILLER = (
+    rf"{names.FLAG.pattern}|\b{names.UNIT_WORDS}\b|\d+"
+    r"|\b(?:data|value|code|name|quality|control|is|param|measure\w*|conc\w*|result|sample)\b"
+)
+INSTRUMENT = ("pm", "sensor", "device", "instrument", "monitor", "analyser", "analyzer")
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A column of a wide table, or one parameter's rows of a long one."""
+
+    name: str
+    position: int
+    label: str  # Its name, with the units under it.
+    cells: list[str]  # Its first ones that are not empty.
+    groups: Sequence[str] = ()  # What the rows above call it.
+    parameter: str | None = None
+
+    @cached_property
+    def has_numbers(self) -> bool:
+        return any(map(NUMBER.fullmatch, self.cells))
 
 
 @dataclass(frozen=True)
-class Survey:
+class ColumnRoles:
     """The positions of a table's columns, by what they are for."""
 
-    table: Table
-    clock: Clock
+    file_stem: str
+    table: RawTable
+    clock: ClockLayout
     source: Source
     options: ReadOptions
     one_node: bool  # Whether a choice must be made among the nodes of a hub's export.
@@ -90,8 +114,10 @@ class Survey:
         described = {self.parameter, *self.sites, *self.periods, *self.units, *self.flags}
         described.update(self._matching(self.source.only[0]))
         columns = [column for column in described if column is not None]
-        counts: Counter[Any] = Counter() if columns else Counter([()])
-        for cells in self.table.data(self.clock, columns, Counter()) if columns else ():
+        if not columns:
+            return pd.DataFrame({"rows": [1]})
+        counts: Counter[Any] = Counter()
+        for cells in self.table.data(self.clock, columns, Counter()):
             counts.update(cells[columns].value_counts(sort=False).to_dict())
             if len(counts) > MAX_COMBINATIONS:
                 which = listed(self.table.header.names[column] for column in columns)
@@ -100,47 +126,71 @@ class Survey:
             raise TyndallError("it has no rows of data")
         return pd.DataFrame([(*row, n) for row, n in counts.items()], columns=[*columns, "rows"])
 
-    def under(self, rules: Iterable[Rows]) -> pd.DataFrame:
+    def under(self, rules: Iterable[RowFilter]) -> pd.DataFrame:
         return select(self.combinations, rules)
 
-    def rows_of(self, parameter: str | None) -> tuple[Rows, ...]:
+    def about(self, found: Candidate, columns: list[int]) -> list[int]:
+        """Those of some flag or unit columns that speak of this series."""
+        written, measurements = self.table.header.written, self.measurements
+        following = min((c for c in measurements if c > found.position), default=len(written))
+        stems = {column: re.sub(r"[\d ]", "", words(written[column])) for column in columns}
+
+        def isabout_it(column: int) -> bool:
+            if channel := names.channel_in(written[column]):
+                return channel == names.channel_in(found.label)
+            if subject := re.sub(FILLER, "", words(written[column])).strip():
+                return subject in (words(found.name), *INSTRUMENT)
+            # A unit, or a name that comes again and again, belongs to the measurement before it.
+            by_place = list(stems.values()).count(stems[column]) > 1 or column in self.units
+            for_all = found.parameter or column < measurements[0] or not by_place
+            return bool(for_all) or found.position < column < following
+
+        return list(filter(isabout_it, columns))
+
+    def rows_of(self, parameter: str | None) -> tuple[RowFilter, ...]:
         """One parameter at one site, without the daily means that may be mixed in."""
         rules = []
         if parameter is not None and self.parameter is not None:
-            rules.append(Rows(self.parameter, frozenset([parameter])))
+            rules.append(RowFilter(self.parameter, frozenset([parameter])))
         for column in self._matching(self.source.only[0]):
             every = self.under(rules)[column].unique()
             if not (wanted := frozenset(e for e in every if matches(self.source.only[1], e))):
                 name = quoted(self.table.header.names[column])
                 raise AbsentError(f"its rows are of something else: {name} is {listed(every)}")
-            rules.append(Rows(column, wanted))
+            rules.append(RowFilter(column, wanted))
         for column in self.periods:
             periods = self.under(rules)[column].unique()
             if not (short := frozenset(each for each in periods if not names.is_derived(each))):
                 raise TyndallError(f"its values are means over {listed(periods)}, not over an hour")
-            rules.append(Rows(column, short))
+            rules.append(RowFilter(column, short))
         rules += self._chosen_site(self.under(rules))
-        left, units, site = self.under(rules), list(self.identity.values()), self.options.site
+        self._refuse_several_sites(self.under(rules))
+        return tuple(rules)
+
+    def _refuse_several_sites(self, left: pd.DataFrame) -> None:
+        """Sensor units that the file tells apart may each have a site of their own."""
+        units, site = list(self.identity.values()), self.options.site
         for column in (column for column in self.sites if column not in units):
             name, named = self.table.header.names[column], left[left[column] != ""]
-            sites = named[column].map(words).groupby([named[c] for c in units] or (lambda _: 0))
-            if sites.nunique().max() > 1:
+            sites_by_unit = named[units].assign(site=named[column].map(words)).drop_duplicates()
+            if len(sites_by_unit) > (len(named[units].drop_duplicates()) if units else 1):
                 raise TyndallError(
                     f"it holds several sites or instruments: {quoted(name)}"
                     f" is {listed(named[column].unique())}; choose with --site"
                     + (f" {site},NAME" if site else "")
                 )
-        return tuple(rules)
 
-    def _chosen_site(self, left: pd.DataFrame) -> list[Rows]:
+    def _chosen_site(self, left: pd.DataFrame) -> list[RowFilter]:
         site, rules = self.options.site, []
         every = dict.fromkeys(text for column in self.sites for text in left[column] if text)
-        for wanted in [site] if site in every else split_list(site) if every else []:
+        if not every:
+            return []
+        for wanted in [site] if site in every else split_list(site):  # A name may have commas.
             alike = frozenset(text for text in every if words(text) == words(wanted or ""))
             holding = [column for column in self.sites if left[column].isin(alike).any()]
             if not holding:
                 raise AbsentError(f"no rows for --site {quoted(site)}; it has {listed(every)}")
-            rules.append(Rows(max(holding, key=lambda column: left[column].nunique()), alike))
+            rules.append(RowFilter(max(holding, key=lambda column: left[column].nunique()), alike))
             left = left[rules[-1].among(left)]
         return rules
 

@@ -1,0 +1,81 @@
+"""Time zones and daylight saving: from a wall clock's seconds to UTC."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import numpy as np
+import pandas as pd
+
+from tyndall_shared.arrays import Doubles, Mask
+from tyndall_shared.hours import HOUR_S
+
+OFFSET = r"(?P<sign>[-+−]) ?(?P<hours>1[0-4]|0?\d)(?::?(?P<minutes>[0-5]\d))?(?![\d.])"
+
+
+def zone_named(name: str) -> tzinfo | None:
+    """`Europe/Rome`, `UTC`, or an offset east of it such as `UTC+1` and `+05:30`."""
+    if name.strip().upper() in ("UTC", "GMT", "Z"):
+        return UTC
+    if found := re.fullmatch(f"(?:UTC|GMT)? ?{OFFSET}", name.strip(), re.IGNORECASE):
+        offset = timedelta(hours=int(found["hours"]), minutes=int(found["minutes"] or 0))
+        return timezone(offset if found["sign"] == "+" else -offset)
+    with suppress(ZoneInfoNotFoundError, ValueError, OSError):
+        return ZoneInfo(name.strip())
+    return None
+
+
+def zone_in(text: str) -> tzinfo | None:
+    """The zone that a column's name or a note states, if it states just one."""
+    pattern = r"(?!Date|Time)[A-Z][a-z]+/[A-Z][\w+/-]+|(?i:(?:utc|gmt)(?: ?[-+−] ?\d[\d:.]*)?)"
+    zones = set(filter(None, map(zone_named, re.findall(pattern, text))))
+    hedged = re.search(r"(?i)\b(bst|dst|summer|daylight)\b|(utc|gmt)[ _]?(offset|plus|minus)", text)
+    return zones.pop() if len(zones) == 1 and not hedged else None
+
+
+def standard_time(zone: tzinfo, when_s: float) -> timezone:
+    """The zone without its daylight saving."""
+    when = datetime.fromtimestamp(when_s, zone)
+    seasons = (when + timedelta(weeks=weeks) for weeks in (0, 13, 26, 39))
+    return timezone(min(season.utcoffset() or timedelta() for season in seasons))
+
+
+def standard_offset_h(zone: tzinfo, when_s: float) -> float:
+    return standard_time(zone, when_s).utcoffset(None) / timedelta(hours=1)
+
+
+def to_utc(wall_s: Doubles, zone: tzinfo, *, at_end: bool) -> tuple[Doubles, Mask]:
+    """UTC, NaN where a time cannot be placed, and the times that daylight saving skips.
+
+    They must be in the order in which they were written, oldest first.
+    """
+    if isinstance(zone, timezone):
+        return wall_s - zone.utcoffset(None).total_seconds(), np.zeros(len(wall_s), bool)
+    utc_s, skipped = _localised(wall_s, zone)
+    if at_end and np.isnan(utc_s).any():
+        # The hour before the clocks go forward ends at 03:00 in some files, and 02:00 in others.
+        earlier_s, skipped_then = _localised(wall_s - 1, zone)
+        if np.isnan(earlier_s).sum() < np.isnan(utc_s).sum():
+            return earlier_s + 1, skipped_then
+    return utc_s, skipped
+
+
+def _localised(wall_s: Doubles, zone: tzinfo) -> tuple[Doubles, Mask]:
+    # Clocks change only on a quarter of an hour.
+    which, quarters_s = pd.factorize(np.floor(wall_s / 900) * 900)
+    walls = [datetime.fromtimestamp(each, UTC).replace(tzinfo=zone) for each in quarters_s]
+    # The offsets from UTC before and after a change, which differ only in the hour that it affects.
+    before_s, after_s = (
+        (quarters_s - [wall.replace(fold=fold).timestamp() for wall in walls])[which]
+        for fold in (0, 1)
+    )
+    utc_s = np.where(before_s == after_s, wall_s - before_s, np.nan)
+    repeated = np.flatnonzero(before_s > after_s)
+    for rows in np.split(repeated, np.flatnonzero(np.abs(np.diff(wall_s[repeated])) > HOUR_S) + 1):
+        # The second pass begins where the clock steps back. Without that, neither can be placed.
+        steps_s = np.diff(wall_s[rows])
+        back = np.flatnonzero(steps_s <= 0 if len(rows) == 2 else steps_s < 0)
+        if len(back) == 1:
+            utc_s[rows] = wall_s[rows] - np.where(rows <= rows[back], before_s[rows], after_s[rows])
+    return utc_s, before_s < after_s
