@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from tyndall_device.clock import MINUTE_S, hour_start
 from tyndall_device.models.watcher import ModelWatcher
+from tyndall_device.record.minutes import FRESH_S
 from tyndall_device.record.rows import Estimate, Hour, Means, Minute
-from tyndall_device.record.store import FRESH_S, Store
+from tyndall_device.record.store import Store
 from tyndall_device.record.timekeeper import Moment
 from tyndall_shared import indices
 from tyndall_shared.channels import CLIMATE
@@ -53,29 +54,33 @@ class Estimator:
 
     def close_hours(self, now: Moment, at_most: int) -> int:
         """Calibrate and queue the clock hours that have ended. Returns how many were looked at."""
-        stored_id = minute_id = self._store.last_summed_minute_id()
+        stored_id = minute_id = self._store.notes.last_summed_minute_id()
         count = 0
         while count < at_most and (
-            ended := self._store.next_ended_hour(minute_id, now.segment, now.time_s, self._phase_s)
+            ended := self._store.minutes.next_ended_hour(
+                minute_id, now.segment, now.time_s, self._phase_s
+            )
         ):
             count, minute_id = count + 1, ended.last_minute_id
             if hour := self._calibrated(ended.hour):
-                self._store.add_hour(hour, minute_id)
+                self._store.hours.add(hour, minute_id)
                 stored_id = minute_id
         if minute_id != stored_id:
-            self._store.add_hour(None, minute_id)
+            self._store.hours.add(None, minute_id)
         return count
 
     def present(self, now: Moment) -> Present:
         model = self._calibration.model
         channels = tuple(dict.fromkeys(("pm25", *CLIMATE, *(model.card.channels if model else ()))))
-        window = self._store.sliding_window(now.segment, now.time_s, self._window_hours, channels)
+        window = self._store.minutes.sliding_window(
+            now.segment, now.time_s, self._window_hours, channels
+        )
         [estimate] = self._calibrate([window.hours], [window.start_s])
         raised = {Flag.PARTIAL_HOUR: window.partial, Flag.WRONG_FAN_SPEED: window.wrong_fan_speed}
         nowcast = None
         if estimate.pm25 is not None:  # Older hours alone must not pass for the present.
             nowcast = _nowcast(self._history(now, indices.NOWCAST_HOURS))
-        minute = self._store.latest_minute(now.segment)
+        minute = self._store.minutes.latest(now.segment)
         if minute is None or now.time_s - minute.start_s >= FRESH_S:
             minute = Minute(0, {})
         return Present(
@@ -86,7 +91,7 @@ class Estimator:
         """From the values on record, so that an hour reads the same whenever it is sent."""
         if hour.estimate.pm25 is None:
             return None
-        return _nowcast(self._store.hours_up_to(hour.segment, hour.start_s, indices.NOWCAST_HOURS))
+        return _nowcast(self._store.hours.up_to(hour.segment, hour.start_s, indices.NOWCAST_HOURS))
 
     def forecast(self, now: Moment, level: float) -> Outlook | None:
         """Forecast from the hour that has just ended, if that has a calibrated value."""
@@ -115,7 +120,7 @@ class Estimator:
 
     def _calibrated(self, hour: Hour) -> Hour | None:
         """None if the hour is on record already, or has no complete channel."""
-        *earlier, known = self._store.hours_up_to(hour.segment, hour.start_s, self._window_hours)
+        *earlier, known = self._store.hours.up_to(hour.segment, hour.start_s, self._window_hours)
         if known or not hour.means:
             return None
         [estimate] = self._calibrate([_means_of([*earlier, hour])], [hour.start_s])
@@ -126,7 +131,7 @@ class Estimator:
         """The last `count` clock hours as the present model sees them, whatever is on record."""
         model, length = self._calibration.model, self._window_hours
         last_s = hour_start(now.time_s, self._phase_s) - HOUR_S
-        hours = self._store.hours_up_to(now.segment, last_s, count + length - 1)
+        hours = self._store.hours.up_to(now.segment, last_s, count + length - 1)
         history, means = hours[-count:], _means_of(hours)
         outdated = {
             index: hour

@@ -3,9 +3,9 @@
 import logging
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, get_args
 
-from tyndall_device import health
 from tyndall_device.clock import DAY_S, MINUTE_S, Clock, hour_start, stamp
 from tyndall_device.config import Config
 from tyndall_device.estimator import Estimator
@@ -14,7 +14,10 @@ from tyndall_device.models.watcher import ModelWatcher
 from tyndall_device.mqtt.link import BrokerLink, Connected
 from tyndall_device.mqtt.outbox import Outbox
 from tyndall_device.mqtt.publisher import Publisher
-from tyndall_device.readings import Readings
+from tyndall_device.payloads import health
+from tyndall_device.payloads.forecast import forecast_payload
+from tyndall_device.payloads.hourly import hourly_payload
+from tyndall_device.payloads.state import state_payload
 from tyndall_device.record.averager import Averager
 from tyndall_device.record.database import ResilientDatabase
 from tyndall_device.record.rows import Minute
@@ -80,13 +83,13 @@ class Node:
         self._estimator = Estimator(
             self._store, self._calibration, self._forecaster, mode.hour_phase_s
         )
-        self._readings = Readings(self._store, self._estimator, mode.simulated)
-        speaks_5 = self._store.note(MQTT_5_NOTE) == str(config.mqtt.address)
+        speaks_5 = self._store.notes.get(MQTT_5_NOTE) == str(config.mqtt.address)
         max_incoming_bytes = (
             MAX_MODEL_PACKET_BYTES if config.rollout.public_key else MAX_REQUEST_PACKET_BYTES
         )
         self._link = BrokerLink(config.mqtt, node_id, speaks_5, timer, max_incoming_bytes)
-        outbox = Outbox(self._link, node_id, self._readings, timer, paced=not mode.replay)
+        hourly = partial(hourly_payload, self._store, self._estimator, mode.simulated)
+        outbox = Outbox(self._link, node_id, self._store.delivery, hourly, timer, not mode.replay)
         self._publisher = Publisher(config, node_id, self._link, outbox, self, timer)
         kinds = get_args(Kind) if _takes_rollouts(config, mode) else ()
         self._receivers = [RolloutReceiver(kind, config, node_id, self._link) for kind in kinds]
@@ -101,7 +104,7 @@ class Node:
         source = "simulated readings" if self._mode.simulated else "readings"
         address = self._config.mqtt.address
         log.info("publishing %s under %s/%s/ at %s", source, ROOT, self._node_id, address)
-        self._sampler.resume(self._store.latest_pm25())
+        self._sampler.resume(self._store.minutes.latest_pm25())
         self._refresh_models(wait=True)
         if advice := health.of_calibration(self._calibration).advice:
             log.info("calibration model: %s", advice)
@@ -120,7 +123,7 @@ class Node:
         hour = (now.segment, hour_start(now.time_s, self._mode.hour_phase_s))
         if self._close_hours() or new_model or hour != self._hour:
             self._hour = hour
-            self._store.expire_minutes(self._config.keep_minutes_days * 1440)
+            self._store.minutes.expire(self._config.keep_minutes_days * 1440)
             self._publisher.publish_forecast()
         problems = self.problems()
         if (minute and self._state_due()) or new_model:
@@ -139,15 +142,18 @@ class Node:
         """Attend to the broker, waiting at most `timeout_s` for something to happen."""
         for event in self._publisher.poll(timeout_s):
             if isinstance(event, Connected) and event.speaks_5:
-                self._store.set_note(MQTT_5_NOTE, str(self._config.mqtt.address))
+                self._store.notes.put(MQTT_5_NOTE, str(self._config.mqtt.address))
             for receiver in self._receivers:
                 receiver.handle(event)
 
     def state(self) -> State:
-        return self._readings.state(self._now, self._sampler.failing)
+        return state_payload(
+            self._estimator, self._now, self._sampler.failing, self._mode.simulated
+        )
 
     def forecast(self) -> tuple[Forecast, float | None]:
-        return self._readings.forecast(self._now, self._config.exceedance_level)
+        level = self._config.exceedance_level
+        return forecast_payload(self._estimator, self._now, level, self._mode.simulated)
 
     def health(self) -> Health:
         return Health(
@@ -159,12 +165,12 @@ class Node:
             sht85=health.of_sensor(self._sampler.sht85),
             clock="verified" if self._now.verified else "unverified",
             store=health.of_store(self._database),
-            queued_hours=self._store.count_queued(),
+            queued_hours=self._store.delivery.count_queued(),
             model=health.of_calibration(self._calibration),
             forecaster=health.of_forecaster(self._forecaster),
             name=self._config.name,
             location=health.location(self._config.location),
-            record=health.of_record(self._store.sent_hours()),
+            record=health.of_record(self._store.delivery.sent_hours()),
         )
 
     def problems(self) -> dict[str, str]:
@@ -183,7 +189,7 @@ class Node:
     def delivery(self) -> Delivery:
         link = self._link
         return Delivery(
-            queued=self._store.count_queued(),
+            queued=self._store.delivery.count_queued(),
             possible=link.busy or not link.unreachable,
             refused=link.login_refused or link.refuses(Topic.HOURLY.of(self._node_id)),
             on_disk=not self._database.in_memory,
@@ -200,7 +206,7 @@ class Node:
 
     def _record(self, minute: Minute) -> None:
         now = self._now
-        self._store.add_minute(now.segment, minute, self._sampler.sensor_id)
+        self._store.minutes.add(now.segment, minute, self._sampler.sensor_id)
         self._sharer.add(minute, now.verified)
         self._timekeeper.update_fault()
         self._database.maintain()
@@ -220,11 +226,11 @@ class Node:
 
     def _clean_fan_weekly(self) -> None:
         """The sensor's own weekly timer is turned off, as it starts again at every power cut."""
-        cleaned_s, now_s = self._store.note(_FAN_NOTE), self._now.time_s
+        cleaned_s, now_s = self._store.notes.get(_FAN_NOTE), self._now.time_s
         if cleaned_s is None or (
             abs(now_s - cleaned_s) >= CLEANING_INTERVAL_S and self._sampler.clean_fan()
         ):
-            self._store.set_note(_FAN_NOTE, now_s)
+            self._store.notes.put(_FAN_NOTE, now_s)
 
     def _state_due(self) -> bool:
         if self._mode.state_period_s <= MINUTE_S:

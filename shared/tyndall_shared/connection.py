@@ -33,7 +33,7 @@ MAX_PACKET_BYTES = 2**28 + 4
 UNSUPPORTED_VERSION, RETAIN_NOT_SUPPORTED, QOS_NOT_SUPPORTED = 0x84, 0x9A, 0x9B
 _REMEDIES = {
     UNSUPPORTED_VERSION: 'if it has no MQTT 5, set mqtt.protocol = "3.1.1"',
-    0x85: "it does not allow this client id",
+    0x85: "it does not allow this client id, or so long a keep-alive; try a lower mqtt.keepalive_s",
     0x86: "check username and password",
     0x87: "check username and password, and the broker's ACL",
     0x8A: "ask whoever runs it",

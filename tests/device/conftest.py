@@ -1,10 +1,20 @@
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
+import sensirion_i2c_driver.connection
 
 from tests.broker import broker  # noqa: F401
 from tests.device.station import Station
+
+
+@pytest.fixture(autouse=True)
+def drivers_do_not_sleep(monkeypatch):
+    """The simulated sensors go by a simulated clock, so a real pause means nothing to them."""
+    monkeypatch.setattr(
+        sensirion_i2c_driver.connection, "time", SimpleNamespace(sleep=lambda _: None)
+    )
 
 
 @pytest.fixture

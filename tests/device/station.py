@@ -1,7 +1,9 @@
 """A whole node on simulated sensors and a simulated clock, stepped by hand."""
 
 import itertools
+import resource
 import time
+from contextlib import contextmanager
 
 from tests.broker import until
 from tyndall_device.config import Config, MqttSettings, Sps30Settings
@@ -30,6 +32,17 @@ def quiet_air(pm25=lambda _time_s: 10.0, temperature=20.0, humidity=50.0):
 def clock_air():
     """PM2.5 tells the true hour: 10 at noon, 11 at one, and so on."""
     return quiet_air(lambda time_s: 10 + (time_s - NOON) // HOUR)
+
+
+@contextmanager
+def full_disk():
+    """Make this process's writes to files fail, for root as well."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, hard))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (soft, hard))
 
 
 class Station:

@@ -152,3 +152,9 @@ def test_the_brokers_own_reason_is_given(station, proxy, capsys, packet_kind, re
     until(lambda: not site.link.connected, lambda: site.node.communicate(0.1))
     for text in (site.node.problems()["broker"], doctors_finding(site, capsys)):
         assert reason in text and not any(word in text for word in ("password", "node_id", "ACL"))
+
+
+def test_a_brokers_shorter_keep_alive_is_kept_to(station, broker):
+    broker.start("allow_anonymous true", "max_keepalive 10")
+    site = station(broker, mqtt=MqttSettings(broker.url, keepalive_s=600)).start()
+    assert site.link._session._client.keepalive == 10

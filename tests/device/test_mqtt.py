@@ -5,8 +5,6 @@ import socket
 import subprocess
 import sys
 
-import pytest
-
 from tests.broker import free_port, until
 from tyndall_device.config import MqttSettings
 from tyndall_device.mqtt.session import Session
@@ -129,8 +127,8 @@ def test_two_nodes_with_one_id_are_told_so(station, broker, caplog):
     assert "same node_id" in caplog.messages[-1]
 
 
-def test_a_broker_without_mqtt_5_gets_3_1_1(station, caplog):
-    pytest.importorskip("amqtt")
+def test_a_broker_without_mqtt_5_gets_3_1_1(station, caplog, monkeypatch):
+    monkeypatch.setattr(connection, "FIRST_TRY_TIMEOUT_S", 0.2)  # It never answers MQTT 5.
     caplog.set_level(logging.INFO)
     port = free_port()
     line = [sys.executable, "-c", AMQTT, str(port)]

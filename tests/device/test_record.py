@@ -1,16 +1,15 @@
 """Minutes, hours and the live window, through restarts and a failing disk."""
 
 import math
-import resource
 import sqlite3
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.device import models
-from tests.device.station import HOUR, NOON, quiet_air
+from tests.device.station import HOUR, NOON, full_disk, quiet_air
 from tyndall_device.commands.export import export
 from tyndall_device.record import schema
 from tyndall_device.record.averager import Averager
@@ -93,17 +92,6 @@ def test_minutes_expire_and_hours_stay(station):
     site = station(keep_minutes_days=2).start().run(hours=50)
     assert site.query("SELECT count(*) FROM minutes") == [(2880,)]
     assert len(site.hours()) == 50
-
-
-@contextmanager
-def full_disk():
-    """Make this process's writes to files fail, for root as well."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (0, hard))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, (soft, hard))
 
 
 @pytest.mark.parametrize("restart", [False, True])

@@ -60,6 +60,8 @@ def test_hours_stay_queued_without_a_broker_and_export_gives_them_back(
     assert "6 simulated hours" in command("export", "--out", tmp_path / "out.csv").stderr
     exported, original = read_hours(tmp_path / "out.csv"), read_hours(table)
     assert exported == {at: pytest.approx(means, abs=0.005) for at, means in original.items()}
+    sensors = {(row["sensor"], row["serial_number"]) for row in rows(tmp_path / "out.csv")}
+    assert sensors == {("Sensirion SPS30", "SIMULATED0000001")}
     heard = broker.subscribe()
     command.start("--simulate", "--broker", broker.url)
     assert len(heard.wait_for("hourly", 12)) == 12

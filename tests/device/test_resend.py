@@ -7,7 +7,7 @@ import pytest
 
 from tests.broker import until
 from tests.device.archive import Archive
-from tests.device.station import HOUR, NOON
+from tests.device.station import HOUR, NOON, full_disk
 from tyndall_device.clock import stamp
 from tyndall_device.mqtt import resend
 from tyndall_shared.payloads import json_schema
@@ -88,16 +88,48 @@ def test_all_else_works_under_an_acl_without_the_request_topic(station, broker, 
     assert heard.wait_for("hourly") and heard.wait_for("config")
 
 
-def test_a_late_subscriber_gets_more_hours_than_mosquitto_would_queue(site, broker):
+def add_1200_delivered_hours(site):
     site.query(
         "WITH RECURSIVE age(n) AS (SELECT 1 UNION SELECT n + 1 FROM age LIMIT 1200) "
         "INSERT INTO hours (stretch, time, state, flags, pm25) "
         f"SELECT 0, {NOON} - n * 3600, 1, '', n FROM age"
     )
+
+
+def test_a_late_subscriber_gets_more_hours_than_mosquitto_would_queue(site, broker):
+    add_1200_delivered_hours(site)
     archive = Archive(broker)
     archive.connect()
     until(lambda: len(archive.hours) == 1203, lambda: (tick(site), archive.read()))
     assert archive.requests == 1
+
+
+def test_the_oldest_hours_are_sent_again_while_the_disk_is_full(site, broker):
+    add_1200_delivered_hours(site)
+    heard = broker.subscribe()
+    with full_disk():
+        health = site.run(minutes=1).node.health()
+        [answer] = ask(site, heard, {"to": stamp(NOON - 1198 * HOUR)})
+        [everything] = ask(site, heard, {"from": stamp(NOON)})
+    assert (health.store.status, health.record.hours) == ("memory", 1203)
+    assert (answer["status"], answer["hours"], everything["hours"]) == ("done", 2, 3)
+    assert [each["pm25_raw"] for each in heard.payloads("hourly")] == [1200, 1199, 10, 11, 12]
+    assert site.run(minutes=6).node.health().store.status == "ok" and len(site.hours()) == 1203
+
+
+def test_a_node_that_cannot_read_its_store_does_not_say_done(site, broker):
+    site.stop()
+    path = site.config.state_dir / "record.sqlite"
+    away = path.rename(path.with_name("away"))
+    path.mkdir()
+    site.start().run(hours=1)
+    heard = broker.subscribe()
+    [answer] = ask(site, heard, {})
+    assert (answer["status"], answer["hours"]) == ("busy", 1) and "its store" in answer["reason"]
+    path.rmdir()
+    away.rename(path)
+    [answer] = ask(site.run(minutes=6), heard, {})
+    assert (answer["status"], answer["hours"]) == ("done", 4)
 
 
 def test_the_command_queues_hours_beside_a_running_node(site, broker, command):

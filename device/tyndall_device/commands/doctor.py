@@ -131,7 +131,7 @@ def _store(config: Config) -> Finding:
         return Finding("store", True, f"nothing recorded yet in {config.state_dir}")
     try:
         with database.opened(path) as opened:
-            hours = Store(opened).count_hours()
+            hours = Store(opened).hours.count()
     except TyndallError as error:
         return Finding("store", False, str(error))
     if copies := rescue.damaged_copies(path):
@@ -186,7 +186,7 @@ def _broker(config: Config, node_id: str) -> Finding:
 def _has_spoken_5(config: Config) -> bool:
     path = schema.store_path(config.state_dir, simulated=False)
     with suppress(TyndallError), database.opened(path) as opened:
-        return bool(Store(opened).note(MQTT_5_NOTE) == str(config.mqtt.address))
+        return bool(Store(opened).notes.get(MQTT_5_NOTE) == str(config.mqtt.address))
     return False
 
 

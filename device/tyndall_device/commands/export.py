@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from tyndall_device.clock import MINUTE_S, Period, stamp
-from tyndall_device.readings import all_flags
+from tyndall_device.payloads.values import all_flags
 from tyndall_device.record import database, rescue
 from tyndall_device.record.rows import VERIFIED, Hour
 from tyndall_device.record.schema import existing_store
@@ -48,11 +48,11 @@ def export(
     unit = "minutes" if minutes else "hours"
     with _readable(path) as store, replacing(out) as scratch:
         if minutes:
-            rows = store.all_minutes(period)
+            rows = store.minutes.in_period(period)
         elif hour_start:
-            rows = store.shifted_hours(period, hour_start * MINUTE_S)
+            rows = store.minutes.shifted_hours(period, hour_start * MINUTE_S)
         else:
-            rows = store.all_hours(period)
+            rows = store.hours.in_period(period)
         written, skipped = _write(rows, scratch, published, unverified, simulated)
         hint = ""
         if skipped:

@@ -16,7 +16,7 @@ def resend(state_dir: Path, period: Period, simulated: bool) -> None:
         raise TyndallError(f"the node cannot use its store: {running.health.problems['store']}")
     path, _ = existing_store(state_dir, running.health.simulated if running else simulated)
     with database.opened(path, write=True) as opened:
-        count = Store(opened).queue_again(period)
+        count = Store(opened).delivery.queue_again(period)
     if not count:
         raise TyndallError(
             f"{path} has no hours {'yet' if period == Period() else 'in that period'}"

@@ -23,7 +23,7 @@ from tyndall_shared.hours import HOUR_S
 def list_runs(config: Config) -> None:
     path, _ = existing_store(config.state_dir)
     with database.opened(path) as opened:
-        runs = Store(opened).unverified_runs()
+        runs = Store(opened).corrections.unverified_runs()
     if not runs:
         print("No run has an unverified time")
         return
@@ -44,11 +44,11 @@ def set_time(
         raise TyndallError("stop the node first: sudo systemctl stop tyndall-node")
     with lock_state_dir(config.state_dir), database.opened(path, write=True) as opened:
         store = Store(opened)
-        run = _chosen(store.unverified_runs(), number)
+        run = _chosen(store.corrections.unverified_runs(), number)
         shift_s = round((true_s - (run.start_s if start else run.end_s)) / MINUTE_S) * MINUTE_S
         start_s, end_s = run.start_s + shift_s, run.end_s + shift_s
-        _check_fit(start_s, end_s, store.verified_bounds(run.segment), clock)
-        store.mark_verified(run.segment, shift_s, after_s=0)
+        _check_fit(start_s, end_s, store.corrections.verified_bounds(run.segment), clock)
+        store.corrections.mark_verified(run.segment, shift_s, after_s=0)
         _remake_hours(store, config)
     print(f"The run now lasts from {stamp(start_s)} to {stamp(end_s)}, and its hours are queued")
 
@@ -97,5 +97,5 @@ def _remake_hours(store: Store, config: Config) -> None:
     forecaster = ModelWatcher("forecast", config, time.monotonic)
     with closing(ModelWatcher("calibration", config, time.monotonic)) as calibration:
         calibration.refresh(wait=True)
-        if newest := store.newest_minute_end():
+        if newest := store.minutes.newest_end():
             Estimator(store, calibration, forecaster).close_hours(Moment(*newest), sys.maxsize)

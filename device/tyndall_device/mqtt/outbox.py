@@ -5,10 +5,9 @@ from typing import NamedTuple, Protocol
 
 import msgspec
 
-from tyndall_device.clock import Period
 from tyndall_device.mqtt.link import BrokerLink, Connected, Event
 from tyndall_device.mqtt.rate_limit import RateLimit
-from tyndall_device.mqtt.resend import ResendQueue
+from tyndall_device.mqtt.resend import ResendQueue, SentRecord
 from tyndall_device.mqtt.session import Answered, Message
 from tyndall_shared.backoff import Backoff
 from tyndall_shared.flags import Flag
@@ -19,14 +18,10 @@ from tyndall_shared.topics import Topic
 FIRST_RETRY_S = 60.0
 
 
-class HourSource(Protocol):
-    def hourly(self, hour_id: int) -> Hourly | None: ...
-
+class HourQueue(SentRecord, Protocol):
     def next_queued_id(self) -> int | None: ...
 
     def mark_delivered(self, hour_id: int, verified: bool) -> None: ...
-
-    def delivered_ids(self, period: Period) -> list[int]: ...
 
 
 class _InFlight(NamedTuple):
@@ -42,12 +37,14 @@ class Outbox:
         self,
         link: BrokerLink,
         node_id: str,
-        source: HourSource,
+        queue: HourQueue,
+        payload_of: Callable[[int], Hourly | None],
         timer: Callable[[], float],
-        paced: bool = True,
+        paced: bool,
     ) -> None:
-        self._link, self._topic, self._source = link, Topic.HOURLY.of(node_id), source
-        self._requests = ResendQueue(link, node_id, source.delivered_ids, timer)
+        self._link, self._topic = link, Topic.HOURLY.of(node_id)
+        self._queue, self._payload_of = queue, payload_of
+        self._requests = ResendQueue(link, node_id, queue, timer)
         self._in_flight: _InFlight | None = None
         self._retry = Backoff(FIRST_RETRY_S, HOUR_S, timer)
         # The node's loop may sleep for a second, so the burst is what two seconds allow.
@@ -68,7 +65,7 @@ class Outbox:
                 if sent.requested:
                     self._requests.advance(sent.verified)
                 else:
-                    self._source.mark_delivered(sent.hour_id, sent.verified)
+                    self._queue.mark_delivered(sent.hour_id, sent.verified)
 
     def send_next(self) -> None:
         if not self._link.connected:
@@ -78,12 +75,12 @@ class Outbox:
         self._requests.send_answer()
 
     def _send_hour(self) -> None:
-        queued_id = self._source.next_queued_id()
+        queued_id = self._queue.next_queued_id()
         hour_id = self._requests.next_id() if queued_id is None else queued_id
         if hour_id is None:
             return
         requested = queued_id is None
-        if (hour := self._source.hourly(hour_id)) is None:
+        if (hour := self._payload_of(hour_id)) is None:
             if requested:
                 self._requests.skip()
             return

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 import msgspec
 
@@ -22,6 +23,13 @@ from tyndall_shared.payloads import (
 from tyndall_shared.topics import Topic
 
 
+class SentRecord(Protocol):
+    @property
+    def complete(self) -> bool: ...
+
+    def delivered_ids(self, period: Period) -> list[int]: ...
+
+
 @dataclass
 class _Job:
     period: Period
@@ -37,10 +45,10 @@ class ResendQueue:
         self,
         link: BrokerLink,
         node_id: str,
-        find_hours: Callable[[Period], list[int]],
+        record: SentRecord,
         timer: Callable[[], float],
     ) -> None:
-        self._link, self._find_hours = link, find_hours
+        self._link, self._record = link, record
         self._request_topic, self._answer_topic = Topic.RESEND.of(node_id), Topic.RESENT.of(node_id)
         self._jobs: deque[_Job] = deque()
         self._answers: deque[Resent] = deque(maxlen=MAX_REQUESTS_PER_MINUTE + MAX_WAITING_REQUESTS)
@@ -63,7 +71,10 @@ class ResendQueue:
         while self._jobs:
             job = self._jobs[0]
             if job.hour_ids is None:
-                job.hour_ids = deque(self._find_hours(job.period))
+                job.hour_ids = deque(self._record.delivered_ids(job.period))
+                if not self._record.complete:
+                    job.answer.status = "busy"
+                    job.answer.reason = "the node cannot read its store, which may have more hours"
             if job.hour_ids:
                 return job.hour_ids[0] if self._hour_limit.ready else None
             self._answers.append(self._jobs.popleft().answer)

@@ -19,6 +19,8 @@ FIRST_RETRY_S, MAX_RETRY_S = 60.0, 300.0
 
 class Database:
     in_memory = False
+    # False while it is in memory and lacks what the file holds.
+    complete = True
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
@@ -79,7 +81,6 @@ class ResilientDatabase(Database):
         self.faults = (self._damage, self._disk)
         self.set_aside: Path | None = None
         self._retry = Backoff(FIRST_RETRY_S, MAX_RETRY_S, timer)
-        self._continues_file = False
         try:
             self._connection = self._open()
         except (sqlite3.Error, OSError) as error:
@@ -140,7 +141,7 @@ class ResilientDatabase(Database):
     def _move_to_memory(self, error: Exception) -> None:
         self._connection, self.in_memory = sqlite3.connect(":memory:"), True
         schema.create(self._connection)
-        self._continues_file = rescue.load_recent(self._path, self._connection)
+        self.complete = rescue.load_into_memory(self._path, self._connection)
         if schema.is_locked(error):
             cause = f"another program has locked {self._path}; close it"
         else:
@@ -153,14 +154,14 @@ class ResilientDatabase(Database):
         file = None
         try:
             file = self._open()
-            rescue.save_memory(self._connection, file, self._continues_file)
+            rescue.save_memory(self._connection, file, self.complete)
         except (sqlite3.Error, OSError, TyndallError):
             if file:
                 file.close()
             self._retry.fail()
             return
         self._connection.close()
-        self._connection, self.in_memory = file, False
+        self._connection, self.in_memory, self.complete = file, False, True
         self._disk.recover()
         self._retry.reset()
 

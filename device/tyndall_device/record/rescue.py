@@ -13,9 +13,8 @@ from tyndall_shared.errors import TyndallError
 
 Row = Sequence[Any]
 
-# What the node needs at hand: its live window, and the longest window that a model may have.
+# Enough for the live window. Hours are all kept, at about 2 MB a year, as any may be asked for.
 MINUTES_IN_MEMORY = 2 * 1440
-HOURS_IN_MEMORY = 32 * 24
 
 # From SQLite's file format: its default page size, and the first byte of a page of table rows.
 PAGE_BYTES = 4096
@@ -95,10 +94,10 @@ def recover_hours(path: Path, store: sqlite3.Connection) -> None:
         store.execute("INSERT INTO notes VALUES (?, 1)", (_RECOVERED_NOTE,))
 
 
-def load_recent(path: Path, memory: sqlite3.Connection) -> bool:
-    """Copy a file's recent past and its queued hours into memory. True if all could be read."""
+def load_into_memory(path: Path, memory: sqlite3.Connection) -> bool:
+    """Copy a file's hours, notes and recent minutes into memory. True if all could be read."""
     wanted = {
-        "hours": f"state = {schema.QUEUED} OR id > (SELECT max(id) FROM hours) - {HOURS_IN_MEMORY}",
+        "hours": "TRUE",
         "minutes": f"id > (SELECT max(id) FROM minutes) - {MINUTES_IN_MEMORY}",
         "notes": "TRUE",
     }
@@ -110,7 +109,7 @@ def load_recent(path: Path, memory: sqlite3.Connection) -> bool:
                     memory, "REPLACE", table, file.execute(f"SELECT * FROM {table} WHERE {which}")
                 )
                 copied += 1
-        memory.execute(  # A mark past the last copied minute would hide the next ones.
+        memory.execute(  # If it lay past the last copied minute, new ones would be skipped.
             "UPDATE notes SET value = min(value, (SELECT ifnull(max(id), 0) FROM minutes)) "
             "WHERE name = ?",
             (schema.SUMMED_NOTE,),
@@ -118,18 +117,25 @@ def load_recent(path: Path, memory: sqlite3.Connection) -> bool:
     return copied == len(wanted)
 
 
-def save_memory(memory: sqlite3.Connection, file: sqlite3.Connection, continues_file: bool) -> None:
-    """Write what was held in memory to a file. `continues_file` is what `load_recent` returned."""
+def save_memory(memory: sqlite3.Connection, file: sqlite3.Connection, complete: bool) -> None:
+    """Write what changed in memory to a file. `complete` is what `load_into_memory` returned."""
     used = file.execute("SELECT 1 FROM minutes UNION ALL SELECT 1 FROM hours LIMIT 1").fetchall()
     with file:
-        if continues_file or not used:
+        if complete or not used:
             for table in schema.TABLES:
-                _insert(file, "REPLACE", table, memory.execute(f"SELECT * FROM {table}"))
+                _insert(file, "REPLACE", table, _changed_rows(memory, file, table))
             return
         # Ids given out without sight of the file would overwrite its rows, so all get new ones.
         for table in schema.COLUMNS:
-            rows = memory.execute(f"SELECT * FROM {table}")
-            _insert(file, "INSERT", table, ((None, *row[1:]) for row in rows))
+            rows = _changed_rows(memory, file, table)
+            _insert(file, "INSERT", table, [(None, *row[1:]) for row in rows])
+
+
+def _changed_rows(memory: sqlite3.Connection, file: sqlite3.Connection, table: str) -> list[Row]:
+    """Rewriting the others too would need room that a nearly full disk lacks."""
+    stored = f"SELECT * FROM {table} WHERE {'id' if table in schema.COLUMNS else 'name'} = ?"
+    rows = memory.execute(f"SELECT * FROM {table}")
+    return [row for row in rows if file.execute(stored, row[:1]).fetchone() != row]
 
 
 def _readable_hours(path: Path) -> Iterable[Row]:

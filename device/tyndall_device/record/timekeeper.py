@@ -56,10 +56,10 @@ class Timekeeper:
         self._clock, self._store, self._simulated = clock, store, simulated
         self._disputed_since: float | None = None
         with suppress(msgspec.DecodeError, TypeError):
-            self._anchor = msgspec.json.decode(store.note(_ANCHOR_NOTE), type=_Anchor)
+            self._anchor = msgspec.json.decode(store.notes.get(_ANCHOR_NOTE), type=_Anchor)
             if self._anchor.boot_id == clock.boot_id:
                 return
-        latest = store.latest_minute()
+        latest = store.minutes.latest()
         guess_s = max(clock.wall(), latest.start_s + MINUTE_S if latest else 0)
         self._set_anchor(guess_s - clock.uptime(), _new_segment(), was_verified=False)
 
@@ -100,13 +100,17 @@ class Timekeeper:
             if not self._simulated and uptime - self._disputed_since < DISPUTE_S:
                 return 0
             future_s = self._anchor.began_s + offset_s + MAX_DRIFT_S
-            self._store.mark_unverified(future_s, _new_segment(), withdraw=not self._simulated)
+            self._store.corrections.mark_unverified(
+                future_s, _new_segment(), withdraw=not self._simulated
+            )
         self._disputed_since = None
         shift_s = round(step_s / MINUTE_S) * MINUTE_S
-        segment, latest = self._anchor.segment, self._store.latest_minute(VERIFIED)
+        segment, latest = self._anchor.segment, self._store.minutes.latest(VERIFIED)
         self._anchor = self._new_anchor(offset_s, VERIFIED)
         after_s = latest.start_s if latest else 0
-        self._store.mark_verified(segment, shift_s, after_s, {_ANCHOR_NOTE: self._anchor_text()})
+        self._store.corrections.mark_verified(
+            segment, shift_s, after_s, {_ANCHOR_NOTE: self._anchor_text()}
+        )
         if shift_s and not self._simulated:
             log.info("clock: verified; unverified times are moved by %+d s", shift_s)
         return shift_s
@@ -114,7 +118,7 @@ class Timekeeper:
     def _contradicts_record(self, offset_s: float) -> bool:
         if self._anchor.was_verified:
             return abs(offset_s - self._anchor.offset_s) > MAX_DRIFT_S
-        latest = self._store.latest_minute(VERIFIED)
+        latest = self._store.minutes.latest(VERIFIED)
         return bool(latest and self._clock.uptime() + offset_s + MAX_DRIFT_S < latest.start_s)
 
     def _new_anchor(self, offset_s: float, segment: int, was_verified: bool = True) -> _Anchor:
@@ -122,7 +126,7 @@ class Timekeeper:
 
     def _set_anchor(self, offset_s: float, segment: int, was_verified: bool = True) -> None:
         self._anchor = self._new_anchor(offset_s, segment, was_verified)
-        self._store.set_note(_ANCHOR_NOTE, self._anchor_text())
+        self._store.notes.put(_ANCHOR_NOTE, self._anchor_text())
 
     def _anchor_text(self) -> str:
         return msgspec.json.encode(self._anchor).decode()

@@ -7,7 +7,7 @@ import msgspec
 from tyndall_device.clock import MINUTE_S
 from tyndall_device.config import Config, Sps30Settings
 from tyndall_device.node import RunMode
-from tyndall_device.record.rows import Means, SensorId
+from tyndall_device.record.rows import Means
 from tyndall_device.sensors.sampler import Sampler
 from tyndall_device.sensors.supervisor import Sample
 from tyndall_device.simulation.air import air_with
@@ -40,11 +40,6 @@ class Replay(Sampler):
         super().__init__(on_i2c, rig.buses, self.clock.uptime)
         self.read()  # The sensors warm up before the table begins.
         self.clock.true_s = first_s
-
-    @property
-    def sensor_id(self) -> SensorId:
-        """A table does not say what measured it."""
-        return SensorId()
 
     def read(self) -> Sample:
         """Only what the table has for this hour: its gaps must reach the model as gaps."""

@@ -1,4 +1,4 @@
-"""Each part's state, in the form of the `health` payload."""
+"""The parts of the `health` payload."""
 
 from tyndall_device.clock import stamp
 from tyndall_device.config import LocationSettings

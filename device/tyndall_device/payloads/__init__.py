@@ -1,0 +1,1 @@
+"""Building what the node publishes, with a module for each topic."""

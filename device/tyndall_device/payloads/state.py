@@ -1,0 +1,20 @@
+"""The `state` payload: the last 60 minutes."""
+
+from tyndall_device.clock import stamp
+from tyndall_device.estimator import Estimator
+from tyndall_device.payloads.values import all_channels, all_flags, common_values, rounded
+from tyndall_device.record.timekeeper import Moment
+from tyndall_shared.flags import Flag
+from tyndall_shared.payloads import State
+
+
+def state_payload(estimator: Estimator, now: Moment, sensor_fault: bool, simulated: bool) -> State:
+    present = estimator.present(now)
+    estimate = present.estimate.flagged({Flag.SENSOR_FAULT: sensor_fault})
+    return State(
+        time=stamp(now.time_s),
+        last_minute=all_channels(present.last_minute),
+        pm25_live=rounded(present.live_pm25),
+        flags=all_flags(estimate.flags, present.means, now.segment, simulated),
+        **common_values(estimate, present.means, present.nowcast),
+    )

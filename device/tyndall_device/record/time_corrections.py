@@ -1,0 +1,86 @@
+"""Moving stored rows between verified and unverified time."""
+
+from tyndall_device.clock import MINUTE_S
+from tyndall_device.record.minutes import COMPLETE_MINUTES
+from tyndall_device.record.notes import Notes, put_note
+from tyndall_device.record.rows import VERIFIED, UnverifiedRun
+from tyndall_device.record.schema import QUEUED, SUMMED_NOTE, SUPERSEDED
+from tyndall_device.record.sql import Queries
+from tyndall_shared.hours import HOUR_S
+
+
+class TimeCorrections(Queries):
+    def mark_verified(
+        self, segment: int, shift_s: int, after_s: int, notes: dict[str, str] | None = None
+    ) -> None:
+        """Move a segment's minutes by `shift_s` to their true times, and have their hours remade.
+
+        Minutes that would not come after `after_s`, and hours whose minutes have expired, stay
+        unverified. `notes` are set in the same transaction.
+        """
+        statements = [put_note(name, value) for name, value in (notes or {}).items()]
+        movable, which = "stretch = ?1 AND time > ?2", (segment, after_s - shift_s)
+        [(first_id, first_s)] = self._database.query(
+            f"SELECT min(id), min(time) FROM minutes WHERE {movable}", *which
+        )
+        if first_id is not None:
+            # An hour that began up to this long before the first minute can still be remade.
+            spare_s = HOUR_S - COMPLETE_MINUTES * MINUTE_S
+            statements += [
+                (
+                    f"UPDATE minutes SET stretch = {VERIFIED}, time = time + ?3, "
+                    f"corrected = (?3 != 0) WHERE {movable}",
+                    (*which, shift_s),
+                ),
+                (
+                    f"UPDATE hours SET state = {SUPERSEDED}, true_time = time + ?3 "
+                    f"WHERE {movable} AND state != {SUPERSEDED}",
+                    (segment, first_s - spare_s - 1, shift_s),
+                ),
+                put_note(
+                    SUMMED_NOTE, min(Notes(self._database).last_summed_minute_id(), first_id - 1)
+                ),
+            ]
+        if statements:
+            self._database.transact(*statements)
+
+    def mark_unverified(self, from_s: float, segment: int, withdraw: bool) -> None:
+        """Move what was taken as verified, from `from_s` on, into an unverified segment.
+
+        With `withdraw` its hours are queued again, so that subscribers hear of it.
+        """
+        later = f"WHERE stretch = {VERIFIED} AND time > ?"
+        requeue = f", state = {QUEUED}, withdrawn = 1" if withdraw else ""
+        self._database.transact(
+            (f"UPDATE minutes SET stretch = ? {later}", (segment, from_s - MINUTE_S)),
+            (f"UPDATE hours SET stretch = ?{requeue} {later}", (segment, from_s - HOUR_S)),
+        )
+
+    def superseded_by(self, start_s: int) -> list[int]:
+        """The unverified times of hours that truly overlap the hour at `start_s`."""
+        rows = self._database.query(
+            f"SELECT DISTINCT time FROM hours WHERE state = {SUPERSEDED} "
+            f"AND true_time > ?1 - {HOUR_S} AND true_time < ?1 + {HOUR_S} ORDER BY time",
+            start_s,
+        )
+        return [time_s for (time_s,) in rows]
+
+    def unverified_runs(self) -> list[UnverifiedRun]:
+        """Those that are long enough for an hour, in the order in which they were recorded."""
+        rows = self._database.query(
+            f"SELECT stretch, min(time), max(time) + {MINUTE_S} FROM minutes "
+            f"WHERE stretch != {VERIFIED} GROUP BY stretch HAVING count(*) >= {COMPLETE_MINUTES} "
+            "ORDER BY min(id)"
+        )
+        return [UnverifiedRun(*row) for row in rows]
+
+    def verified_bounds(self, segment: int) -> tuple[int | None, int | None]:
+        """Where the verified minutes before a segment end, and where those after it begin."""
+        verified = f"FROM minutes WHERE stretch = {VERIFIED} AND id"
+        own = "FROM minutes WHERE stretch = ?1"
+        [(before_s, after_s)] = self._database.query(
+            f"SELECT (SELECT max(time) + {MINUTE_S} {verified} < (SELECT min(id) {own})), "
+            f"(SELECT min(time) {verified} > (SELECT max(id) {own}))",
+            segment,
+        )
+        return before_s, after_s
