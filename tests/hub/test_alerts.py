@@ -89,6 +89,26 @@ def test_a_node_that_always_read_low_is_named_until_that_is_accepted(sqlite_stor
         hub("resume", "n1", "--accept", "--store", sqlite_store.location)
 
 
+@pytest.mark.parametrize(
+    ("factor", "first_day", "accept", "raised"), [(0.4, 0, True, 17), (0.6, 20, False, 25)]
+)
+def test_older_history_does_not_undo_a_resume(sqlite_store, factor, first_day, accept, raised):
+    table = scale(town(56), 4, factor, first_day)[[1, 3, 4, 5, 7]]
+    examined(sqlite_store, table.loc[day(4) : day(27) - 1])
+    alerts.resume(sqlite_store, "n4", day(27.3), accept)
+    assert [each[3] for each in examined(sqlite_store, table.loc[day(27) :])] == [27.3]
+    examined(sqlite_store, table.loc[day(2) :])
+    assert examined(sqlite_store, table) == [("n4", "drift", raised, 27.3)]
+
+
+def test_older_history_does_not_reopen_the_last_alert_of_a_repaired_node(sqlite_store):
+    table = town(6)
+    table.loc[day(3) :] = 33.0
+    examined(sqlite_store, table.loc[day(1) :, [0]])
+    alerts.resume(sqlite_store, "n0", day(9))
+    assert examined(sqlite_store, table[[0]]) == [("n0", "stuck", 97 / 24, 9)]
+
+
 def test_a_new_calibration_is_not_drift(sqlite_store):
     table = scale(town(28), 4, 1.6, 20)
     model = pd.DataFrame("old", table.index, table.columns)

@@ -5,7 +5,7 @@ Smoke over the whole town leaves ratios alone, and a barbecue is gone from a day
 """
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -57,11 +57,13 @@ class DriftDetector:
         candidates: Candidates,
         episodes: Iterable[Episode],
         restarts: Iterable[tuple[int, int]],
+        accepted: Sequence[tuple[int, int, float]],
     ) -> None:
         """`pm25` is [hour, key] from a UTC midnight on, and has every candidate's column.
 
         `episodes` are the drift alerts so far, oldest first. `restarts` are the keys and times
         before which a node's record says nothing about it any more, as after a repair.
+        `accepted` are the operator's `accepted_levels`.
         """
         self._start_s, self._candidates = int(pm25.index[0]), candidates
         self._column = {int(key): column for column, key in enumerate(pm25.columns)}
@@ -73,7 +75,7 @@ class DriftDetector:
         self._excluded = np.zeros((len(self._ratios), len(self._column)), bool)
         self._restarts = [(time_s, key) for key, time_s in restarts if key in self._column]
         self._open: dict[int, Episode] = {}
-        self._accepted: dict[int, float] = {}
+        self._accepted = accepted
         # Another node's alert may have been found first, and yet lie ahead.
         self._upcoming = deque(each for each in episodes if each.node in self._column)
 
@@ -93,7 +95,8 @@ class DriftDetector:
         nodes = self._candidates.nodes
         shift = median(seen.shifts, 0, MIN_RECENT_DAYS)
         level = median(seen.levels, 0, MIN_RECENT_DAYS)
-        floor = LOW + np.array([self._accepted.get(key, 0) for key in nodes.tolist()])
+        accepted = {key: factor for time_s, key, factor in self._accepted if time_s <= end_s}
+        floor = LOW + np.log([min(accepted.get(key, 1), 1) for key in nodes.tolist()])
         moved = np.abs(shift) > np.maximum(SHIFT, SCATTERS * seen.scatter)
         moved &= ~(seen.shifts * np.sign(shift) < SHIFT / 2).any(axis=0)
         low = (seen.usual_level < floor) & (level < floor)
@@ -172,8 +175,6 @@ class DriftDetector:
         days[self._day(episode.cleared_s) :] = False
         if episode.details.get("settled"):
             self._restarts.append((episode.cleared_s, key))
-        if episode.details.get("accepted"):
-            self._accepted[key] = min(float(np.log(episode.details["factor"])), 0)
 
     def _day(self, time_s: int) -> int:
         return max(time_s - self._start_s, 0) // DAY_S

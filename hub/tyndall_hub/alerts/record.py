@@ -22,20 +22,38 @@ BATCH_NODES, BATCH_DAYS = 128, 70
 
 
 def examine(store: Store, network: Sequence[Node], until_s: dict[int, int], silent_s: int) -> None:
-    """Each node goes on from where it was left, so one that sends its hours late misses nothing."""
+    """Each node goes on from where it was left, so one that sends its hours late misses nothing.
+
+    It stops wherever the operator paused or resumed the node, which cleared its alerts. So hours
+    that are examined late, or a second time, do not undo what the operator did.
+    """
     network = [node for node in network if node.first_hour_s is not None]
     records = {node.key: _record(node, until_s[node.key]) for node in network}
     done = _examined(store, network, records)
+    with store.read() as db:
+        actions = maintenance.action_times(db)
     while waiting := [node for node in network if done[node.key] < records[node.key].end_s]:
         end_s = min(done[node.key] for node in waiting) + BATCH_DAYS * DAY_S
         existing = [node for node in network if records[node.key].start_s < end_s]
         for subjects in _districts([node for node in waiting if done[node.key] < end_s]):
-            due = {n.key: Span(done[n.key], min(end_s, records[n.key].end_s)) for n in subjects}
+            due = {}
+            for key in (node.key for node in subjects):
+                stops_s = [each for each in map(_hour_start, actions[key]) if each > done[key]]
+                due[key] = Span(done[key], min(end_s, records[key].end_s, *stops_s))
             found = _find(store, subjects, find_candidates(subjects, existing), due, silent_s)
             done |= {key: span.end_s for key, span in due.items()}
             with store.write() as db:
                 alerts.save(db, found)
                 alerts.set_examined(db, {key: Span(records[key].start_s, done[key]) for key in due})
+                for key, span in due.items():
+                    at_end = span.end_s == records[key].end_s
+                    for time_s in actions[key]:
+                        if time_s >= span.start_s and (at_end or _hour_start(time_s) <= span.end_s):
+                            alerts.clear_earlier(db, key, time_s)
+
+
+def _hour_start(time_s: int) -> int:
+    return time_s // HOUR_S * HOUR_S
 
 
 def _districts(network: Sequence[Node]) -> list[list[Node]]:
@@ -59,7 +77,7 @@ def _record(node: Node, until_s: int) -> Span:
         ((time_s or 0) + HOUR_S // 2 - 1) // HOUR_S * HOUR_S
         for time_s in (node.first_hour_s, node.last_hour_s)
     )
-    return Span(first_s, min(last_s + HOUR_S, until_s // HOUR_S * HOUR_S))
+    return Span(first_s, min(last_s + HOUR_S, _hour_start(until_s)))
 
 
 def _examined(store: Store, network: Sequence[Node], records: dict[int, Span]) -> dict[int, int]:
@@ -135,6 +153,7 @@ class _Batch:
             self._candidates,
             reversed(alerts.find(self._db, kind=Kind.DRIFT)),
             restarts + _model_changes(self._db, self._from_s, self._end_s, self._stored.columns),
+            alerts.accepted_levels(self._db),
         )
         found = []
         for end_s in self._midnights_s:

@@ -8,7 +8,7 @@ import msgspec
 import pandas as pd
 import sqlalchemy as sa
 
-from tyndall_hub.store import hours
+from tyndall_hub.store import hours, notes
 from tyndall_hub.store.tables import frame, metadata, upsert
 from tyndall_shared.hours import HOUR_S
 
@@ -90,11 +90,31 @@ def clear(db: sa.Connection, keys: Collection[int], now_s: int) -> None:
     db.execute(table.update().where(*still_open).values(cleared_s=later))
 
 
+def clear_earlier(db: sa.Connection, key: int, time_s: int) -> None:
+    """End, at that time, the node's open alerts that were raised before it."""
+    earlier = table.c.node == key, table.c.cleared_s.is_(None), table.c.raised_s < time_s
+    db.execute(table.update().where(*earlier).values(cleared_s=time_s))
+
+
 def forget(db: sa.Connection, keys: Collection[int], kinds: Iterable[Kind]) -> None:
     """Delete those nodes' alerts of those kinds, so that their records can be examined afresh."""
+    notes.put(db, "accepted_levels", accepted_levels(db))
     of_kinds = table.c.kind.in_([kind.value for kind in kinds])
     db.execute(table.delete().where(hours.among(db, table.c.node, keys), of_kinds))
     db.execute(examined.delete().where(hours.among(db, examined.c.node, keys)))
+
+
+def accepted_levels(db: sa.Connection) -> list[tuple[int, int, float]]:
+    """When the operator accepted a node's level, its key, and that level over its neighbours'.
+
+    `resume --accept` marks a drift alert, and `forget` saves the marks before it deletes alerts.
+    """
+    marked = [
+        (each.cleared_s or each.raised_s, each.node, each.details["factor"])
+        for each in find(db, kind=Kind.DRIFT)
+        if each.details.get("accepted")
+    ]
+    return sorted({*marked, *map(tuple, notes.get(db, "accepted_levels", []))})
 
 
 def examined_spans(db: sa.Connection) -> dict[int, Span]:

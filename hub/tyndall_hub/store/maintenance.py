@@ -1,5 +1,6 @@
 """The times for which an operator took nodes out of service."""
 
+from collections import defaultdict
 from typing import Literal, NamedTuple
 
 import sqlalchemy as sa
@@ -44,6 +45,14 @@ def resumed(db: sa.Connection) -> dict[int, int | None]:
     """When each node that was ever out of service last came back, or None if it has not."""
     ended = sa.select(table.c.node, sa.func.max(table.c.end_s)).group_by(table.c.node)
     return {row[0]: row[1] for row in db.execute(ended)} | dict.fromkeys(current(db))
+
+
+def action_times(db: sa.Connection) -> defaultdict[int, list[int]]:
+    """When each node was taken out of service or resumed, by its key."""
+    times_s: defaultdict[int, list[int]] = defaultdict(list)
+    for key, start_s, end_s, *_ in every(db):
+        times_s[key] += [start_s] if end_s is None else [start_s, end_s]
+    return times_s
 
 
 def add(db: sa.Connection, period: Period, now_s: int) -> None:
