@@ -62,6 +62,15 @@ def test_an_empty_hub_shows_every_page(web):
     assert ask(web, "nodes") == ask(web, "summaries") == ask(web, "map")["nodes"] == []
 
 
+def test_the_markup_says_nothing_that_only_a_style_sheet_takes_back(sqlite_store, sqlite_web):
+    add_node(sqlite_store, "park", [4], live=4, place=None)
+    add_node(sqlite_store, "trial", [4], live=4, simulated=True)
+    assert "There is no map" in sqlite_web.get("/").text
+    add_node(sqlite_store, "park")
+    for page in PAGES:
+        assert not re.search("no map|not answering|out of date", sqlite_web.get(page).text)
+
+
 def test_nodes_come_worst_first_with_index_and_trend(store, web):
     add_node(store, "clean", [4] * 12, live=4)
     add_node(store, "unheard")

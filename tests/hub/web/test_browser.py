@@ -24,6 +24,8 @@ def test_the_overview_updates_itself_and_says_when_it_cannot(page, sqlite_store)
         page.clock.fast_forward(31_000)
         expect(page.locator("h1")).to_have_text("The air is unhealthy")
         expect(page.locator(".pin")).to_have_text("70 park")
+        expect(page.locator("#no-map")).to_be_empty()
+        expect(page.locator(".pin")).to_be_visible()
         expect(page.locator("#map-note")).to_contain_text("is not shown: the map needs")
 
         now[0] += DAY

@@ -9,6 +9,7 @@ from tyndall_hub.web.rendering import render
 from tyndall_hub.web.security import tile_url
 from tyndall_hub.web.site import IndexOf, SiteOf
 from tyndall_hub.web.views.base import real_if_any
+from tyndall_hub.web.views.maps import mapped
 from tyndall_hub.web.views.present import Present, overall, present, severity
 
 HIGHEST = 6
@@ -33,6 +34,7 @@ def page(request: Request, site: SiteOf, index: IndexOf, choice: ChoiceOf) -> Re
         "overview.html",
         index=index,
         count=len(every),
+        has_map=bool(mapped(site.store, every)),
         overall=overall(every, index),
         highest=[node for node in real_if_any(every) if node.level is not None][:HIGHEST],
         troubled=[node for node in every if node.trouble],

@@ -44,10 +44,14 @@ def map_at(store: Store, index: Index, now_s: float, hour_s: int | None) -> Map:
     )
 
 
-def _present(store: Store, index: Index, now_s: float) -> list[Marker]:
-    every = present(store, index, now_s)
+def mapped(store: Store, every: list[Present]) -> list[Present]:
+    """Those that the map shows."""
     with store.read() as db:
         simulated = structures.all_simulated(db)
+    return [node for node in every if node.latitude is not None and node.simulated == simulated]
+
+
+def _present(store: Store, index: Index, now_s: float) -> list[Marker]:
     return [
         _marker(
             node,
@@ -60,8 +64,7 @@ def _present(store: Store, index: Index, now_s: float) -> list[Marker]:
             ),
             trouble=node.trouble,
         )
-        for node in every
-        if node.latitude is not None and node.simulated == simulated
+        for node in mapped(store, present(store, index, now_s))
     ]
 
 

@@ -1,6 +1,8 @@
 // Keeps a page current. The hub renders it again, and each [data-live] part that differs is
 // replaced. Links and forms marked [data-in-place] work the same way, so the map stays as it is.
 
+import { element } from "./common.js";
+
 const REFRESH_MS = 30_000;
 const TIMEOUT_MS = 15_000;
 const rendered = new Map(); // Each part's markup as the hub sent it, by id.
@@ -30,11 +32,20 @@ export function keepCurrent(enhance) {
   const refresh = async () => {
     if (document.hidden) return;
     const reached = await update(enhance);
-    document.body.classList.toggle("unreachable", !reached);
+    showUnreachable(!reached);
     if (reached) document.dispatchEvent(new Event("refreshed"));
   };
   setInterval(refresh, REFRESH_MS);
   document.addEventListener("visibilitychange", refresh);
+}
+
+function showUnreachable(unreachable) {
+  // Only on a change, or a screen reader would announce it at every refresh.
+  if (document.body.classList.contains("unreachable") === unreachable) return;
+  document.body.classList.toggle("unreachable", unreachable);
+  const headline = element("b", {}, "This page is out of date.");
+  const notice = element("p", { className: "frame" }, headline, " The hub is not answering, so do not rely on these values.");
+  document.getElementById("unreachable").replaceChildren(unreachable ? notice : "");
 }
 
 async function update(enhance) {

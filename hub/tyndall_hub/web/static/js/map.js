@@ -18,7 +18,6 @@ export function showMap(container) {
 
   const loadMarkers = latestOnly(async () => {
     const { nodes, first_hour, last_hour } = await getJson("api/map", { index, time });
-    if (!framed) container.closest(".map").classList.toggle("blank", !nodes.length);
     if (!nodes.length) return;
     if (!framed) {
       framed = true;
