@@ -12,6 +12,7 @@ from tyndall_device.arguments import parser
 from tyndall_device.clock import Period, SystemClock
 from tyndall_device.identity import hardware_id
 from tyndall_shared.errors import TyndallError
+from tyndall_shared.topics import SIMULATION_SUFFIX
 
 
 def main() -> None:
@@ -98,7 +99,7 @@ def _run(arguments: argparse.Namespace, config: configuration.Config, node_id: s
         if given and not path.is_file():
             raise TyndallError(f"there is no model file {path}")
     if (arguments.simulate or arguments.replay) and not arguments.node_id:
-        node_id += "-simulated"  # Keeps off the topics of a real node on the same machine.
+        node_id += SIMULATION_SUFFIX
     if arguments.replay:
         run.replay(config, node_id, arguments.replay)
     else:

@@ -6,6 +6,8 @@ from enum import StrEnum
 ROOT = "tyndall"
 # An id is one level of a topic, where / + and # have meanings.
 NODE_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
+# A simulation adds this to its default id, to keep off the topics of a real node.
+SIMULATION_SUFFIX = "-simulated"
 
 # The payloads of `status`.
 ONLINE, OFFLINE = b"online", b"offline"

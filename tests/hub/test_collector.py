@@ -9,7 +9,7 @@ import pytest
 from tests.broker import until
 from tests.hub.fleet import HOUR, MARCH, Fleet, health, hourly, old_hourly, state
 from tyndall_hub import config
-from tyndall_hub.collector import Collector, inbox, link, loop
+from tyndall_hub.collector import Collector, limits, link, loop
 from tyndall_hub.store import Store, StoreError, hours, nodes, notes, rollups
 from tyndall_shared.connection import abort
 from tyndall_shared.settings import overridden
@@ -196,6 +196,22 @@ def test_simulated_and_future_hours_stay_apart(sqlite_store, collect, fleet):
     assert find(sqlite_store, "roof.simulated").simulated
 
 
+def test_a_simulation_is_named_so_only_once_and_keeps_a_name_that_it_has(
+    sqlite_store, collect, fleet
+):
+    with sqlite_store.write() as db:  # As version 0.2.0 named it.
+        [key] = nodes.register(db, ["old-simulated.simulated"], simulated=True).values()
+        nodes.update(db, {key: {"mqtt_id": "old-simulated"}})
+    collector = collect(sqlite_store)
+    for node in ("old-simulated", "new-simulated"):
+        fleet.send(node, "hourly", hourly(MARCH, 1.0, ["simulated"]))
+    fleet.send("real-simulated", "hourly", hourly(MARCH, 1.0))
+    drain(collector, fleet, sqlite_store)
+    for node in ("old-simulated.simulated", "new.simulated", "real-simulated"):
+        assert kept(sqlite_store, node) == {0: 1}
+    assert find(sqlite_store, "new.simulated").mqtt_id == "new-simulated"
+
+
 def test_a_node_of_the_first_release_is_taken_and_asked_for_nothing(store, collect, fleet):
     collector, last_s = collect(store), int(time.time()) // HOUR * HOUR
     fleet.send("old", "health", health())
@@ -260,8 +276,8 @@ def test_bad_messages_are_counted_and_harm_nothing(store, collect, fleet):
 def test_a_flood_and_a_crowd_are_dropped_and_the_rest_kept(
     sqlite_store, collect, fleet, monkeypatch
 ):
-    monkeypatch.setattr(inbox, "HOURS_BURST", 20)
-    monkeypatch.setattr(inbox, "HOURS_PER_S", 0)
+    monkeypatch.setattr(limits, "HOURS_BURST", 20)
+    monkeypatch.setattr(limits, "HOURS_PER_S", 0)
     collector = collect(sqlite_store, max_nodes=3)
     drain(collector, fleet, sqlite_store)
     for hour in range(100):
@@ -271,6 +287,21 @@ def test_a_flood_and_a_crowd_are_dropped_and_the_rest_kept(
     expected = {"too_frequent": 79, "too_many_nodes": 1}
     until(lambda: status(sqlite_store)["dropped"] == expected, collector.turn)
     assert len(kept(sqlite_store, "loud")) == 21 and kept(sqlite_store) == {0: 10}
+
+
+def test_the_newest_of_a_replays_many_reports_is_stored_and_none_counts_as_dropped(
+    sqlite_store, collect, fleet
+):
+    collector = collect(sqlite_store)
+    for number in range(1, 451):
+        fleet.send("roof", "state", state(MARCH + number * HOUR, number))
+        fleet.send("roof", "health", health(queued_hours=number))
+    fleet.send("roof", "status", "offline")
+    drain(collector, fleet, sqlite_store)
+    collector.close()
+    node = find(sqlite_store, "roof")
+    assert (node.state["pm25"], node.health["queued_hours"], node.online) == (450, 450, False)
+    assert status(sqlite_store)["dropped"] == {}
 
 
 def test_a_hub_that_was_away_gets_more_than_the_broker_queued(sqlite_store, collect, broker):

@@ -131,7 +131,6 @@ def test_every_example_in_the_shipped_settings_is_valid(tmp_path):
     assert config.load(tmp_path / "hub.toml").forecast.model == tmp_path / "forecast.onnx"
 
 
-@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd-analyze")
 def test_telemetry_is_off_before_onnx_runtime_is_imported_and_pyarrow_stays_out():
     program = (
         "import os, sys\n"
@@ -148,6 +147,7 @@ def test_telemetry_is_off_before_onnx_runtime_is_imported_and_pyarrow_stays_out(
     assert subprocess.check_output(command, text=True) == "1 None\n"
 
 
+@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd-analyze")
 def test_the_unit_is_confined():
     line = ["systemd-analyze", "security", "--offline=true", ROOT / "deploy/tyndall-hub.service"]
     report = subprocess.run(line, capture_output=True, text=True, check=True).stdout

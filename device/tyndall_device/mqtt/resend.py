@@ -9,7 +9,6 @@ import msgspec
 
 from tyndall_device.clock import MINUTE_S, Period
 from tyndall_device.mqtt.link import BrokerLink, Connected, Event
-from tyndall_device.mqtt.rate_limit import RateLimit
 from tyndall_device.mqtt.session import Answered, Message, Received
 from tyndall_shared.hours import HOUR_S
 from tyndall_shared.payloads import (
@@ -20,6 +19,7 @@ from tyndall_shared.payloads import (
     Resend,
     Resent,
 )
+from tyndall_shared.rate_limit import RateLimit
 from tyndall_shared.topics import Topic
 
 
@@ -62,8 +62,7 @@ class ResendQueue:
             case Connected() | Answered(Message(self._answer_topic)):
                 self._answering = False
             # A retained request would be served again at every connection.
-            case Received(self._request_topic, payload, False) if self._request_limit.ready:
-                self._request_limit.count()
+            case Received(self._request_topic, payload, False) if self._request_limit.allow():
                 self._accept(payload)
 
     def next_id(self) -> int | None:

@@ -1,23 +1,17 @@
 """Checking each message as it arrives, and holding it until the next commit."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 import msgspec
 
-from tyndall_hub.collector import messages
-from tyndall_hub.collector.limits import Dropped, RateLimit
-from tyndall_hub.collector.messages import MALFORMED, MAX_PAYLOAD_BYTES, Hour, Report
+from tyndall_hub.collector import limits, messages
+from tyndall_hub.collector.messages import MALFORMED, Hour, Report
 from tyndall_shared import topics
 from tyndall_shared.payloads import Resent
+from tyndall_shared.rate_limit import RateLimit
 from tyndall_shared.topics import OFFLINE, ONLINE, Topic
-
-# One node may send over five years of hours at once, and then more than it is able to resend.
-HOURS_BURST, HOURS_PER_S = 50_000, 10.0
-# On each of its other topics, where it sends about one a minute.
-OTHERS_BURST, OTHERS_PER_S = 200, 2.0
-# While the store is down. The broker stops sooner, unless the hours come at QoS 0.
-MAX_WAITING_HOURS = 20_000
 
 REPORTS = (Topic.STATE, Topic.HEALTH, Topic.FORECAST)
 REPLIES = ("rollout/calibration", "rollout/forecast")
@@ -42,26 +36,26 @@ class Batch:
 
 class Inbox:
     def __init__(
-        self, known: Iterable[str], max_nodes: int, dropped: Dropped, timer: Callable[[], float]
+        self,
+        known: Iterable[str],
+        max_nodes: int,
+        dropped: limits.Dropped,
+        timer: Callable[[], float],
     ) -> None:
         self.batch = Batch()
         self._known, self._max_nodes, self._dropped = set(known), max_nodes, dropped
-        self._limits: dict[str, RateLimit] = {
-            Topic.HOURLY: RateLimit(HOURS_BURST, HOURS_PER_S, timer),
-            **{
-                name: RateLimit(OTHERS_BURST, OTHERS_PER_S, timer)
-                for name in (*REPORTS, *REPLIES, Topic.RESENT)
-            },
-        }
+        self._hour_limits: defaultdict[str, RateLimit] = defaultdict(
+            lambda: RateLimit(limits.HOURS_PER_S, limits.HOURS_BURST, timer)
+        )
 
     def take(self, topic: str, payload: bytes, retained: bool) -> None:
         node_id, _, name = topic.removeprefix(f"{topics.ROOT}/").partition("/")
-        known, limit = node_id in self._known, self._limits.get(name)
-        if len(payload) > MAX_PAYLOAD_BYTES:
+        known = node_id in self._known
+        if len(payload) > limits.MAX_PAYLOAD_BYTES:
             self._dropped.add("oversized", topic, f"{len(payload)} bytes")
         elif not known and len(self._known) >= self._max_nodes:
             self._dropped.add("too_many_nodes", topic, f"max_nodes is {self._max_nodes}")
-        elif known and limit and not limit.allows(node_id):
+        elif known and name == Topic.HOURLY and not self._hour_limits[node_id].allow():
             self._dropped.add("too_frequent", topic)
         elif payload:  # An empty one only clears a retained message.
             try:
@@ -75,10 +69,10 @@ class Inbox:
     def _add(self, node_id: str, name: str, payload: bytes, retained: bool) -> None:
         batch = self.batch
         if name == Topic.HOURLY:
-            if len(batch.hours) < MAX_WAITING_HOURS:
+            if len(batch.hours) < limits.MAX_WAITING_HOURS:
                 batch.hours.append((node_id, messages.hour(payload)))
             else:
-                self._dropped.add("too_frequent", Topic.HOURLY.of(node_id))
+                self._dropped.add("too_frequent", Topic.HOURLY.of(node_id), "the store is down")
         elif name in REPORTS:
             report = messages.report(Topic(name), payload, live=not retained)
             batch.reports[node_id, name, report.simulated] = report

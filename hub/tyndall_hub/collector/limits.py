@@ -1,4 +1,4 @@
-"""What keeps one node from harming the rest, and the count of what was dropped for it."""
+"""The limits on what a node may send, and the count of the messages dropped for them."""
 
 import logging
 import math
@@ -6,28 +6,24 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Literal
 
-from tyndall_hub.collector.messages import clean_name
+from tyndall_shared.text import printable
 
 log = logging.getLogger("tyndall")
 
 Reason = Literal["malformed", "oversized", "too_frequent", "too_many_nodes"]
 
+MAX_PAYLOAD_BYTES = 32 * 1024
+MAX_TEXT_CHARACTERS = 200
+# Far above anything that a sensor reports, and far below what would overflow a sum.
+MAX_VALUE = 1e7
+
+# One node may send over five years of hours at once. Its other topics need no limit on their rate,
+# as a batch keeps only the newest message of each, which must never be the one that is dropped.
+HOURS_BURST, HOURS_PER_S = 50_000, 10.0
+# While the store is down. The broker stops sooner, unless the hours come at QoS 0.
+MAX_WAITING_HOURS = 20_000
+
 LOG_EVERY_S = 600
-
-
-class RateLimit:
-    """A token bucket for each name: `burst` at once, then `per_s`."""
-
-    def __init__(self, burst: int, per_s: float, timer: Callable[[], float]) -> None:
-        self._burst, self._per_s, self._timer = burst, per_s, timer
-        self._buckets: dict[str, tuple[float, float]] = {}
-
-    def allows(self, name: str) -> bool:
-        now = self._timer()
-        tokens, then = self._buckets.get(name) or (self._burst, now)
-        tokens = min(tokens + (now - then) * self._per_s, self._burst)
-        self._buckets[name] = (tokens - 1 if tokens >= 1 else tokens), now
-        return tokens >= 1
 
 
 class Dropped:
@@ -44,5 +40,5 @@ class Dropped:
         if self._timer() >= self._quiet_until.get(reason, -math.inf):
             self._quiet_until[reason] = self._timer() + LOG_EVERY_S
             why = reason.replace("_", " ") + (f" ({detail})" if detail else "")
-            self.last = clean_name(f"{topic[:100]}: {why}")
+            self.last = printable(f"{topic[:100]}: {why}"[:MAX_TEXT_CHARACTERS])
             log.warning("dropped a message on %s; %d such so far", self.last, self.counts[reason])

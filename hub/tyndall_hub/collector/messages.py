@@ -8,6 +8,7 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 from msgspec import Meta
 
+from tyndall_hub.collector.limits import MAX_TEXT_CHARACTERS, MAX_VALUE
 from tyndall_hub.store.hours import OTHER_CHANNELS
 from tyndall_hub.times import PLAUSIBLE_TIMES_S
 from tyndall_shared import payloads
@@ -17,10 +18,6 @@ from tyndall_shared.topics import Topic
 
 MALFORMED = (msgspec.DecodeError, ValueError, RecursionError)
 
-MAX_PAYLOAD_BYTES = 32 * 1024
-MAX_TEXT_CHARACTERS = 200
-# Far above anything that a sensor reports, and far below what would overflow a sum.
-MAX_VALUE = 1e7
 
 Value = Annotated[float, Meta(ge=-MAX_VALUE, le=MAX_VALUE)] | None
 

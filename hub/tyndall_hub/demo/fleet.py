@@ -8,7 +8,7 @@ import numpy as np
 
 from tyndall_hub.demo import forecaster
 from tyndall_hub.demo.town import AILING_S, SENSORS, Sensor, Town
-from tyndall_hub.store.nodes import SIMULATED_SUFFIX
+from tyndall_hub.store.nodes import simulated_id
 from tyndall_hub.times import stamp
 from tyndall_shared import __version__, payloads
 from tyndall_shared.flags import Flag
@@ -23,7 +23,7 @@ Message = tuple[str, bytes]
 
 def node_id(sensor: Sensor) -> str:
     """Its id in the hub's store."""
-    return sensor.id + SIMULATED_SUFFIX
+    return simulated_id(sensor.id)
 
 
 def readings(town: Town, sensor: Sensor, starts_s: Sequence[int]) -> list[dict[str, Any]]:

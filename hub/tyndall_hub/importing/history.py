@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from tyndall_hub.importing.table import Table, text, times
 from tyndall_hub.store import hours
-from tyndall_hub.store.nodes import SIMULATED_SUFFIX
+from tyndall_hub.store.nodes import SIMULATED_SUFFIX, simulated_id
 from tyndall_hub.times import MAX_AHEAD_S, PLAUSIBLE_TIMES_S
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.flags import Flag
@@ -102,7 +102,7 @@ class HistoryReader:
                 continue
             flags = (row.get("flags") or "").split()
             if not MADE_UP_FLAGS.isdisjoint(flags):
-                node_id = node_id.removesuffix(SIMULATED_SUFFIX) + SIMULATED_SUFFIX
+                node_id = simulated_id(node_id)
             row["flags"] = _flags(row.get("flags") or "", node_id)
             if Flag.CLOCK_UNVERIFIED in flags:
                 time_s = times(self._stamp(cells), self._zone)[0]

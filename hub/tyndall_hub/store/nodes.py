@@ -7,6 +7,7 @@ import msgspec
 import sqlalchemy as sa
 
 from tyndall_hub.store.tables import metadata
+from tyndall_shared import topics
 from tyndall_shared.errors import TyndallError
 
 Kind = Literal["node", "imported", "reference"]
@@ -74,6 +75,13 @@ _EFFECTIVE = {
 _NODES = sa.select(*(_EFFECTIVE.get(name, table.c[name]) for name in Node.__struct_fields__))
 
 
+def simulated_id(node_id: str) -> str:
+    """The id under which the store keeps that node's simulated hours."""
+    if node_id.endswith(SIMULATED_SUFFIX):
+        return node_id
+    return node_id.removesuffix(topics.SIMULATION_SUFFIX) + SIMULATED_SUFFIX
+
+
 def every(db: sa.Connection) -> list[Node]:
     """All of them, in the order in which they became known."""
     return [_node(row) for row in db.execute(_NODES.order_by(table.c.key))]
@@ -82,7 +90,7 @@ def every(db: sa.Connection) -> list[Node]:
 def require(db: sa.Connection, node_id: str) -> Node:
     if node := find(db, node_id):
         return node
-    simulated = find(db, node_id + SIMULATED_SUFFIX)
+    simulated = find(db, simulated_id(node_id))
     hint = f"; its simulation is {simulated.id!r}" if simulated else ""
     raise TyndallError(f"the store has no node {node_id!r}{hint}")
 
@@ -128,7 +136,7 @@ def register_heard(db: sa.Connection, heard: Sequence[tuple[str, bool]]) -> list
 
     One whose history was imported under its id carries that record on.
     """
-    ids = [mqtt_id + SIMULATED_SUFFIX if simulated else mqtt_id for mqtt_id, simulated in heard]
+    ids = [simulated_id(mqtt_id) if simulated else mqtt_id for mqtt_id, simulated in heard]
     found = register(db, ids)
     kind = sa.case((table.c.kind == "imported", "node"), else_=table.c.kind)
     db.execute(

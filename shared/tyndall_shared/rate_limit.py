@@ -19,3 +19,9 @@ class RateLimit:
 
     def count(self) -> None:
         self._tokens -= 1
+
+    def allow(self) -> bool:
+        """Count an event if the limit allows one now."""
+        if ready := self.ready:
+            self.count()
+        return ready
