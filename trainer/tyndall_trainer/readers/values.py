@@ -123,7 +123,7 @@ class ColumnReader:
     def _parse(self, texts: "pd.Series[str]") -> Doubles:
         """Most chunks are nothing but plain numbers, which Arrow parses at once."""
         mark = self.column.decimal or decimal_mark(texts[texts != ""].iloc[:SAMPLED_CELLS].tolist())
-        if mark == "." or (mark == "," and not texts.str.contains(".", regex=False).any()):
+        if mark == "." or not texts.str.contains(".", regex=False).any():
             with suppress(pa.ArrowInvalid):
                 plain = texts.str.replace(",", ".") if mark == "," else texts
                 _floats(plain.iloc[:50])  # Failing on a whole column is slow.
