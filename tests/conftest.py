@@ -4,10 +4,13 @@ import os
 import pytest
 from hypothesis import settings
 
+from tyndall_trainer.garbage_collector import collect_seldom
+
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # The test runners already fill the cores, and the libraries' idle threads would spin on them.
 for pool in ("OMP_NUM", "OPENBLAS_NUM", "TF_NUM_INTEROP", "TF_NUM_INTRAOP"):
     os.environ.setdefault(f"{pool}_THREADS", "1")
+collect_seldom()
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

@@ -4,6 +4,7 @@ import sys
 from importlib.util import find_spec
 
 from tyndall_shared.errors import TyndallError
+from tyndall_trainer.garbage_collector import collect_seldom
 
 
 def main() -> None:
@@ -12,6 +13,7 @@ def main() -> None:
             "tyndall: the trainer's libraries are not installed. On a workstation, install Tyndall "
             "with the extra [trainer], as with pip install '.[trainer]' in its source folder."
         )
+    collect_seldom()
     from tyndall_trainer.cli.app import app
 
     try:

@@ -16,6 +16,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from tyndall_shared.errors import TyndallError
+from tyndall_trainer.garbage_collector import collect_seldom
 
 
 @contextmanager
@@ -41,5 +42,6 @@ def in_background(function: str, *arguments: object) -> Iterator[Callable[[], An
 
 
 if __name__ == "__main__":
+    collect_seldom()
     _work, _exchange = pkgutil.resolve_name(sys.argv[1]), Path(sys.argv[2])
     _exchange.write_bytes(pickle.dumps(_work(*pickle.loads(_exchange.read_bytes()))))

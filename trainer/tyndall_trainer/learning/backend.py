@@ -29,8 +29,6 @@ def _native_logs_hidden() -> Iterator[None]:
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Workers may share one GPU.
-# Or the converter copies the whole graph before each of its passes, which is slow.
-os.environ["TF2ONNX_CATCH_ERRORS"] = "FALSE"
 os.environ["KERAS_BACKEND"] = "tensorflow"
 
 with _native_logs_hidden():

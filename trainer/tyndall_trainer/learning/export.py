@@ -24,23 +24,49 @@ TOLERANCE = 2e-3
 
 def export(function: Callable[..., Tensor], examples: Mapping[str, Floats]) -> onnx.ModelProto:
     """Convert `function`, whose arguments are like `examples`, and check it on some of them."""
-    import tf2onnx  # Only after the backend, which keeps TensorFlow quiet.
-
     signature = [
         tf.TensorSpec((None, *each.shape[1:]), tf.float32, name) for name, each in examples.items()
     ]
-    traced = tf.function(
-        lambda *inputs: {"estimate": function(*inputs)}, input_signature=signature, autograph=False
-    )
-    graph: onnx.ModelProto = tf2onnx.convert.from_function(traced, signature, opset=OPSET)[0]
+    graph = _convert(tf.function(function, autograph=False).get_concrete_function(*signature))
     _shorten_names(graph.graph, {name: name for name in (*examples, "estimate", "")})
     graph.producer_name, graph.producer_version = "tyndall", __version__
 
     count = len(next(iter(examples.values())))
     rows = np.linspace(0, count - 1, min(count, CHECKED_EXAMPLES)).astype(int)
     sample = {name: each[rows] for name, each in examples.items()}
-    check_agreement(run_graph(graph, sample), traced(*sample.values())["estimate"].numpy())
+    check_agreement(run_graph(graph, sample), function(*map(tf.constant, sample.values())).numpy())
     return graph
+
+
+def _convert(traced: Tensor) -> onnx.ModelProto:
+    """As `tf2onnx.convert.from_function`, but with only the optimizers that shrink the file.
+
+    The others take half its time, and ONNX Runtime optimises a graph anyway as it loads it.
+    """
+    from tf2onnx import optimizer, tf_loader, tfonnx  # After the backend, which keeps it quiet.
+
+    inputs = [each.name for each in traced.inputs if each.dtype != tf.resource]
+    outputs = [traced.outputs[0].name]
+    names = {name: name.removesuffix(":0") for name in inputs} | {outputs[0]: "estimate"}
+    with tf.device("/cpu:0"):
+        frozen = tf_loader.from_function(traced, inputs, outputs)
+        with tf.Graph().as_default() as imported:
+            tf.import_graph_def(frozen, name="")
+            graph = tfonnx.process_tf_graph(
+                imported,
+                opset=OPSET,
+                input_names=inputs,
+                output_names=outputs,
+                tensors_to_rename=names,
+            )
+    optimizers = {
+        "loops": optimizer.LoopOptimizer,
+        "duplicates": optimizer.MergeDuplicatedNodesOptimizer,
+        "identities": optimizer.IdentityOptimizer,
+    }
+    optimized = optimizer.optimize_graph(graph, catch_errors=False, optimizers=optimizers)
+    model: onnx.ModelProto = optimized.make_model("tyndall")
+    return model
 
 
 def check_agreement(exported: Floats, trained: Floats) -> None:
