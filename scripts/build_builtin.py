@@ -19,11 +19,11 @@ from tyndall_shared.runner import Model
 from tyndall_trainer import api
 from tyndall_trainer.calibration.colocation import CORE, Colocation
 from tyndall_trainer.calibration.equations import equations
+from tyndall_trainer.calibration.intervals import ValidationErrors
 from tyndall_trainer.calibration.model_file import calibration_file
 from tyndall_trainer.calibration.physical import Physical, growth_factor
 from tyndall_trainer.calibration.physical_fit import PRIORS, Prior, Recipe, fit_physical
 from tyndall_trainer.calibration.selection import Validation
-from tyndall_trainer.calibration.uncertainty import Errors
 from tyndall_trainer.learning.scores import coverage, rmse
 from tyndall_trainer.learning.windows import Windows
 
@@ -72,7 +72,7 @@ def build(sites: Sites, synthetic: bool = False) -> tuple[Physical, bytes]:
     model = fit_physical(windows, CHANNELS, RECIPE)
     # Five coefficients cannot learn thousands of hours by heart, so these errors are fair to the
     # sites that were seen. GAIN_ERROR stands for the others.
-    errors = Errors.of([Validation(model, windows)])
+    errors = ValidationErrors.of([Validation(model, windows)])
     card = {"name": "builtin", "basis": "generic", "make": SENSIRION, "synthetic": synthetic}
     return model, calibration_file(model, windows, CHANNELS, errors, GAIN_ERROR, **card)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 if TYPE_CHECKING:
     import pandas as pd
 
-Table = TypeVar("Table", "pd.DataFrame", "pd.Series[float]")
+Data = TypeVar("Data", "pd.DataFrame", "pd.Series[float]")
 
 _KEY = "provenance"
 
@@ -45,7 +45,7 @@ class Provenance:
         found = table.attrs.get(_KEY)
         return found if isinstance(found, Provenance) else Provenance()
 
-    def attach(self, table: Table) -> Table:
+    def attach(self, table: Data) -> Data:
         """Mark `table` with this, and return it."""
         table.attrs[_KEY] = self
         return table

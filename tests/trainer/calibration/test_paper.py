@@ -6,11 +6,11 @@ from scipy.special import expit as sigmoid
 
 from tyndall_shared.runner import Model
 from tyndall_trainer.calibration.colocation import Colocation
+from tyndall_trainer.calibration.intervals import ValidationErrors
 from tyndall_trainer.calibration.models import Models
 from tyndall_trainer.calibration.paper import Mlr, paper_network
 from tyndall_trainer.calibration.selection import Validation
 from tyndall_trainer.calibration.settings import Settings
-from tyndall_trainer.calibration.uncertainty import Errors
 from tyndall_trainer.demo.synthetic import synthetic_colocation
 from tyndall_trainer.learning.scores import rmse
 
@@ -23,7 +23,9 @@ LATER = COLOCATION.paired.between(COLOCATION.test_from_s)
 def model_file(name):
     models = Models(COLOCATION, Settings(epochs=25), seed=0)
     estimator = models.fit([name], EARLIER)[name]
-    return models.file(name, estimator, EARLIER, Errors.of([Validation(estimator, LATER)]))
+    return models.file(
+        name, estimator, EARLIER, ValidationErrors.of([Validation(estimator, LATER)])
+    )
 
 
 def test_hybridlstm_follows_the_papers_equations():

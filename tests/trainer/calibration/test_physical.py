@@ -116,12 +116,12 @@ def test_the_printed_equation_gives_the_models_answer(raw):
     model = fitted(FOGGY)
     model.coefficients["damping"] = 0.0
     hours = day([raw] * 24, 50.0).assign(pm1=0.9 * raw, pm10=1.1 * raw)
-    [answer] = estimates(model, cut_windows(hours, model.site.channels, 24)[-1:])
+    [answer] = estimates(model, cut_windows(hours, model.scales.channels, 24)[-1:])
     c = equations([model])["physical"].coefficients
     r1, r10 = np.clip(
         np.log((1 + hours.iloc[0][["pm1", "pm10"]]) / (1 + raw)),
-        model.site.scaler.low[2:],
-        model.site.scaler.high[2:],
+        model.scales.scaler.low[2:],
+        model.scales.scaler.high[2:],
     )
     x = (1 + raw) / (1 + c["κ"] / 1.65 * 50 / (100 - 50))
     gain = c["gain"] * np.exp(c["s_T"] * 14 + c["s_r1"] * r1 + c["s_r10"] * r10)

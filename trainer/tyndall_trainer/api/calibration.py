@@ -10,7 +10,7 @@ import pandas as pd
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.runner import Model
 from tyndall_trainer import results
-from tyndall_trainer.api.arguments import File, as_model, log
+from tyndall_trainer.api.arguments import FilePath, as_model, log
 from tyndall_trainer.background import in_background
 from tyndall_trainer.calibration import applying, evaluation
 from tyndall_trainer.calibration.colocation import Colocation, require_columns
@@ -31,7 +31,7 @@ PAPER_NETWORKS = "tyndall_trainer.calibration.comparison:paper_networks"
 class Calibration(CalibrationResult):
     """A trained `model`, and its `assessment` on the last 30 % of the co-location."""
 
-    def save(self, folder: File) -> None:
+    def save(self, folder: FilePath) -> None:
         """Write model.onnx, report.html and metrics.json."""
         from tyndall_trainer.report.calibration import calibration_report  # Plotly loads slowly.
 
@@ -54,7 +54,7 @@ class Calibration(CalibrationResult):
 class Evaluation(EvaluationResult):
     """An existing model's `assessment` on a co-location."""
 
-    def save(self, folder: File) -> None:
+    def save(self, folder: FilePath) -> None:
         """Write evaluation.html and evaluation.json, which leave a calibration's files alone."""
         from tyndall_trainer.report.calibration import evaluation_report
 
@@ -115,7 +115,7 @@ def calibrate(
         return Calibration(**vars(training.calibrate(*job, networks)))
 
 
-def apply(model: Model | File, table: pd.DataFrame) -> pd.DataFrame:
+def apply(model: Model | FilePath, table: pd.DataFrame) -> pd.DataFrame:
     """`pm25`, `pm25_low`, `pm25_high`, `pm25_raw` and `flags`, for each hour that has PM2.5."""
     loaded = as_model(model, "calibration")
     if caution := verdict.other_make(loaded.card, [Provenance.of(table).make]):
@@ -124,7 +124,7 @@ def apply(model: Model | File, table: pd.DataFrame) -> pd.DataFrame:
 
 
 def evaluate(
-    model: Model | File,
+    model: Model | FilePath,
     units: Units,
     *,
     insist: bool = False,

@@ -9,7 +9,7 @@ import pandas as pd
 
 from tyndall_shared.errors import TyndallError
 from tyndall_trainer import results
-from tyndall_trainer.api.arguments import File, log
+from tyndall_trainer.api.arguments import FilePath, log
 from tyndall_trainer.choices import Cell, Optimizer
 from tyndall_trainer.papers.comparison.series import missing_shares, prepare
 from tyndall_trainer.provenance import Provenance
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 def compare_cells(
     stations: Mapping[str, pd.DataFrame],
-    folder: File,
+    folder: FilePath,
     *,
     station: str | None = None,
     cells: Sequence[Cell] = (),

@@ -14,13 +14,13 @@ from tyndall_trainer.fetching.reference import Reference, best_reference
 from tyndall_trainer.fetching.weather import weather_table
 
 # A date stands for its whole day in UTC. A time needs its zone, and as an end is left out.
-Moment = str | date | datetime
+DateOrTime = str | date | datetime
 
 MAX_YEARS = 20
 
 
 def fetch_reference(
-    near: Place | str, start: Moment, end: Moment, *, station: int | None = None
+    near: Place | str, start: DateOrTime, end: DateOrTime, *, station: int | None = None
 ) -> Reference:
     """The hours of the best monitor near (latitude, longitude), from OpenAQ with the user's key."""
     place, (first, last), now = as_place(near), _period(start, end), datetime.now(UTC)
@@ -30,7 +30,7 @@ def fetch_reference(
         return best_reference(service, place, first, min(last, now), station, log.info)
 
 
-def fetch_weather(near: Place | str, start: Moment, end: Moment) -> pd.DataFrame:
+def fetch_weather(near: Place | str, start: DateOrTime, end: DateOrTime) -> pd.DataFrame:
     """The weather table at (latitude, longitude), from Open-Meteo, up to 15 days ahead."""
     service = OpenMeteo(os.environ.get("TYNDALL_OPEN_METEO_URL"))
     return weather_table(service, as_place(near), *_period(start, end), datetime.now(UTC), log.info)
@@ -48,7 +48,7 @@ def as_place(near: Place | str) -> Place:
     )
 
 
-def _period(start: Moment, end: Moment) -> tuple[datetime, datetime]:
+def _period(start: DateOrTime, end: DateOrTime) -> tuple[datetime, datetime]:
     first, last = _in_utc(start, timedelta()), _in_utc(end, timedelta(days=1))
     if first >= last:
         raise TyndallError(f"the period from {start} to {end} ends before it starts")
@@ -57,7 +57,7 @@ def _period(start: Moment, end: Moment) -> tuple[datetime, datetime]:
     return first, last
 
 
-def _in_utc(moment: Moment, into_the_day: timedelta) -> datetime:
+def _in_utc(moment: DateOrTime, into_the_day: timedelta) -> datetime:
     if isinstance(moment, str):
         try:
             moment = (datetime if ":" in moment else date).fromisoformat(moment.strip())

@@ -7,7 +7,7 @@ import pandas as pd
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.runner import Model
 from tyndall_trainer import results
-from tyndall_trainer.api.arguments import File, as_model, log
+from tyndall_trainer.api.arguments import FilePath, as_model, log
 from tyndall_trainer.choices import DEFAULT_LEVEL, Cell
 from tyndall_trainer.forecasting import predicting
 from tyndall_trainer.forecasting.record import Record, Series
@@ -21,7 +21,7 @@ MAX_SITES = 100
 class Forecaster(TrainingResult):
     """A trained forecaster: its `model`, and its `skill` on the last fifth of the record."""
 
-    def save(self, folder: File) -> None:
+    def save(self, folder: FilePath) -> None:
         """Write forecast.onnx, report.html and metrics.json."""
         from tyndall_trainer.report.forecast import forecast_report
 
@@ -62,7 +62,7 @@ def train_forecaster(
 
 
 def forecast(
-    model: Model | File,
+    model: Model | FilePath,
     series: Series,
     *,
     neighbours: pd.DataFrame | None = None,

@@ -6,7 +6,7 @@ from datetime import datetime
 import pandas as pd
 
 from tyndall_shared.errors import TyndallError
-from tyndall_trainer.api.arguments import Files, as_paths, log
+from tyndall_trainer.api.arguments import FilePaths, as_paths, log
 from tyndall_trainer.api.fetching import fetch_reference
 from tyndall_trainer.readers import colocation, tables
 from tyndall_trainer.readers.options import ReadOptions
@@ -14,29 +14,29 @@ from tyndall_trainer.readers.options import ReadOptions
 _AS_WRITTEN = ReadOptions()
 
 
-def read(files: Files, options: ReadOptions = _AS_WRITTEN) -> pd.DataFrame:
+def read(files: FilePaths, options: ReadOptions = _AS_WRITTEN) -> pd.DataFrame:
     """The hourly table in the files of one sensor or monitor, as `tyndall convert` gives it."""
     return tables.read_hourly(as_paths(files), options, log.info)
 
 
-def read_series(files: Files, options: ReadOptions = _AS_WRITTEN) -> "pd.Series[float]":
+def read_series(files: FilePaths, options: ReadOptions = _AS_WRITTEN) -> "pd.Series[float]":
     """The column `options.column`, or PM2.5. Of Tyndall's own tables it is the calibrated value."""
     return tables.read_series(as_paths(files), options, log.info)
 
 
-def read_stations(files: Files, options: ReadOptions = _AS_WRITTEN) -> pd.DataFrame:
+def read_stations(files: FilePaths, options: ReadOptions = _AS_WRITTEN) -> pd.DataFrame:
     """A column of PM2.5 for each station of a wide table, or each node of a hub's export."""
     return tables.read_stations(as_paths(files), options, log.info)
 
 
-def read_weather(files: Files, options: ReadOptions = _AS_WRITTEN) -> pd.DataFrame:
+def read_weather(files: FilePaths, options: ReadOptions = _AS_WRITTEN) -> pd.DataFrame:
     """A weather table, such as `tyndall fetch weather` writes."""
     return tables.read_weather(as_paths(files), options, log.info)
 
 
 def read_colocation(
-    files: Files,
-    reference: Files = (),
+    files: FilePaths,
+    reference: FilePaths = (),
     options: ReadOptions = _AS_WRITTEN,
     reference_options: ReadOptions = _AS_WRITTEN,
     *,

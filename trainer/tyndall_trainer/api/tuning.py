@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from tyndall_trainer import results
-from tyndall_trainer.api.arguments import File, log
+from tyndall_trainer.api.arguments import FilePath, log
 from tyndall_trainer.api.calibration import Units, checked_units
 from tyndall_trainer.calibration.colocation import Colocation
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def tune(
     units: Units,
-    folder: File,
+    folder: FilePath,
     *,
     trials: int = 100,
     epochs: int = 100,

@@ -41,7 +41,7 @@ class Features(NamedTuple):
 
 
 def _features(base: Physical, window: Tensor, time: Tensor) -> Features:
-    inputs = Inputs.of(window, base.site.medians)
+    inputs = Inputs.of(window, base.scales.medians)
     estimate, pm, humidity = base.of_inputs(inputs), inputs.log_pm25, inputs.humidity
     log_estimate, rise = tf.math.log(estimate + 0.5), pm - pm[:, -1:]
     warmth = inputs.temperature - tf.reduce_mean(inputs.temperature, axis=1, keepdims=True)

@@ -18,6 +18,6 @@ def apply(model: Model, table: pd.DataFrame) -> pd.DataFrame:
     calibrated = pd.DataFrame(values, windows.times, dtype=float).round(2)
     # Made-up readings stay labelled, in memory and in a file that is read again.
     calibrated.attrs = table.attrs
-    labels = ["synthetic"] * Provenance.of(table).synthetic
+    labels = ["synthetic"] if Provenance.of(table).synthetic else []
     flags = [" ".join([*raised, *labels]) for raised in result.flags]
     return calibrated.assign(pm25_raw=table["pm25"], flags=flags)

@@ -1,4 +1,4 @@
-"""What a model file's answers were worth, on hours with a reference beside them."""
+"""What a model file's predictions were worth, on hours with a reference beside them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ import pandas as pd
 from tyndall_shared.runner import Model
 from tyndall_trainer.calibration.applying import apply
 from tyndall_trainer.calibration.setup import Setup
-from tyndall_trainer.calibration.standards import Compliance, Period
+from tyndall_trainer.calibration.standards import Compliance, TimeRange
 from tyndall_trainer.learning import scores
 from tyndall_trainer.learning.windows import Floats
 
@@ -65,9 +65,9 @@ class Assessment:
         hours: pd.DataFrame,
         setup: Setup,
         baselines: tuple[str, ...] = (),
-        excluded: Period | None = None,
+        excluded: TimeRange | None = None,
     ) -> "Assessment":
-        """Assess the rows of `answers`, to which a column was added for each baseline."""
+        """Assess the rows of `predictions`, to which a column was added for each baseline."""
         scored = hours.dropna(subset=["reference", *baselines])
 
         def table(rows: pd.DataFrame) -> dict[str, Score]:
@@ -92,7 +92,7 @@ class Assessment:
         )
 
 
-def answers(model: Model, tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+def predictions(model: Model, tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     """A row for each unit and hour: what the model says, beside the reference and the weather."""
     context = ["reference", "temperature", "humidity"]
     parts = [
@@ -102,7 +102,7 @@ def answers(model: Model, tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(parts, ignore_index=True)
 
 
-def _compliance(hours: pd.DataFrame, setup: Setup, excluded: Period | None) -> Compliance:
+def _compliance(hours: pd.DataFrame, setup: Setup, excluded: TimeRange | None) -> Compliance:
     sensors = hours.pivot(index="time", columns="unit", values="pm25")
     reference = hours.groupby("time")["reference"].mean()
     return Compliance.of(sensors, reference, excluded, setup.utc_offset_hours or 0)

@@ -20,24 +20,26 @@ MAX_NETWORK_WINDOWS = 2000
 
 
 @dataclass(frozen=True)
-class Networks:
-    answers: pd.DataFrame
+class PaperNetworks:
+    predictions: pd.DataFrame
     curves: dict[str, LearningCurve]
     repeats: list[LearningCurve]
 
 
 def paper_networks(
     colocation: Colocation, shipped: str, settings: Settings, seed: int, repeats: int
-) -> Networks:
+) -> PaperNetworks:
     """Train and test those of the paper's networks that are not the model `shipped`."""
     models = Models(colocation, settings, seed)
     earlier = colocation.paired.before(colocation.test_from_s).thinned(MAX_NETWORK_WINDOWS)
     fitted = models.fit([name for name in PAPER_NETWORKS if name != shipped], earlier)
     runs = [models.paper("hybridlstm").validate(earlier, seed + n).curve for n in range(repeats)]
-    return Networks(exported_answers(fitted, colocation), learning_curves(fitted), runs)
+    return PaperNetworks(exported_predictions(fitted, colocation), learning_curves(fitted), runs)
 
 
-def exported_answers(estimators: Mapping[str, Estimator], colocation: Colocation) -> pd.DataFrame:
+def exported_predictions(
+    estimators: Mapping[str, Estimator], colocation: Colocation
+) -> pd.DataFrame:
     """What each model says of each unit's test hours, from one export of them all."""
 
     def side_by_side(window: Tensor, time: Tensor) -> Tensor:
@@ -45,12 +47,12 @@ def exported_answers(estimators: Mapping[str, Estimator], colocation: Colocation
 
     graph = export(side_by_side, colocation.paired.thinned(256).inputs)
 
-    def answers(windows: Windows) -> pd.DataFrame:
+    def predictions(windows: Windows) -> pd.DataFrame:
         values = run_graph(graph, windows.inputs).astype(float)
         return pd.DataFrame(values, windows.times, columns=list(estimators))
 
     units = {unit: each.between(colocation.test_from_s) for unit, each in colocation.units.items()}
-    return pd.concat({unit: answers(windows) for unit, windows in units.items() if windows})
+    return pd.concat({unit: predictions(windows) for unit, windows in units.items() if windows})
 
 
 def epa_correction(raw: "pd.Series[float]", humidity: "pd.Series[float]") -> "pd.Series[float]":

@@ -4,9 +4,12 @@ import math
 from collections.abc import Iterable
 
 from tyndall_trainer.calibration import physical
+from tyndall_trainer.calibration.colocation import CORE
 from tyndall_trainer.calibration.paper import Mlr
 from tyndall_trainer.calibration.physical import Physical
 from tyndall_trainer.calibration.results import Equation
+
+SYMBOLS = {"temperature": "T", "pm1": "r1", "pm10": "r10"}  # Of what the gain depends on.
 
 
 def equations(fitted: Iterable[object]) -> dict[str, Equation]:
@@ -22,31 +25,32 @@ def equations(fitted: Iterable[object]) -> dict[str, Equation]:
 
 
 def _physical(model: Physical) -> Equation:
-    c, site = model.coefficients, model.site
-    centres, spreads = site.scaler.centre.tolist(), site.scaler.spread.tolist()
-    median = math.exp(site.medians[0])
-    sensitivities = {"T": c["temperature_gain"] / spreads[1]}
-    for position, size in enumerate(("pm1", "pm10"), start=2):
-        if size in site.channels:
-            sensitivities[f"r{size[2:]}"] = c[f"{size}_gain"] / spreads[position]
-    at_centre = dict(zip(("RH", "T", "r1", "r10"), centres, strict=True))
-    log_gain = c["log_gain"] - sum(each * at_centre[name] for name, each in sensitivities.items())
-    per_percent = site.mean * c["humidity_offset"] / spreads[0]
-    per_degree = site.mean * c["temperature_offset"] / spreads[1]
+    c, scales = model.coefficients, model.scales
+    centres = dict(zip(physical.CONDITIONS, scales.scaler.centre.tolist(), strict=True))
+    spreads = dict(zip(physical.CONDITIONS, scales.scaler.spread.tolist(), strict=True))
+    median = math.exp(scales.medians[CORE.index("pm25")])
+    slopes = {
+        name: c[f"{name}_gain"] / spreads[name] for name in SYMBOLS if name in scales.channels
+    }
+    log_gain = c["log_gain"] - sum(slope * centres[name] for name, slope in slopes.items())
+    per_percent = scales.mean * c["humidity_offset"] / spreads["humidity"]
+    per_degree = scales.mean * c["temperature_offset"] / spreads["temperature"]
+    usual_weather = per_degree * centres["temperature"] + per_percent * centres["humidity"]
+    sensitivities = {SYMBOLS[name]: slope for name, slope in slopes.items()}
     coefficients = {
         "κ": c["kappa"],
         "damping": c["damping"],
         "lag": c["lag"],
-        "gain": site.mean * math.exp(log_gain) / median,
+        "gain": scales.mean * math.exp(log_gain) / median,
         **{f"s_{name}": each for name, each in sensitivities.items()},
         "a": per_degree,
         "b": per_percent,
-        "c": site.mean * c["offset"] - per_degree * at_centre["T"] - per_percent * at_centre["RH"],
-        "d": site.mean * max(c["offset"], 0) / (model.knee * median),
+        "c": scales.mean * c["offset"] - usual_weather,
+        "d": scales.mean * max(c["offset"], 0) / (model.knee * median),
         "knee": model.knee * median,
     }
     exponent = " + ".join(f"s_{name}·{name}" for name in sensitivities)
-    if "pm1" in site.channels:
+    if "pm1" in scales.channels:
         exponent += " − fog·coarseness"
         coefficients["fog"] = c["fog"]
     lines = [

@@ -7,7 +7,7 @@ import pandas as pd
 
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.runner import Model
-from tyndall_trainer.calibration.assessment import Assessment, answers
+from tyndall_trainer.calibration.assessment import Assessment, predictions
 from tyndall_trainer.calibration.results import EvaluationResult
 from tyndall_trainer.calibration.screening import screen
 from tyndall_trainer.calibration.setup import Setup
@@ -18,7 +18,7 @@ MIN_HOURS = 24
 def evaluate(model: Model, tables: Mapping[str, pd.DataFrame], setup: Setup) -> EvaluationResult:
     # A sensor's own faults stay in: finding them is what an evaluation is for.
     tables, set_aside = screen(tables, sensors=False)
-    hours = answers(model, tables)
+    hours = predictions(model, tables)
     paired = hours["reference"].notna()
     if paired.sum() < MIN_HOURS:
         shortage = (

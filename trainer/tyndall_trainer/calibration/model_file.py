@@ -6,9 +6,9 @@ from typing import Any
 from tyndall_shared.hours import WINDOW_HOURS
 from tyndall_shared.model_card import ModelCard
 from tyndall_trainer.calibration.inputs import Inputs, training_medians
+from tyndall_trainer.calibration.intervals import Interval, ValidationErrors
 from tyndall_trainer.calibration.outages import with_outage
 from tyndall_trainer.calibration.smoke import SmokeGuard
-from tyndall_trainer.calibration.uncertainty import Errors, Uncertainty
 from tyndall_trainer.learning.backend import Tensor, tf
 from tyndall_trainer.learning.estimator import Estimator
 from tyndall_trainer.learning.export import export, model_file
@@ -22,7 +22,7 @@ def calibration_file(
     estimator: Estimator,
     windows: Windows,
     channels: tuple[str, ...],
-    errors: Errors,
+    errors: ValidationErrors,
     gain_error: float = 0.0,
     **card: Any,
 ) -> bytes:
@@ -37,7 +37,7 @@ def calibration_file(
         period=windows.period,
         **card,
     )
-    uncertainty = Uncertainty.fit(errors, windows, gain_error)
+    interval = Interval.fit(errors, windows, gain_error)
     windows = windows.thinned(MAX_GUARD_WINDOWS)
     medians = training_medians(windows)
     guard = SmokeGuard.fit(windows, Inputs.of(windows.values, medians), channels)
@@ -45,7 +45,7 @@ def calibration_file(
     def answer(window: Tensor, time: Tensor) -> Tensor:
         inputs = Inputs.of(window, medians)
         pm25 = tf.maximum(estimator(window, known_time(time)), guard.floor(inputs))
-        low, high = uncertainty.interval(pm25, inputs)
+        low, high = interval.bounds(pm25, inputs)
         raised_by = tf.nn.relu(guard.top(pm25, inputs) - high)
         return tf.stack([pm25, low, high + raised_by, raised_by], axis=1)
 

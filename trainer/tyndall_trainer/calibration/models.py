@@ -7,11 +7,11 @@ from functools import cache
 from tyndall_trainer.calibration import distant
 from tyndall_trainer.calibration.anchored import STRENGTH, AnchoredTrainer
 from tyndall_trainer.calibration.colocation import CORE, Colocation
+from tyndall_trainer.calibration.intervals import ValidationErrors
 from tyndall_trainer.calibration.model_file import calibration_file
 from tyndall_trainer.calibration.paper import Mlr, PaperTrainer
 from tyndall_trainer.calibration.physical_fit import Recipe, fit_physical
 from tyndall_trainer.calibration.settings import Settings
-from tyndall_trainer.calibration.uncertainty import Errors
 from tyndall_trainer.learning.estimator import Estimator
 from tyndall_trainer.learning.windows import Windows
 
@@ -52,7 +52,7 @@ class Models:
         name: str,
         estimator: Estimator,
         windows: Windows,
-        errors: Errors,
+        errors: ValidationErrors,
         scores: dict[str, float | None] | None = None,
     ) -> bytes:
         """`windows` are what the model was fitted on."""

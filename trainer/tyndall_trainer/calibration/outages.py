@@ -30,7 +30,7 @@ def with_outage(windows: Windows, name: str) -> Windows:
 def with_random_outages(windows: Windows, rng: np.random.Generator) -> Windows:
     """Each window young, gappy, or without some channels since some hour."""
     count, hours = len(windows), np.arange(WINDOW_HOURS)
-    kind = rng.integers(4, size=(count, 1))
+    kind = rng.integers(4, size=(count, 1))  # Young, gappy, and twice as often a lost channel.
     age = np.exp(rng.uniform(0, np.log(WINDOW_HOURS), (count, 1)))
     young = (kind == 0) & (hours < WINDOW_HOURS - age.astype(int))
     gappy = (kind == 1) & (rng.random((count, WINDOW_HOURS)) < 0.5) & (hours < hours[-1])

@@ -22,6 +22,8 @@ UNMEASURED_WEIGHT = 0.3
 MIN_NEWEST_SHARE = 0.75  # However a monitor lags, a plume shows in its first hour.
 # PM1 over PM2.5 on a Sensirion sensor: smoke and smog lie above these, and fog below.
 COARSE_BELOW, FINE_ABOVE = 0.88, 0.85
+# What the gain and the offset may depend on. The sizes are ln of their ratio to PM2.5.
+CONDITIONS = ("humidity", "temperature", "pm1", "pm10")
 
 
 def growth_factor(humidity: Tensor, kappa: Tensor) -> Tensor:
@@ -42,14 +44,14 @@ class Terms(NamedTuple):
     inverse_background_water: Tensor
     coarseness: Tensor
     fine: Tensor
-    standardised: Tensor  # [humidity, temperature, PM1 ratio and PM10 ratio, window]
+    standardised: Tensor  # [condition, window]
 
     def rows(self, chosen: Tensor) -> "Terms":
         return Terms(*(each[..., chosen] for each in self))
 
 
 @dataclass(frozen=True)
-class Site:
+class Scales:
     """The training data's scales, in which the coefficients are stated."""
 
     channels: tuple[str, ...]
@@ -58,21 +60,22 @@ class Site:
     mean: float  # The reference's [µg/m³].
 
     @classmethod
-    def of(cls, windows: Windows, channels: tuple[str, ...]) -> "Site":
+    def of(cls, windows: Windows, channels: tuple[str, ...]) -> "Scales":
         medians = training_medians(windows)
         conditions = _conditions(Inputs.of(windows.values, medians), channels)
         mean = max(float(windows.targets.mean()), 0.1)
         return cls(channels, medians, Scaler.fit(conditions.numpy()), mean)
 
     def terms(self, inputs: Inputs) -> Terms:
-        raw = tf.exp(inputs.log_pm25 - self.medians[0])
+        raw = tf.exp(inputs.log_pm25 - self.medians[CORE.index("pm25")])
         water, known = growth_factor(inputs.humidity, 1.0) - 1, inputs.pm25_known
         memory = np.exp(np.arange(WINDOW_HOURS, dtype=np.float32) / BACKGROUND_MEMORY_HOURS)
         measured = memory * known / raw
         unmeasured = memory * (1 - known) * UNMEASURED_WEIGHT
         total = tf.reduce_sum(memory * known + unmeasured, axis=1)
         conditions = _conditions(inputs, self.channels)
-        pm1_ratio = conditions[:, 2]  # 0, which is fine, for a sensor that has no PM1.
+        # For a sensor without PM1 this is 0, which counts as fine particles.
+        pm1_ratio = conditions[:, CONDITIONS.index("pm1")]
         return Terms(
             raw=tf.transpose(raw[:, -2:]),
             water=tf.transpose(water[:, -2:]),
@@ -86,10 +89,10 @@ class Site:
 
 
 def _conditions(inputs: Inputs, channels: tuple[str, ...]) -> Tensor:
-    ratios = dict(zip(channels[len(CORE) :], inputs.size_ratios, strict=True))
-    none = tf.zeros_like(inputs.humidity)
-    each = inputs.humidity, inputs.temperature, ratios.get("pm1", none), ratios.get("pm10", none)
-    return tf.stack([one[:, -1] for one in each], axis=1)
+    known = dict(zip(channels[len(CORE) :], inputs.size_ratios, strict=True))
+    known |= {"humidity": inputs.humidity, "temperature": inputs.temperature}
+    absent = tf.zeros_like(inputs.humidity)
+    return tf.stack([known.get(name, absent)[:, -1] for name in CONDITIONS], axis=1)
 
 
 # The formula is written once, for `xp` NumPy while it is fitted and TensorFlow when it is used.
@@ -112,7 +115,7 @@ def dry_level(xp: ModuleType, c: Mapping[str, float], terms: Terms) -> Tensor:
 
 def response(xp: ModuleType, c: Mapping[str, float], terms: Terms, knee: float) -> Tensor:
     """PM2.5 over its training mean."""
-    humidity, temperature, pm1, pm10 = (terms.standardised[row] for row in range(4))
+    humidity, temperature, pm1, pm10 = (terms.standardised[row] for row in range(len(CONDITIONS)))
     level = dry_level(xp, c, terms)
     gain = xp.exp(
         c["temperature_gain"] * temperature
@@ -130,13 +133,13 @@ def response(xp: ModuleType, c: Mapping[str, float], terms: Terms, knee: float) 
 
 @dataclass(frozen=True)
 class Physical:
-    site: Site
+    scales: Scales
     coefficients: dict[str, float]  # `physical_fit.PRIORS` says what each means.
     knee: float
 
     def __call__(self, window: Tensor, time: Tensor) -> Tensor:
-        return self.of_inputs(Inputs.of(window, self.site.medians))
+        return self.of_inputs(Inputs.of(window, self.scales.medians))
 
     def of_inputs(self, inputs: Inputs) -> Tensor:
-        terms = self.site.terms(inputs)
-        return self.site.mean * response(tf.math, self.coefficients, terms, self.knee)
+        terms = self.scales.terms(inputs)
+        return self.scales.mean * response(tf.math, self.coefficients, terms, self.knee)

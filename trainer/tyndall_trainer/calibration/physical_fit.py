@@ -12,7 +12,7 @@ from threadpoolctl import ThreadpoolController
 from tyndall_shared.hours import HOUR_S
 from tyndall_trainer.calibration.folds import dirtiest_weeks, later_weeks
 from tyndall_trainer.calibration.inputs import Inputs
-from tyndall_trainer.calibration.physical import Physical, Site, Terms, dry_level, response
+from tyndall_trainer.calibration.physical import Physical, Scales, Terms, dry_level, response
 from tyndall_trainer.learning.backend import Tensor
 from tyndall_trainer.learning.scores import rmse
 from tyndall_trainer.learning.windows import Floats, Windows
@@ -41,9 +41,8 @@ PRIORS = {
     "lag": Prior(0.1, 0.3, 0, 0.6),  # The previous hour's weight.
     # The share of a spike that is removed [ln]. None is, until the monitor shows it to be false.
     "damping": Prior(0, 0.3, 0, 0.95),
-    "threshold": Prior(
-        0.3, 0.5, -0.5, 1.2
-    ),  # Where a humid spike begins, over the background [ln].
+    # Where a humid spike begins, over the background [ln].
+    "threshold": Prior(0.3, 0.5, -0.5, 1.2),
     "fine_exemption": Prior(0),  # 1 leaves spikes of fine particles alone.
 }
 PRIOR_WEIGHT = 5.0
@@ -54,8 +53,8 @@ HUBER_WIDTH = 2.0  # In typical errors.
 HALF_LIFE_DAYS, OLDEST_WEIGHT = 60, 0.2
 # Neighbouring hours repeat each other, so more than this are no more evidence against a prior.
 MAX_FITTED_WINDOWS = 3000
-# κ is kept by half where it cuts the validation error by the first figure [ln], and the second is
-# how much more makes that three quarters.
+# Half of κ is kept if it cuts the validation error by the margin [ln], and three quarters if by the
+# softness more.
 KAPPA_MARGIN, KAPPA_SOFTNESS = 0.03, 0.06
 
 _THREAD_POOLS = ThreadpoolController()
@@ -76,11 +75,11 @@ class Recipe(NamedTuple):
 def fit_physical(windows: Windows, channels: tuple[str, ...], recipe: Recipe) -> Physical:
     rows = np.linspace(0, len(windows) - 1, min(len(windows), MAX_FITTED_WINDOWS)).astype(int)
     weights, windows = recipe.weights(windows)[rows], windows[rows]
-    site = Site.of(windows, channels)
-    terms = site.terms(Inputs.of(windows.values, site.medians))
+    scales = Scales.of(windows, channels)
+    terms = scales.terms(Inputs.of(windows.values, scales.medians))
     data = _Data(
         Terms(*(each.numpy().astype(float) for each in terms)),
-        windows.targets / site.mean,
+        windows.targets / scales.mean,
         weights,
     )
     priors = dict(recipe.priors)
@@ -89,7 +88,7 @@ def fit_physical(windows: Windows, channels: tuple[str, ...], recipe: Recipe) ->
         if recipe.validates_kappa:
             kappa = data.fit(priors)[0]["kappa"] * _trust_in_kappa(data, windows, priors)
             priors["kappa"] = Prior(kappa)
-        return Physical(site, *data.fit(priors))
+        return Physical(scales, *data.fit(priors))
 
 
 def error_scale(estimate: Floats, truth: Floats, power: float) -> Floats:

@@ -21,14 +21,14 @@ class Equation(NamedTuple):
 
 @dataclass(frozen=True)
 class CalibrationResult:
-    """The model refitted on every hour, and the scores of its twin that saw only the first 70 %."""
+    """The model refitted on every hour, and the scores of the one fitted on the first 70 %."""
 
     content: bytes = field(repr=False)
     automatic: bool
     seed: int
     fitted_period: tuple[str, str]
     setup: Setup = field(repr=False)
-    # The twin's answers for every hour, and for the test hours beside the other models'.
+    # The latter's predictions for every hour, and for the test hours beside the other models'.
     record: pd.DataFrame = field(repr=False)
     hours: pd.DataFrame = field(repr=False)
     assessment: Assessment = field(repr=False)

@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Mapping
 from typing import TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from tyndall_shared.channels import MASS
 
 Series: TypeAlias = "pd.Series[float]"
-Hours: TypeAlias = "pd.Series[bool]"
-Finding = tuple[str, str, Hours]  # The channel, what was wrong with it, and when.
+Selection: TypeAlias = "pd.Series[bool]"
+FaultyHours = tuple[str, str, Selection]  # The channel, what was wrong with it, and when.
 
 STUCK_HOURS = 24
 # Fog can hold a hygrometer at 100 % for a day or two, and clean air a monitor at its lowest value.
@@ -43,15 +44,15 @@ def screen(
     return screened, list(dict.fromkeys(notes))
 
 
-def _monitor_faults(reference: Series, raw: Series) -> Iterator[Finding]:
+def _monitor_faults(reference: Series, raw: Series) -> Iterator[FaultyHours]:
     yield "reference", "the reference stayed at zero", _lasting(reference < 0.5, STUCK_HOURS)
-    allowed = STUCK_HOURS + (STUCK_AT_LIMIT_HOURS - STUCK_HOURS) * (reference == reference.min())
+    allowed = np.where(reference == reference.min(), STUCK_AT_LIMIT_HOURS, STUCK_HOURS)
     yield "reference", "the reference was stuck", _run_lengths(reference) >= allowed
     peaks = "the reference leapt to a peak that no sensor saw, and straight back"
     yield "reference", peaks, _false_peaks(reference, raw)
 
 
-def _false_peaks(reference: Series, raw: Series) -> Hours:
+def _false_peaks(reference: Series, raw: Series) -> Selection:
     """Dust storms, which optical sensors also miss, are kept: they take hours to settle."""
     raw = raw.rolling("3h", center=True).max().reindex(reference.index).ffill() + NOISE_LEVEL
     implied = raw * ((reference + NOISE_LEVEL) / raw).rolling("7D", center=True).median()
@@ -63,7 +64,7 @@ def _false_peaks(reference: Series, raw: Series) -> Hours:
     return high & (lowest > PEAK_EDGE_FACTOR * before) & (lowest > PEAK_EDGE_FACTOR * after)
 
 
-def _sensor_faults(table: pd.DataFrame) -> Iterator[Finding]:
+def _sensor_faults(table: pd.DataFrame) -> Iterator[FaultyHours]:
     raw = table["pm25"].dropna()
     meanwhile = table["reference"].reindex(raw.index).groupby(_runs(raw))
     moved = meanwhile.transform("max") - meanwhile.transform("min") > MONITOR_MOVED
@@ -82,16 +83,16 @@ def _sensor_faults(table: pd.DataFrame) -> Iterator[Finding]:
     yield "humidity", "the humidity was stuck", ~saturated & (_run_lengths(humidity) >= STUCK_HOURS)
 
 
-def _runs(values: "Series | Hours") -> "pd.Series[int]":
+def _runs(values: "Series | Selection") -> "pd.Series[int]":
     """A number for each run of equal values."""
     return (values != values.shift()).astype(int).cumsum()
 
 
-def _run_lengths(values: "Series | Hours") -> "pd.Series[int]":
+def _run_lengths(values: "Series | Selection") -> "pd.Series[int]":
     return values.groupby(_runs(values)).transform("size")
 
 
-def _lasting(condition: Hours, hours: int) -> Hours:
+def _lasting(condition: Selection, hours: int) -> Selection:
     return condition & (_run_lengths(condition) >= hours)
 
 

@@ -67,8 +67,7 @@ class SmokeGuard:
         if self.usual_pm1_ratio is not None:
             # Smoke is fine, so clearly coarse particles in humid air are fog.
             coarseness = self.usual_pm1_ratio - inputs.size_ratios[0][:, -1]
-            measured = inputs.known[:, -1, len(CORE)]
-            possible *= 1 - measured * _ramp(coarseness, FOG_COARSENESS) * _ramp(
-                humidity, FOG_HUMIDITIES
-            )
+            measured = inputs.known[:, -1, len(CORE)]  # PM1 is the first of the sizes.
+            fog = _ramp(coarseness, FOG_COARSENESS) * _ramp(humidity, FOG_HUMIDITIES)
+            possible *= 1 - measured * fog
         return possible * smoke

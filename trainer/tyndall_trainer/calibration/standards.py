@@ -15,7 +15,7 @@ from tyndall_shared.hours import COMPLETE_SHARE
 from tyndall_trainer.learning.scores import rmse
 
 Series: TypeAlias = "pd.Series[float]"
-Period = tuple[pd.Timestamp, pd.Timestamp]
+TimeRange = tuple[pd.Timestamp, pd.Timestamp]
 Verdict = Literal["pass", "fail", "not assessed"]  # The best first.
 
 EPA_TEST_DAYS = 30
@@ -147,7 +147,7 @@ class Compliance:
         cls,
         sensors: pd.DataFrame,
         reference: Series,
-        excluded: Period | None = None,
+        excluded: TimeRange | None = None,
         utc_offset_hours: float = 0,
     ) -> "Compliance":
         """Assess hourly means, by days of local standard time. `excluded` is not downtime."""

@@ -6,17 +6,21 @@ import pandas as pd
 
 from tyndall_shared.makes import PURPLEAIR
 from tyndall_shared.runner import Model
-from tyndall_trainer.calibration.assessment import Assessment, Score, answers
+from tyndall_trainer.calibration.assessment import Assessment, Score, predictions
 from tyndall_trainer.calibration.colocation import CORE, MIN_HOURS, Colocation
-from tyndall_trainer.calibration.comparison import Networks, epa_correction, exported_answers
+from tyndall_trainer.calibration.comparison import (
+    PaperNetworks,
+    epa_correction,
+    exported_predictions,
+)
 from tyndall_trainer.calibration.equations import equations
 from tyndall_trainer.calibration.folds import dirtiest_weeks, later_weeks
+from tyndall_trainer.calibration.intervals import ValidationErrors
 from tyndall_trainer.calibration.models import Models
 from tyndall_trainer.calibration.outages import OUTAGES, with_outage
 from tyndall_trainer.calibration.results import CalibrationResult
 from tyndall_trainer.calibration.selection import PENALTIES, Validation, choose
 from tyndall_trainer.calibration.settings import ModelName, Settings
-from tyndall_trainer.calibration.uncertainty import Errors
 from tyndall_trainer.learning.curve import learning_curves
 from tyndall_trainer.learning.windows import Windows
 from tyndall_trainer.progress import track
@@ -34,7 +38,7 @@ def calibrate(
     name: ModelName,
     settings: Settings,
     seed: int,
-    networks: Callable[[], Networks] | None,
+    networks: Callable[[], PaperNetworks] | None,
 ) -> CalibrationResult:
     """`networks` waits for the paper's networks. Without it, no other models are compared."""
     models, test_from_s = Models(colocation, settings, seed), colocation.test_from_s
@@ -42,19 +46,19 @@ def calibrate(
 
     validations = _validate(models, list(PENALTIES) if name == "auto" else [name], earlier)
     chosen = choose(validations) if name == "auto" else name
-    errors = Errors.of(validations[chosen])
+    errors = ValidationErrors.of(validations[chosen])
 
     baselines = BASELINES if networks else ()
     fitted = models.fit(dict.fromkeys([*baselines, chosen]), earlier, later.thinned(1024))
     tested = Model(models.file(chosen, fitted[chosen], earlier, errors))
-    record = answers(tested, colocation.tables)
+    record = predictions(tested, colocation.tables)
     hours = record[record["time"] >= later.times[0]]
     left_out = _leave_units_out(models, chosen, colocation, errors)
 
     printed = WITH_EQUATIONS if networks else ()
     final = models.fit(dict.fromkeys([*printed, chosen]), colocation.paired)
     test = Validation(fitted[chosen], later.thinned(MAX_VALIDATION_WINDOWS))
-    final_errors = Errors.of([*validations[chosen], test])
+    final_errors = ValidationErrors.of([*validations[chosen], test])
     content = models.file(
         chosen, final[chosen], colocation.paired, final_errors, _card_scores(hours)
     )
@@ -63,7 +67,7 @@ def calibrate(
     curves = learning_curves({each: fitted[each] for each in fitted if each != "blend"})
     if networks:
         others = {each: fitted[each] for each in fitted if each != chosen}
-        by_hour = exported_answers(others, colocation).join(networks().answers)
+        by_hour = exported_predictions(others, colocation).join(networks().predictions)
         rows = pd.MultiIndex.from_frame(hours[["unit", "time"]])
         compared = compared.join(by_hour.reindex(rows).set_axis(hours.index))
         curves |= networks().curves
@@ -115,7 +119,7 @@ def _outage_costs(model: Model, windows: Windows) -> dict[str, Score]:
 
 
 def _leave_units_out(
-    models: Models, name: str, colocation: Colocation, errors: Errors
+    models: Models, name: str, colocation: Colocation, errors: ValidationErrors
 ) -> dict[str, Score]:
     """Score each unit's later hours with a model of other units' earlier hours.
 

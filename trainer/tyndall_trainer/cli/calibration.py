@@ -30,7 +30,7 @@ References = Annotated[
         help="The monitor's file, unless the table has a reference column. May be repeated.",
     ),
 ]
-Place = Annotated[
+PlaceOption = Annotated[
     str | None,
     typer.Option(metavar="TEXT", help="Where the sensors stood.", rich_help_panel=REPORT),
 ]
@@ -67,7 +67,7 @@ def calibrate(
         Path | None, typer.Option(metavar="FILE", help="Settings for hybridlstm, from `tune`.")
     ] = None,
     seed: Seed = 0,
-    place: Place = None,
+    place: PlaceOption = None,
     monitor: Monitor = None,
     utc_offset: UtcOffset = None,
     compare: Annotated[
@@ -145,7 +145,7 @@ def evaluate(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="A folder for a report and its figures.")
     ] = None,
-    place: Place = None,
+    place: PlaceOption = None,
     monitor: Monitor = None,
     utc_offset: UtcOffset = None,
     insist: Insist = False,

@@ -15,7 +15,7 @@ From = Annotated[
     str, typer.Option("--from", metavar="DATE", help="The first day in UTC, such as 2026-03-14.")
 ]
 To = Annotated[str, typer.Option("--to", metavar="DATE", help="The last day in UTC.")]
-Station = Annotated[
+StationOption = Annotated[
     int | None, typer.Option(metavar="ID", help="Take this one of the monitors listed.")
 ]
 
@@ -23,7 +23,9 @@ app = typer.Typer(help="Download a reference or the weather.", no_args_is_help=T
 
 
 @app.command()
-def reference(near: Near, start: From, end: To, out: OutTable, station: Station = None) -> None:
+def reference(
+    near: Near, start: From, end: To, out: OutTable, station: StationOption = None
+) -> None:
     """Download the best nearby monitor's PM2.5 from OpenAQ, with your key in OPENAQ_API_KEY."""
     from tyndall_trainer.api.fetching import fetch_reference
     from tyndall_trainer.writing import with_provenance, write_table

@@ -15,14 +15,14 @@ from tyndall_trainer.results import check_folder, check_not_input
 if TYPE_CHECKING:
     import pandas as pd
 
-Level = Annotated[
+LevelOption = Annotated[
     float, typer.Option(min=0, help="The level whose chance of being exceeded is given, in µg/m³.")
 ]
 Neighbours = Annotated[
     Path | None,
     typer.Option(metavar="CSV", help="Other sites nearby: `time`, and a column for each site."),
 ]
-Weather = Annotated[
+WeatherOption = Annotated[
     Path | None,
     typer.Option(metavar="CSV", help="Hourly weather, such as `tyndall fetch weather` writes."),
 ]
@@ -34,9 +34,9 @@ def train(
     out: Folder,
     options: ReadOptions,
     neighbours: Neighbours = None,
-    weather: Weather = None,
+    weather: WeatherOption = None,
     cell: Annotated[Cell, typer.Option(help="The recurrent cell.")] = Cell.GRU,
-    level: Level = DEFAULT_LEVEL,
+    level: LevelOption = DEFAULT_LEVEL,
     seed: Seed = 0,
 ) -> None:
     """Make a 24-hour forecaster and its report from a record of three weeks or more."""
@@ -76,8 +76,8 @@ def predict(
     out: OutTable,
     options: ReadOptions,
     neighbours: Neighbours = None,
-    weather: Weather = None,
-    level: Level = DEFAULT_LEVEL,
+    weather: WeatherOption = None,
+    level: LevelOption = DEFAULT_LEVEL,
 ) -> None:
     """Forecast the 24 hours after each hour of a record."""
     from dataclasses import replace

@@ -26,11 +26,11 @@ OUTAGE_WINDOWS = 300
 MONTH_GAIN_ERROR, MONTH_HOURS = 0.1, 720  # It falls as the root of the record's length.
 NEW_SEASON_GAIN_ERROR, NEW_SEASON_DEGREES = 0.2, 5.0  # Reached this far outside the usual days.
 NEW_LEVEL_GAIN_ERROR = 0.2  # Reached at e times the level of the dirtier hours in training.
-NORMAL_REACH = NormalDist().inv_cdf((1 + NOMINAL_COVERAGE) / 2)
+NORMAL_QUANTILE = NormalDist().inv_cdf((1 + NOMINAL_COVERAGE) / 2)
 
 
 @dataclass(frozen=True)
-class Errors:
+class ValidationErrors:
     """Nine errors in ten were within `floor + share · estimate`; an outage adds to the variance."""
 
     floor: float  # [µg/m³]
@@ -38,7 +38,7 @@ class Errors:
     extra_variance: dict[str, float]
 
     @classmethod
-    def of(cls, validations: Sequence[Validation]) -> "Errors":
+    def of(cls, validations: Sequence[Validation]) -> "ValidationErrors":
         unseen = Windows.joined(each.unseen for each in validations)
         estimate = np.concatenate([each.estimates for each in validations])
         floor, share = typical_error(estimate, unseen.targets - estimate)
@@ -52,15 +52,17 @@ class Errors:
             weights=recency_weights(unseen),
             method="inverted_cdf",
         )
-        reach = max(float(quantile) * (1 + EPISODE_HOURS / len(unseen)) ** 0.5, 0.5)
+        multiple = max(float(quantile) * (1 + EPISODE_HOURS / len(unseen)) ** 0.5, 0.5)
         outages = multiples(*np.concatenate([_under_outages(v) for v in validations], axis=-1))
         whole, *damaged = np.quantile(outages, NOMINAL_COVERAGE, axis=1) + 1e-3
         extra = [float(max(each / whole, MIN_WIDENING) ** 2 - 1) for each in damaged]
         return cls(
-            float(reach * floor), float(reach * share), dict(zip(WIDENED_FOR, extra, strict=True))
+            float(multiple * floor),
+            float(multiple * share),
+            dict(zip(WIDENED_FOR, extra, strict=True)),
         )
 
-    def reach(self, estimate: Tensor, inputs: Inputs) -> Tensor:
+    def half_width(self, estimate: Tensor, inputs: Inputs) -> Tensor:
         lost = 1 - inputs.known
         _, temperature, humidity, *sizes = tf.unstack(lost[:, -1], axis=-1)
         shares = [tf.reduce_mean(1 - inputs.pm25_known[:, :-1], axis=1), temperature, humidity]
@@ -79,14 +81,14 @@ def _under_outages(validation: Validation) -> Floats:
 
 
 @dataclass(frozen=True)
-class Uncertainty:
-    errors: Errors
+class Interval:
+    errors: ValidationErrors
     gain_variance: float  # What holds in any air.
     usual_days: tuple[float, float]  # Daily mean temperatures [°C].
     dirtier_level: float  # [µg/m³]
 
     @classmethod
-    def fit(cls, errors: Errors, windows: Windows, gain_error: float) -> "Uncertainty":
+    def fit(cls, errors: ValidationErrors, windows: Windows, gain_error: float) -> "Interval":
         """`gain_error` is relative, and one that no validation on `windows` could have shown."""
         hours = len(np.unique(windows.starts_s))
         days = np.nanmean(windows.values[..., CORE.index("temperature")], axis=1)
@@ -98,7 +100,7 @@ class Uncertainty:
             max(float(np.quantile(windows.targets, 0.9)), 1.0),
         )
 
-    def interval(self, estimate: Tensor, inputs: Inputs) -> tuple[Tensor, Tensor]:
+    def bounds(self, estimate: Tensor, inputs: Inputs) -> tuple[Tensor, Tensor]:
         day, (coldest, warmest) = tf.reduce_mean(inputs.temperature, axis=1), self.usual_days
         new_season = tf.maximum(coldest - day, day - warmest) / NEW_SEASON_DEGREES
         new_level = tf.math.log(tf.maximum(estimate / self.dirtier_level, 1.0))
@@ -107,6 +109,6 @@ class Uncertainty:
             + tf.square(NEW_SEASON_GAIN_ERROR * tf.clip_by_value(new_season, 0.0, 1.0))
             + tf.square(NEW_LEVEL_GAIN_ERROR * tf.minimum(new_level, 1.0))
         )
-        seen = self.errors.reach(estimate, inputs)
-        reach = tf.sqrt(tf.square(seen) + variance * tf.square(NORMAL_REACH * estimate))
-        return tf.nn.relu(estimate - reach), estimate + reach
+        seen = self.errors.half_width(estimate, inputs)
+        half_width = tf.sqrt(tf.square(seen) + variance * tf.square(NORMAL_QUANTILE * estimate))
+        return tf.nn.relu(estimate - half_width), estimate + half_width
