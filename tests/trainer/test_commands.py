@@ -28,6 +28,7 @@ def folder(tmp_path, monkeypatch):
         write_table(each, tmp_path / f"{name}.csv")
     content = (MODELS / "model.onnx").read_bytes()
     (tmp_path / "model.onnx").write_bytes(content)
+    (tmp_path / "forecast.onnx").write_bytes((MODELS / "forecast.onnx").read_bytes())
     (tmp_path / "cut.onnx").write_bytes(content[:5000])
     (tmp_path / "future.onnx").write_bytes(
         content.replace(b'"format_version":1', b'"format_version":9')
@@ -60,11 +61,16 @@ def folder(tmp_path, monkeypatch):
         ("apply stranger.onnx whole.csv --out out", "not a Tyndall model"),
         ("apply future.onnx whole.csv --out out", "upgrade Tyndall"),
         ("apply model.onnx whole.csv --out whole.csv", "would be lost"),
+        ("apply model.onnx w*.csv --out whole.csv", "would be lost"),
+        ("convert w*.csv --out whole.csv", "would be lost"),
+        ("forecast predict forecast.onnx w*.csv --out whole.csv", "would be lost"),
+        ("forecast predict forecast.onnx short.csv --weather w*.csv --out whole.csv", "be lost"),
         ("evaluate model.onnx no-reference.csv", "--reference"),
         ("forecast predict model.onnx whole.csv --out out", "not a forecast model"),
         ("forecast train short.csv --out out", "three weeks"),
         ("forecast train whole.csv --out .", "would be lost"),
         ("forecast compare whole.csv --out out", "PM25 or PM10 in its name"),
+        ("forecast compare . --out out", "no-humidity.csv needs PM25 or PM10 in its name"),
         ("tune short.csv --out out", "two weeks"),
     ],
 )

@@ -1,6 +1,6 @@
 """Saving what a run produced."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -33,11 +33,6 @@ def check_folder(folder: Path, product: str | None = None) -> None:
         TemporaryFile(dir=nearest).close()
     except OSError as error:
         raise TyndallError(f"cannot write in {folder}: {error.strerror}") from error
-
-
-def check_not_input(out: Path, inputs: Iterable[Path]) -> None:
-    if out.is_file() and any(each.is_file() and each.samefile(out) for each in inputs):
-        raise TyndallError(f"{out} is one of the inputs, and would be lost: choose another --out")
 
 
 def save(folder: Path, files: Mapping[str, bytes]) -> None:

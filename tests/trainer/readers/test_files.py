@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 
 from tyndall_shared.errors import TyndallError
 from tyndall_trainer.cli.convert import convert
-from tyndall_trainer.cli.options import reading_options
+from tyndall_trainer.cli.options import log_to_terminal, reading_options
 from tyndall_trainer.provenance import Provenance
 from tyndall_trainer.readers.frames import from_frame
 from tyndall_trainer.readers.options import ReadOptions
@@ -160,6 +160,7 @@ def test_a_frame_that_is_no_hourly_table_is_refused(frame, cause):
 def run(command, *arguments):
     app = typer.Typer()
     app.command()(command)
+    log_to_terminal()
     return CliRunner().invoke(app, list(map(str, arguments)))
 
 

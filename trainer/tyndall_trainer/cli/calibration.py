@@ -11,7 +11,7 @@ from tyndall_trainer.cli.options import Insist, log, reading_options
 from tyndall_trainer.cli.terminal import show_table
 from tyndall_trainer.readers.options import ReadOptions
 from tyndall_trainer.report.formatting import number, percent
-from tyndall_trainer.results import check_folder, check_not_input
+from tyndall_trainer.results import check_folder
 
 if TYPE_CHECKING:
     from tyndall_trainer.api import Calibration, Evaluation
@@ -123,11 +123,10 @@ def calibrate(
 def apply(model: CalibrationFile, files: Files, out: OutTable, options: ReadOptions) -> None:
     """Calibrate a sensor's record, hour by hour."""
     from tyndall_trainer import api
-    from tyndall_trainer.api.arguments import as_model, model_path
-    from tyndall_trainer.readers.load.files import expand
+    from tyndall_trainer.api.arguments import as_model, check_not_input, model_path
     from tyndall_trainer.writing import with_provenance, write_table
 
-    check_not_input(out, [model_path(model), *expand(files)])
+    check_not_input(out, [model_path(model), *files])
     calibrated = api.apply(as_model(model, "calibration"), api.read(files, options))
     write_table(with_provenance(calibrated), out)
     flagged = calibrated["flags"].str.split().explode().value_counts()

@@ -42,12 +42,13 @@ def compare(
     seed: Seed = 0,
 ) -> None:
     """Repeat the paper's comparison of Elman, GRU and LSTM. Run it again to resume."""
-    from tyndall_trainer.api.comparison import compare_cells
-    from tyndall_trainer.api.reading import read_stations
+    from tyndall_trainer import api
+    from tyndall_trainer.api.arguments import files_named
 
     check_folder(out, "runs")
-    summaries = compare_cells(
-        {name: read_stations(paths, options) for name, paths in _by_pollutant(files).items()},
+    by_pollutant = _by_pollutant(files_named(files))
+    summaries = api.compare_cells(
+        {name: api.read_stations(paths, options) for name, paths in by_pollutant.items()},
         out,
         station=station,
         cells=cell or (),

@@ -27,12 +27,12 @@ def reference(
     near: Near, start: From, end: To, out: OutTable, station: StationOption = None
 ) -> None:
     """Download the best nearby monitor's PM2.5 from OpenAQ, with your key in OPENAQ_API_KEY."""
-    from tyndall_trainer.api.fetching import fetch_reference
+    from tyndall_trainer import api
     from tyndall_trainer.writing import with_provenance, write_table
 
     log_to_terminal()
     check_folder(out.parent)
-    found = fetch_reference(near, start, end, station=station)
+    found = api.fetch_reference(near, start, end, station=station)
     write_table(with_provenance(found.table), out)
     log(f"Wrote {out}. Calibrate with --reference {out} --distance {found.distance_km:g}")
 
@@ -40,10 +40,10 @@ def reference(
 @app.command()
 def weather(near: Near, start: From, end: To, out: OutTable) -> None:
     """Download hourly weather from Open-Meteo: as it was forecast, and up to 15 days ahead."""
-    from tyndall_trainer.api.fetching import fetch_weather
+    from tyndall_trainer import api
     from tyndall_trainer.writing import with_provenance, write_table
 
     log_to_terminal()
     check_folder(out.parent)
-    write_table(with_provenance(fetch_weather(near, start, end)), out)
+    write_table(with_provenance(api.fetch_weather(near, start, end)), out)
     log(f"Wrote {out}")

@@ -1,5 +1,6 @@
 """`tyndall forecast train` and `predict`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,7 +11,7 @@ from tyndall_trainer.cli.arguments import Files, Folder, ModelFile, OutTable, Se
 from tyndall_trainer.cli.options import log, reading_options
 from tyndall_trainer.cli.terminal import show_table
 from tyndall_trainer.readers.options import ReadOptions
-from tyndall_trainer.results import check_folder, check_not_input
+from tyndall_trainer.results import check_folder
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,10 +42,9 @@ def train(
 ) -> None:
     """Make a 24-hour forecaster and its report from a record of three weeks or more."""
     from tyndall_trainer import api
-    from tyndall_trainer.api.reading import read_series
 
     check_folder(out, "forecast.onnx")
-    series = read_series(files, options)
+    series = api.read_series(files, options)
     sites, conditions = _read_inputs(neighbours, weather)
     forecaster = api.train_forecaster(
         series, cell, neighbours=sites, weather=conditions, level=level, seed=seed
@@ -80,15 +80,15 @@ def predict(
     level: LevelOption = DEFAULT_LEVEL,
 ) -> None:
     """Forecast the 24 hours after each hour of a record."""
-    from dataclasses import replace
-
     from tyndall_trainer import api
-    from tyndall_trainer.api.reading import read_series
+    from tyndall_trainer.api.arguments import check_not_input
     from tyndall_trainer.writing import write_table
 
     check_not_input(out, [model, *files, *filter(None, [neighbours, weather])])
     loaded = api.Model.load(model, "forecast")
-    series = read_series(files, replace(options, column=options.column or loaded.card.channels[0]))
+    series = api.read_series(
+        files, replace(options, column=options.column or loaded.card.channels[0])
+    )
     sites, conditions = _read_inputs(neighbours, weather)
     forecasts = api.forecast(loaded, series, neighbours=sites, weather=conditions, level=level)
     write_table(forecasts, out)
@@ -99,9 +99,9 @@ def _read_inputs(
     neighbours: Path | None, weather: Path | None
 ) -> tuple["pd.DataFrame | None", "pd.DataFrame | None"]:
     """These tables have fixed layouts, so the options for reading the record do not apply."""
-    from tyndall_trainer.api.reading import read_stations, read_weather
+    from tyndall_trainer import api
 
     return (
-        read_stations(neighbours) if neighbours else None,
-        read_weather(weather) if weather else None,
+        api.read_stations(neighbours) if neighbours else None,
+        api.read_weather(weather) if weather else None,
     )
