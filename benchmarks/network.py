@@ -98,10 +98,9 @@ def map_errors(table: pd.DataFrame, sites: pd.DataFrame) -> dict[str, float]:
         known = table.loc[:, ~hidden]
         with stored(known, sites) as store:
             interpolation.refit(store, hours.END_OF_TIME_S)
-            batches = list(interpolation.estimate_hours(store, points[hidden], 0, 2**40))
+            estimates = dict(interpolation.estimate_hours(store, points[hidden], 0, 2**40))
         known = known[known.count(axis=1) >= 3]
-        rows = pd.Index(np.concatenate([times for times, _ in batches])).get_indexer(known.index)
-        ours = np.concatenate([columns for _, columns in batches], axis=1)[:, rows]
+        ours = np.moveaxis([estimates[time_s] for time_s in known.index], -1, 0)
         columns = baselines(known.to_numpy(), points[~hidden], points[hidden])
         columns |= dict(zip(("Tyndall", "low", "high"), ours, strict=True))
         columns["truth"] = table.loc[known.index, hidden].to_numpy()

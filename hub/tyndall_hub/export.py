@@ -1,4 +1,4 @@
-"""The record as CSV: one row for each node and hour."""
+"""Writing CSV: the record, the sites, and estimates between them."""
 
 import csv
 import io
@@ -11,8 +11,10 @@ import sqlalchemy as sa
 
 from tyndall_hub.store import Store, hours, nodes
 from tyndall_hub.times import stamp
+from tyndall_shared.flags import Flag
 
 HEADER = ("time", "node", *hours.COLUMNS)
+ESTIMATES_HEADER = ("time", "site", *hours.ESTIMATE, "flags")
 SITES_HEADER = ("site", "latitude", "longitude", "name", "kind")
 # A spreadsheet runs a cell that starts with one of these, unless a `'` comes first.
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
@@ -59,6 +61,21 @@ def csv_chunks(
 def sites_csv(chosen: Iterable[nodes.Node]) -> str:
     rows = [(node.id, node.latitude, node.longitude, node.name, node.kind) for node in chosen]
     return csv_text([SITES_HEADER, *rows])
+
+
+def estimates_csv(
+    sites: list[str], estimates: Iterable[tuple[int, list[list[float]]]], simulated: bool
+) -> Iterator[str]:
+    """`estimates` has each hour's start, with PM2.5, low and high at each of the sites."""
+    flags = Flag.SIMULATED if simulated else ""
+    yield csv_text([ESTIMATES_HEADER])
+    cells = [csv_text([[site]]).removesuffix("\n") for site in sites]
+    for time_s, values in estimates:
+        when = stamp(time_s)
+        yield "".join(
+            f"{when},{cell}," + f"{pm25:.2f},{low:.2f},{high:.2f},{flags}\n".replace("nan", "")
+            for cell, (pm25, low, high) in zip(cells, values, strict=True)
+        )
 
 
 def _lines(node_id: str, rows: Iterable[Sequence[Any]]) -> Iterator[str]:

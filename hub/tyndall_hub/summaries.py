@@ -3,16 +3,14 @@
 import time
 from collections.abc import Collection
 from datetime import date, timedelta
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
 from tyndall_hub.store import exclusions, rollups
+from tyndall_hub.times import CalendarUnit
 from tyndall_shared.hours import COMPLETE_SHARE, HOUR_S
-
-Period = Literal["day", "month", "year"]
 
 COLUMNS = (
     *("node", "date", "hours", "completeness", "complete", "mean"),
@@ -27,7 +25,7 @@ FREQUENCIES = {"day": "D", "month": "M", "year": "Y"}  # As NumPy and pandas nam
 
 def summarise(
     db: sa.Connection,
-    period: Period,
+    period: CalendarUnit,
     first: date = date.min,
     last: date = date.max,
     keys: Collection[int] | None = None,

@@ -3,10 +3,13 @@
 import re
 import time
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from typing import Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.hours import HOUR_S, TIME_FORMAT
+
+CalendarUnit = Literal["day", "month", "year"]
 
 # No hour from outside these years is believed: 1990 to 2099.
 PLAUSIBLE_TIMES_S = range(631_152_000, 4_102_444_800)

@@ -10,7 +10,7 @@ import pytest
 
 from tests.hub.fleet import health, state
 from tests.hub.synthetic_network import DAY, HOUR, START, add, places, readings
-from tyndall_hub import alerts
+from tyndall_hub import alerts, pausing
 from tyndall_hub.alerts import record
 from tyndall_hub.config.alerts import AlertSettings
 from tyndall_hub.store import Store, checkpoints, exclusions, nodes, notes
@@ -83,7 +83,7 @@ def test_a_node_that_was_wrong_before_it_moved_settles(sqlite_store):
 def test_a_node_that_always_read_low_is_named_until_that_is_accepted(sqlite_store, hub):
     table = scale(town(50), 4, 0.4, 0)[[1, 3, 4, 5, 7]]
     assert examined(sqlite_store, table.loc[: day(19) - 1]) == [("n4", "drift", 17, None)]
-    alerts.resume(sqlite_store, "n4", day(19), accept=True)
+    pausing.resume(sqlite_store, "n4", day(19), accept=True)
     assert examined(sqlite_store, table.loc[day(19) :]) == [("n4", "drift", 17, 19)]
     with pytest.raises(SystemExit, match="none to accept"):
         hub("resume", "n1", "--accept", "--store", sqlite_store.location)
@@ -95,7 +95,7 @@ def test_a_node_that_always_read_low_is_named_until_that_is_accepted(sqlite_stor
 def test_older_history_does_not_undo_a_resume(sqlite_store, factor, first_day, accept, raised):
     table = scale(town(56), 4, factor, first_day)[[1, 3, 4, 5, 7]]
     examined(sqlite_store, table.loc[day(4) : day(27) - 1])
-    alerts.resume(sqlite_store, "n4", day(27.3), accept)
+    pausing.resume(sqlite_store, "n4", day(27.3), accept)
     assert [each[3] for each in examined(sqlite_store, table.loc[day(27) :])] == [27.3]
     examined(sqlite_store, table.loc[day(2) :])
     assert examined(sqlite_store, table) == [("n4", "drift", raised, 27.3)]
@@ -105,7 +105,7 @@ def test_older_history_does_not_reopen_the_last_alert_of_a_repaired_node(sqlite_
     table = town(6)
     table.loc[day(3) :] = 33.0
     examined(sqlite_store, table.loc[day(1) :, [0]])
-    alerts.resume(sqlite_store, "n0", day(9))
+    pausing.resume(sqlite_store, "n0", day(9))
     assert examined(sqlite_store, table[[0]]) == [("n0", "stuck", 97 / 24, 9)]
 
 
@@ -182,16 +182,18 @@ def test_stuck_goes_by_the_raw_value_and_allows_for_clean_air(sqlite_store):
     assert [each for each in found if each[0][0] == "s"] == [("s3", "stuck", 3, None)]
 
 
-def test_a_paused_node_has_no_alerts_and_starts_afresh(store):
+def test_a_paused_node_has_no_alerts_and_starts_afresh(store, hub):
     table = scale(town(34), 4, 0.6, 18)[[1, 3, 4, 5, 7]]
     table.loc[day(24.5) : day(26), 4] = np.nan
     examined(store, table.loc[: day(24) - 1])
-    alerts.take_out(store, "n4", "paused", "moving it", day(24))
+    pausing.take_out(store, "n4", "paused", "moving it", day(24))
     assert examined(store, table.loc[day(24) : day(27) - 1]) == [("n4", "drift", 23, 24)]
-    assert alerts.maintenance(store) == {"n4": ("paused", day(24), "moving it")}
-    alerts.resume(store, "n4", day(27))
+    assert "n4: paused since 2024-03-25T00:00:00Z: moving it" in hub(
+        "alerts", "--store", store.location
+    )
+    pausing.resume(store, "n4", day(27))
     assert examined(store, table.loc[day(27) :]) == [("n4", "drift", 23, 24)]
-    assert alerts.maintenance(store) == {}
+    assert "paused" not in hub("alerts", "--store", store.location)
 
 
 def test_the_commands(sqlite_store, hub, tmp_path):
@@ -306,8 +308,8 @@ def test_hours_that_the_hub_missed_are_awaited_but_not_for_ever(sqlite_store, re
 def test_a_node_retired_from_before_its_last_pause_stays_quiet(store):
     live = Live(store)
     live.run(0.5, "roof")
-    alerts.take_out(store, "roof", "paused", "", live.now_s)
-    alerts.take_out(store, "roof", "retired", "", live.now_s + 1, START - DAY)
+    pausing.take_out(store, "roof", "paused", "", live.now_s)
+    pausing.take_out(store, "roof", "retired", "", live.now_s + 1, START - DAY)
     assert live.run(4) == set() and not live.published
 
 

@@ -15,7 +15,7 @@ from tests.hub.synthetic_network import (
     places,
     readings,
 )
-from tyndall_hub import alerts, interpolation
+from tyndall_hub import alerts, interpolation, pausing
 from tyndall_hub.geography import nearest, points_km
 from tyndall_hub.interpolation import months
 from tyndall_hub.interpolation.field import interpolate
@@ -197,7 +197,7 @@ def test_stuck_paused_and_simulated_nodes_do_not_inform_the_map(sqlite_store):
     truth = table.iloc[-1].copy()
     table[5], table[6] = 900.0, table[6] * 30
     add(sqlite_store, table)
-    alerts.take_out(sqlite_store, "n6", "paused", "on the bench", end_of(table), START)
+    pausing.take_out(sqlite_store, "n6", "paused", "on the bench", end_of(table), START)
     prepared(sqlite_store, table)
     surface = interpolation.surface(sqlite_store, hour_s)
     assert surface.nodes == 14 and surface.pm25.max() < 1.2 * truth.max()

@@ -123,6 +123,25 @@ def test_without_the_extra_it_says_what_to_install(hub, monkeypatch):
         hub("serve")
 
 
+@pytest.mark.parametrize(
+    ("arguments", "libraries"),
+    [
+        (["--help"], set()),
+        (["pause", "roof"], {"sqlalchemy"}),
+        (["rollout"], {"sqlalchemy"}),
+        (["export", "--out", "out.csv"], {"sqlalchemy"}),
+    ],
+)
+def test_a_light_command_loads_only_what_it_needs(sqlite_store, tmp_path, arguments, libraries):
+    with sqlite_store.write() as db:
+        nodes.register(db, ["roof"])
+    line = [sys.executable, "-X", "importtime", "-m", "tyndall_hub", *arguments]
+    line += ["--store", sqlite_store.location] if libraries else []
+    log = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
+    heavy = {"alembic", "fastapi", "numpy", "pandas", "scipy", "sqlalchemy"}
+    assert heavy & set(log.split()) == libraries
+
+
 def test_every_example_in_the_shipped_settings_is_valid(tmp_path):
     shipped = (ROOT / "deploy/hub.toml").read_text()
     assert config.load(ROOT / "deploy/hub.toml") == config.Config()

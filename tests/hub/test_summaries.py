@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from tests.hub.fleet import HOUR, MARCH
-from tyndall_hub import alerts
+from tyndall_hub import pausing
 from tyndall_hub.store import ingest, nodes, rollups
 from tyndall_hub.summaries import summarise
 from tyndall_hub.times import standard_offset_s
@@ -83,8 +83,8 @@ def test_the_command_prints_and_writes_in_the_configured_zone(sqlite_store, hub,
 
 def test_the_command_marks_the_days_on_which_a_node_was_in_doubt(sqlite_store, hub, tmp_path):
     fill(sqlite_store, [4.0] * 72)
-    alerts.take_out(sqlite_store, "roof", "paused", "", MARCH + 30 * HOUR)
-    alerts.resume(sqlite_store, "roof", MARCH + 48 * HOUR)
+    pausing.take_out(sqlite_store, "roof", "paused", "", MARCH + 30 * HOUR)
+    pausing.resume(sqlite_store, "roof", MARCH + 48 * HOUR)
     store = "--store", sqlite_store.location
     days = hub("summary", "--by", "day", *store).splitlines()[1:4]
     assert [line.endswith("in doubt") for line in days] == [False, True, False]

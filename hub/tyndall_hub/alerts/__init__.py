@@ -2,17 +2,6 @@
 
 from tyndall_hub.alerts.formatting import Alert
 from tyndall_hub.alerts.job import catch_up, update
-from tyndall_hub.alerts.pausing import Maintenance, maintenance, resume, take_out
 from tyndall_hub.alerts.queries import against_neighbours, list_alerts
 
-__all__ = [
-    "Alert",
-    "Maintenance",
-    "against_neighbours",
-    "catch_up",
-    "list_alerts",
-    "maintenance",
-    "resume",
-    "take_out",
-    "update",
-]
+__all__ = ["Alert", "against_neighbours", "catch_up", "list_alerts", "update"]

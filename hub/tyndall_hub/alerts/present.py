@@ -5,7 +5,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from tyndall_hub.store import alerts, maintenance, notes
+from tyndall_hub.store import alerts, collector_status, maintenance, notes
 from tyndall_hub.store.alerts import Episode, Kind
 from tyndall_hub.store.nodes import Node
 from tyndall_shared.flags import Flag
@@ -55,7 +55,7 @@ def check_nodes(
 def listening_since(db: sa.Connection, now_s: int) -> int:
     """While the hub or its broker is away, every node is quiet and none is to blame."""
     last = notes.get(db, "listening", {"since_s": 0, "checked_s": now_s})
-    connected = notes.get(db, "collector", {}).get("connected", True)
+    connected = collector_status.get(db).get("connected", True)
     unbroken = connected and now_s - last["checked_s"] <= MAX_CHECK_GAP_S
     since_s = last["since_s"] if unbroken else now_s
     notes.put(db, "listening", {"since_s": since_s, "checked_s": now_s})

@@ -19,7 +19,7 @@ from tyndall_hub.collector.link import BATCH_MESSAGES, Link
 from tyndall_hub.collector.recovery import Recovery
 from tyndall_hub.collector.writer import ReplyHandler, Writer
 from tyndall_hub.config import Config, is_url
-from tyndall_hub.store import Store, StoreError, notes, rollups
+from tyndall_hub.store import Store, StoreError, collector_status, notes, rollups
 from tyndall_shared.backoff import Backoff
 
 log = logging.getLogger("tyndall")
@@ -55,7 +55,7 @@ class Collector:
             # It names the session, which belongs with the store that acknowledged its messages.
             client_id = notes.get(db, "client_id", f"tyndall-hub-{os.urandom(4).hex()}")
             notes.put(db, "client_id", client_id)
-            self._dropped = Dropped(notes.get(db, "collector", {}).get("dropped", {}), timer)
+            self._dropped = Dropped(collector_status.get(db).get("dropped", {}), timer)
         self._writer = Writer(store, on_reply, self._dropped)
         known = (node_id for node_id, _ in self._writer.keys)
         self._inbox = Inbox(known, config.max_nodes, self._dropped, timer)
@@ -178,5 +178,5 @@ class Collector:
         urgent = status["connected"] != self._status.get("connected")
         if urgent or age_s >= (STATUS_EVERY_S if status == self._status else REPORTS_EVERY_S):
             with self._store.write() as db:
-                notes.put(db, "collector", status | {"time_s": int(self._clock())})
+                collector_status.put(db, status, int(self._clock()))
             self._status, self._status_at = status, self._timer()

@@ -1,1 +1,4 @@
-"""Each module here is the command of its name, with a function `command` that Typer calls."""
+"""The commands of `tyndall-hub`.
+
+Each imports what it needs only when it runs: all the libraries together take seconds to load.
+"""

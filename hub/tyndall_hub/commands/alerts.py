@@ -4,17 +4,18 @@ import sys
 import textwrap
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tyndall_hub import alerts, export
 from tyndall_hub import config as settings
-from tyndall_hub.alerts import announcing
-from tyndall_hub.commands import _options as options
-from tyndall_hub.store import Store, configured_store
+from tyndall_hub.commands import options
 from tyndall_hub.times import stamp
 from tyndall_shared.errors import TyndallError
+
+if TYPE_CHECKING:
+    from tyndall_hub.alerts import Alert
+    from tyndall_hub.store import Store
 
 COLUMNS = ("node", "kind", "raised", "cleared", "since", "seen", "advice")
 
@@ -31,9 +32,16 @@ def command(
     config: options.ConfigOption = None,
 ) -> None:
     """Show the nodes that are silent, stuck, faulty or drifting, and what to do about each."""
+    from tyndall_hub import alerts, export
+    from tyndall_hub.alerts import announcing
+    from tyndall_hub.store import configured_store
+
     loaded = settings.load(config, store=store)
     if test_notification:
-        _send_test(loaded.alerts.notify_file)
+        if (services := loaded.alerts.notify_file) is None:
+            raise TyndallError("set alerts.notify_file to a file of Apprise URLs first")
+        announcing.notify(services, "Tyndall: test", "Alerts from the hub will arrive like this.")
+        print("Sent.")
         return
     with configured_store(loaded, create=False) as opened:
         alerts.catch_up(opened, int(time.time()), loaded.alerts)
@@ -48,20 +56,18 @@ def command(
             _show(opened, found, node)
 
 
-def _show(store: Store, found: list[alerts.Alert], node: str | None) -> None:
+def _show(store: "Store", found: "list[Alert]", node: str | None) -> None:
+    from tyndall_hub.store import maintenance, nodes
+
     for alert in found:
         print(f"{alert.node}: {alert.kind} since {stamp(alert.since)}")
         for text in (alert.seen, alert.advice):
             print(textwrap.indent(textwrap.fill(text, 96, break_on_hyphens=False), "  "))
     if not found:
         print("No alert is open.")
-    for node_id, (state, since_s, note) in alerts.maintenance(store).items():
-        if node in (None, node_id):
-            print(f"{node_id}: {state} since {stamp(since_s)}" + (f": {note}" if note else ""))
-
-
-def _send_test(notify_file: Path | None) -> None:
-    if notify_file is None:
-        raise TyndallError("set alerts.notify_file to a file of Apprise URLs first")
-    announcing.notify(notify_file, "Tyndall: test", "Alerts from the hub will arrive like this.")
-    print("Sent.")
+    with store.read() as db:
+        out_of_service, keys = maintenance.current(db), nodes.keys(db)
+    for node_id, key in keys.items():
+        if node in (None, node_id) and (period := out_of_service.get(key)):
+            note = f": {period.note}" if period.note else ""
+            print(f"{node_id}: {period.state} since {stamp(period.start_s)}{note}")

@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from tyndall_hub.config.web import WebSettings
-from tyndall_hub.demo import running_demo
 
 
 def command(
@@ -16,6 +15,8 @@ def command(
     ] = WebSettings().listen,
 ) -> None:
     """Serve a synthetic town, with a plume of smoke and a few sick nodes."""
+    from tyndall_hub.demo import running_demo
+
     print("Starting a broker, a hub and a town of nodes. All of its data is synthetic.", flush=True)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that its folder is removed.
     with suppress(KeyboardInterrupt), running_demo(listen) as hub:

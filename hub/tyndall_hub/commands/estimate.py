@@ -2,24 +2,15 @@
 
 import sys
 import time
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated
 
-import numpy as np
 import typer
 
-from tyndall_hub import alerts, export, interpolation
 from tyndall_hub import config as settings
-from tyndall_hub.commands import _options as options
-from tyndall_hub.geography import Floats, points_km
-from tyndall_hub.importing.sites import read_sites
-from tyndall_hub.store import configured_store, rollups, structures
-from tyndall_hub.times import stamp
+from tyndall_hub.commands import options
 from tyndall_shared.errors import TyndallError
-from tyndall_shared.flags import Flag
 
-HEADER = ("time", "site", "pm25", "pm25_low", "pm25_high", "flags")
 MAX_SITES = 100_000
 
 
@@ -32,12 +23,17 @@ def command(
     config: options.ConfigOption = None,
 ) -> None:
     """Estimate PM2.5 with its 90 % interval at any places, for every stored hour."""
+    from tyndall_hub import alerts, export, interpolation
+    from tyndall_hub.geography import points_of
+    from tyndall_hub.importing.sites import read_sites
+    from tyndall_hub.store import configured_store, rollups, structures
+
     places = read_sites(sites)
     if unplaced := [name for name, site in places.items() if site.latitude is None]:
         raise TyndallError(f"{sites} gives no place for {unplaced[0]!r}")
     if len(places) > MAX_SITES:
         raise TyndallError(f"{sites} has over {MAX_SITES:,} sites")
-    targets = points_km(*np.array([site[:2] for site in places.values()], float).T)
+    targets = points_of(places.values())
     days = options.day_range(first, last)
     loaded, now_s = settings.load(config, store=store), int(time.time())
     with configured_store(loaded, create=False) as opened:
@@ -46,8 +42,8 @@ def command(
         with opened.read() as db:
             start_s, end_s = rollups.days_span_s(db, *days)
             simulated = structures.all_simulated(db)
-        batches = interpolation.estimate_hours(opened, targets, start_s, end_s)
-        options.write_csv(out, _lines(list(places), batches, simulated), opened)
+        hours = interpolation.estimate_hours(opened, targets, start_s, end_s)
+        options.write_csv(out, export.estimates_csv(list(places), hours, simulated), opened)
         accuracy = interpolation.accuracy(opened, end_s - 1)
     print(f"Wrote the estimates to {out}", file=sys.stderr)
     if simulated:
@@ -58,18 +54,3 @@ def command(
             f"{accuracy.rmse:.1f} µg/m³ (RMSE) at a mean of {accuracy.mean:.1f}",
             file=sys.stderr,
         )
-
-
-def _lines(
-    names: list[str], batches: Iterable[tuple[list[int], list[Floats]]], simulated: bool
-) -> Iterator[str]:
-    flags = Flag.SIMULATED if simulated else ""
-    yield export.csv_text([HEADER])
-    cells = [export.csv_text([[name]])[:-1] for name in names]
-    for times_s, columns in batches:
-        for time_s, hour in zip(times_s, np.stack(columns, axis=-1).tolist(), strict=True):
-            when = stamp(time_s)
-            yield "".join(
-                f"{when},{cell}," + f"{pm25:.2f},{low:.2f},{high:.2f},{flags}\n".replace("nan", "")
-                for cell, (pm25, low, high) in zip(cells, hour, strict=True)
-            )

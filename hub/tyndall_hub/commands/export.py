@@ -6,9 +6,7 @@ from typing import Annotated
 
 import typer
 
-from tyndall_hub import export
-from tyndall_hub.commands import _options as options
-from tyndall_hub.store import hours, rollups
+from tyndall_hub.commands import options
 
 
 def command(
@@ -26,6 +24,9 @@ def command(
     config: options.ConfigOption = None,
 ) -> None:
     """Write the record as one table, which `tyndall calibrate` and `evaluate` take as it is."""
+    from tyndall_hub import export
+    from tyndall_hub.store import hours, rollups
+
     days = options.day_range(first, last)
     with options.open_store(config, store) as opened:
         with opened.read() as db:

@@ -7,10 +7,7 @@ from typing import Annotated
 
 import typer
 
-from tyndall_hub.commands._options import ConfigOption, StoreOption, open_store
-from tyndall_hub.importing.load import read_history, store_history, store_sites
-from tyndall_hub.importing.sites import read_sites
-from tyndall_hub.store import nodes
+from tyndall_hub.commands.options import ConfigOption, StoreOption, open_store
 from tyndall_hub.times import zone
 from tyndall_shared.errors import TyndallError
 
@@ -39,6 +36,10 @@ def command(
     config: ConfigOption = None,
 ) -> None:
     """Bring in history and reference stations, or say where nodes stand."""
+    from tyndall_hub.importing.load import read_history, store_history, store_sites
+    from tyndall_hub.importing.sites import read_sites
+    from tyndall_hub.store import nodes
+
     if not file and not sites:
         raise TyndallError("name a table of hours, or --sites, or both")
     places = read_sites(sites) if sites else {}

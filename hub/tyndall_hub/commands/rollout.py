@@ -1,25 +1,20 @@
 """`tyndall-hub rollout`."""
 
 import sys
-import time
 from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tyndall_hub import config as settings
-from tyndall_hub import rollout
-from tyndall_hub.commands import _options as options
-from tyndall_hub.rollout import keys
-from tyndall_hub.store import Store, configured_store, notes
-from tyndall_shared.broker import MqttSettings
+from tyndall_hub.commands import options
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.model_card import BUILTIN_MODEL, Kind
 from tyndall_shared.settings import overridden
 
-# A collector that has said nothing for longer is not running.
-COLLECTOR_ALIVE_S = 90
+if TYPE_CHECKING:
+    from tyndall_hub.rollout import NodeRollout
 
 
 def command(
@@ -51,11 +46,15 @@ def command(
     config: options.ConfigOption = None,
 ) -> None:
     """Send a signed model to all nodes or some. With no model, show who has what."""
+    from tyndall_hub import rollout
+    from tyndall_hub.rollout import keys
+    from tyndall_hub.store import configured_store
+
     if sum(map(bool, (model, rollback, new_key))) > 1:
         raise TyndallError("give only one of a model, --rollback and --new-key")
     key = key or keys.default_path()
     if new_key:
-        _new_key(key)
+        _show_new_key(key, keys.create(key))
         return
     if username and not password_file:
         raise TyndallError("--username needs --password-file")
@@ -68,7 +67,11 @@ def command(
     else:
         with configured_store(loaded, create=False) as opened:
             if not rollback:
-                _show([each for each in _status(opened, mqtt) if not node or each.node in node])
+                try:
+                    rollout.refresh(opened, mqtt)
+                except TyndallError as error:
+                    print(f"This may be out of date: {error}", file=sys.stderr)
+                _show([each for each in rollout.status(opened) if not node or each.node in node])
                 return
             results = rollout.roll_back(opened, mqtt, rollback, node, keys.read(key), wait)
     _show(results)
@@ -76,8 +79,7 @@ def command(
         raise typer.Exit(1)
 
 
-def _new_key(path: Path) -> None:
-    public_key = keys.create(path)
+def _show_new_key(path: Path, public_key: str) -> None:
     print(f"Wrote the private key to {path}. Keep it secret, and keep a copy.")
     print("Add this to the configuration of each node that is to accept models from it:\n")
     print(f'[rollout]\npublic_key = "{public_key}"')
@@ -92,18 +94,7 @@ def _read_model(path: Path) -> bytes:
     return path.read_bytes()
 
 
-def _status(store: Store, mqtt: MqttSettings) -> list[rollout.NodeRollout]:
-    with store.read() as db:
-        serving = time.time() - notes.get(db, "collector", {}).get("time_s", 0) < COLLECTOR_ALIVE_S
-    if not serving and any(each.state != "installed" for each in rollout.status(store)):
-        try:
-            rollout.refresh(store, mqtt)
-        except TyndallError as error:
-            print(f"This may be out of date: {error}", file=sys.stderr)
-    return rollout.status(store)
-
-
-def _show(results: list[rollout.NodeRollout]) -> None:
+def _show(results: "list[NodeRollout]") -> None:
     if not results:
         print("No model has been rolled out.")
         return

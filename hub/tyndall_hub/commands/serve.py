@@ -8,9 +8,8 @@ from typing import Annotated
 
 import typer
 
-from tyndall_hub.commands._options import BrokerOption, ConfigOption, StoreOption
+from tyndall_hub.commands.options import BrokerOption, ConfigOption, StoreOption
 from tyndall_hub.config import load
-from tyndall_hub.service import running
 from tyndall_shared import systemd
 
 
@@ -23,6 +22,8 @@ def command(
     ] = None,
 ) -> None:
     """Collect from the nodes, look after them, and serve the dashboard."""
+    from tyndall_hub.service import running
+
     logging.basicConfig(format="%(message)s")
     logging.getLogger("tyndall").setLevel(logging.INFO)
     # The store and the sockets let go of Python's lock for every row and packet, and would wait

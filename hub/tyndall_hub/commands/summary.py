@@ -2,16 +2,16 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-import pandas as pd
 import typer
 
-from tyndall_hub import export
-from tyndall_hub.commands import _options as options
-from tyndall_hub.store import rollups
-from tyndall_hub.summaries import Period, summarise
+from tyndall_hub.commands import options
+from tyndall_hub.times import CalendarUnit
 from tyndall_shared.errors import TyndallError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 DATE_FORMATS = {"day": "%Y-%m-%d", "month": "%Y-%m", "year": "%Y"}
 LEGEND = """
@@ -21,7 +21,7 @@ DOUBT = "In doubt: for some of the period the node was stuck, drifting, failing 
 
 
 def command(
-    period: Annotated[Period, typer.Option("--by", help="The period of each row.")] = "month",
+    period: Annotated[CalendarUnit, typer.Option("--by", help="The period of each row.")] = "month",
     node: options.NodesOption = None,
     first: options.FromOption = None,
     last: options.ToOption = None,
@@ -32,6 +32,10 @@ def command(
     config: options.ConfigOption = None,
 ) -> None:
     """Show means, completeness and the days over the WHO, US and EU limits."""
+    from tyndall_hub import export
+    from tyndall_hub.store import rollups
+    from tyndall_hub.summaries import summarise
+
     with options.open_store(config, store) as opened, opened.read() as db:
         ids = {each.key: each.id for each in export.chosen_nodes(db, node)}
         table = summarise(db, period, *options.day_range(first, last), keys=ids)
@@ -54,7 +58,7 @@ def command(
             print(DOUBT)
 
 
-def _as_text(table: pd.DataFrame, period: Period) -> str:
+def _as_text(table: "pd.DataFrame", period: CalendarUnit) -> str:
     def decimals(column: str) -> "pd.Series[str]":
         return table[column].map("{:.1f}".format, na_action="ignore").astype("str")
 
@@ -75,4 +79,4 @@ def _as_text(table: pd.DataFrame, period: Period) -> str:
         shown["Mean over"] = table["mean_over"].str.upper()
     if table["doubtful"].any():
         shown["Note"] = table["doubtful"].map({True: "in doubt", False: ""})
-    return pd.DataFrame(shown).to_string(index=False, na_rep="-")
+    return table[[]].assign(**shown).to_string(index=False, na_rep="-")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tyndall_hub import alerts
+from tyndall_hub import pausing
 from tyndall_hub.demo import fleet, forecaster
 from tyndall_hub.demo.fleet import node_id
 from tyndall_hub.demo.town import AILING_S, HISTORY_S, SENSORS, Sensor, Town
@@ -42,7 +42,7 @@ def take_out_of_service(store: Store, town: Town) -> None:
     for sensor in SENSORS:
         if sensor.ailment == "paused" or sensor.ailment == "retired":
             since_s, note = town.start_s - AILING_S[sensor.ailment], NOTES[sensor.ailment]
-            alerts.take_out(store, node_id(sensor), sensor.ailment, note, town.start_s, since_s)
+            pausing.take_out(store, node_id(sensor), sensor.ailment, note, town.start_s, since_s)
 
 
 def _known(sensor: Sensor, last_hour_s: int) -> dict[str, object]:

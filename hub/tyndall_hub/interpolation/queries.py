@@ -93,8 +93,8 @@ def accuracy(store: Store, time_s: int = hours.END_OF_TIME_S) -> Accuracy | None
 
 def estimate_hours(
     store: Store, points: Floats, start_s: int, end_s: int
-) -> Iterator[tuple[list[int], list[Floats]]]:
-    """In batches: the hours in which any site reported, and PM2.5, low and high [hour, point]."""
+) -> Iterator[tuple[int, list[list[float]]]]:
+    """Each hour in which any site reported, with PM2.5, low and high at each of the points."""
     with store.read() as db:
         sites, span = _enough_sites(db), hours.span(db) or (0, 0)
         months = sorted(structures.bases(db, structures.all_simulated(db)))
@@ -112,7 +112,8 @@ def estimate_hours(
         targets, step = structure.targets(points), max(BATCH // len(points), 1)
         for rows in (reported[first : first + step] for first in range(0, len(reported), step)):
             found = interpolate(structure, readings, sites, targets, rows)
-            yield stored.index[rows].tolist(), _within_range(found, structure)
+            values = np.stack(_within_range(found, structure), axis=-1)
+            yield from zip(stored.index[rows].tolist(), values.tolist(), strict=True)
 
 
 def _read_hour(store: Store, hour_s: int) -> _Hour:

@@ -11,7 +11,7 @@ import msgspec
 
 from tyndall_hub.rollout.session import Session
 from tyndall_hub.rollout.tracking import NodeRollout, ids_by_mqtt_id, outcome, status
-from tyndall_hub.store import Store, maintenance, nodes, rollouts
+from tyndall_hub.store import Store, collector_status, maintenance, nodes, rollouts
 from tyndall_hub.store.rollouts import SentOrder, Target
 from tyndall_shared.broker import MqttSettings
 from tyndall_shared.errors import TyndallError
@@ -82,7 +82,12 @@ def roll_back(
 
 
 def refresh(store: Store, broker: MqttSettings) -> None:
-    """Fetch the replies that came while no hub was listening."""
+    """Fetch the replies that came while no hub was listening, if any are awaited."""
+    with store.read() as db:
+        if collector_status.is_connected(db, time.time()):
+            return
+    if all(each.state == "installed" for each in status(store)):
+        return
     with Session(broker) as session:
         _save_replies(store, session)
 

@@ -1,7 +1,8 @@
 """The record, in SQLite or PostgreSQL. Each subject's tables and queries have a module.
 
 Queries take the connection that `Store.read` or `Store.write` gives. Times are Unix seconds, and
-a range includes its start but not its end.
+a range includes its start but not its end. pandas is loaded only by a query that returns a frame,
+as most commands need none.
 """
 
 from tyndall_hub.config import Config

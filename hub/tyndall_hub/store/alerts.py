@@ -2,15 +2,17 @@
 
 from collections.abc import Collection, Iterable
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
-import pandas as pd
 import sqlalchemy as sa
 
 from tyndall_hub.store import hours, notes
 from tyndall_hub.store.tables import frame, metadata, upsert
 from tyndall_shared.hours import HOUR_S
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 table = sa.Table(
     "alerts",
@@ -127,7 +129,7 @@ def set_examined(db: sa.Connection, spans: dict[int, Span]) -> None:
 
 def daily_models(
     db: sa.Connection, start_s: int, end_s: int, keys: Collection[int]
-) -> pd.DataFrame:
+) -> "pd.DataFrame":
     """`node`, `time` and `model` of the last hour in each UTC day, in that order."""
     hour = hours.table.c
     query = sa.select(hour.node, hour.time, hour.model).where(

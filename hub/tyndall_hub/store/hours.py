@@ -1,16 +1,17 @@
 """The hourly record: its tables, and the ways to read it. `ingest` writes it."""
 
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import pandas as pd
 import sqlalchemy as sa
 
 from tyndall_hub.store import nodes
 from tyndall_hub.store.tables import Query, fetch, frame, metadata
 from tyndall_shared.channels import CLIMATE, PARTICLES
 from tyndall_shared.hours import HOUR_S
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 ESTIMATE = ("pm25", "pm25_low", "pm25_high")
 OTHER_CHANNELS = tuple(channel for channel in PARTICLES if channel != "pm25")
@@ -56,7 +57,7 @@ def of_node(
     start_s: int = 0,
     end_s: int = END_OF_TIME_S,
     columns: Sequence[str] = USUAL,
-) -> pd.DataFrame:
+) -> "pd.DataFrame":
     """The hours that one node has, oldest first: `time` and the columns."""
     return frame(db, _of_node(table, key, start_s, end_s, columns)).astype({"time": "int64"})
 
@@ -74,7 +75,7 @@ def between(
     end_s: int,
     columns: Sequence[str] = USUAL,
     keys: Collection[int] | None = None,
-) -> pd.DataFrame:
+) -> "pd.DataFrame":
     """The hours of those nodes or all, in no order: `node` (its key), `time` and the columns."""
     query = sa.select(table.c.node, table.c.time, *(table.c[name] for name in columns)).where(
         among(db, table.c.node, keys), table.c.time >= start_s, table.c.time < end_s
@@ -82,7 +83,7 @@ def between(
     return frame(db, query).astype({"node": "int64", "time": "int64"})
 
 
-def at(db: sa.Connection, hour_s: int, columns: Sequence[str] = USUAL) -> pd.DataFrame:
+def at(db: sa.Connection, hour_s: int, columns: Sequence[str] = USUAL) -> "pd.DataFrame":
     """Each node's hour that starts within 30 minutes of `hour_s`, indexed by key."""
     found = between(db, hour_s - HOUR_S // 2 + 1, hour_s + HOUR_S // 2 + 1, columns)
     return found.drop_duplicates("node").set_index("node")
@@ -104,11 +105,14 @@ def wide(
     end_s: int,
     column: str = "pm25",
     keys: Sequence[int] | None = None,
-) -> pd.DataFrame:
+) -> "pd.DataFrame":
     """One number by UTC hour [Unix s] and node key, with a row for every hour and NaN for gaps.
 
     A node whose hours start between UTC's, as in India, counts for the nearest.
     """
+    import numpy as np
+    import pandas as pd
+
     keys = sorted(nodes.keys(db).values()) if keys is None else keys
     times = np.arange(-(-start_s // HOUR_S) * HOUR_S, end_s, HOUR_S)
     values = np.full((len(times), len(keys)), np.nan)

@@ -10,14 +10,16 @@ from datetime import date, timedelta
 from functools import cache
 from itertools import groupby
 from operator import itemgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
 import sqlalchemy as sa
 
 from tyndall_hub.store import hours, nodes, notes
 from tyndall_hub.store.tables import Query, frame, metadata, upsert_many
 from tyndall_shared.hours import COMPLETE_SHARE, HOUR_S
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 DAY_S = 24 * HOUR_S
 COMPLETE_HOURS = round(24 * COMPLETE_SHARE)
@@ -99,7 +101,7 @@ def daily(
     first: date = date.min,
     last: date = date.max,
     keys: Collection[int] | None = None,
-) -> pd.DataFrame:
+) -> "pd.DataFrame":
     """The days from `first` to `last` that have any hour, by node and date.
 
     The columns are `node`, `date`, `hours`, the `MEANS`, `highest_hour`, and 0 or 1 for each of
@@ -114,7 +116,7 @@ def monthly(
     first: date = date.min,
     last: date = date.max,
     keys: Collection[int] | None = None,
-) -> pd.DataFrame:
+) -> "pd.DataFrame":
     """The months that begin from `first` to `last`, by node and date."""
     return _read(db, sa.select(months), months, first, last, keys)
 
@@ -213,7 +215,7 @@ def _read(
     first: date,
     last: date,
     keys: Collection[int] | None,
-) -> pd.DataFrame:
+) -> "pd.DataFrame":
     wanted = table.c.day.between(day_number(first), day_number(last))
     query = query.where(hours.among(db, table.c.node, keys), wanted)
     found = frame(db, query.order_by(table.c.node, table.c.day))

@@ -2,12 +2,14 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from operator import itemgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
-import pandas as pd
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Query = sa.Select[*tuple[Any, ...]]
 
@@ -66,8 +68,10 @@ def fetch(db: sa.Connection, query: Query) -> list[Any]:
         return list(result.cursor.fetchall())
 
 
-def frame(db: sa.Connection, query: Query) -> pd.DataFrame:
+def frame(db: sa.Connection, query: Query) -> "pd.DataFrame":
     """A query's rows. A column of real numbers is float even if it is empty or all NULL."""
+    import pandas as pd
+
     columns = query.selected_columns
     table = pd.DataFrame(fetch(db, query), columns=columns.keys())
     reals = [name for name, column in columns.items() if isinstance(column.type, sa.Float)]

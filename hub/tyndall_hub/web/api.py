@@ -10,7 +10,7 @@ from fastapi import APIRouter, Depends, Query, Response
 from tyndall_hub import export
 from tyndall_hub.store import nodes
 from tyndall_hub.store.rollups import DAY_S
-from tyndall_hub.summaries import Period
+from tyndall_hub.times import CalendarUnit
 from tyndall_hub.web import parameters as given
 from tyndall_hub.web.site import IndexOf, SiteOf
 from tyndall_hub.web.views import (
@@ -114,7 +114,7 @@ def get_forecast(site: SiteOf, node: given.NodeId) -> forecast.Forecast:
 @router.get("/summaries")
 def list_summaries(
     site: SiteOf,
-    period: Annotated[Period, Query(description="day, month or year.")] = "month",
+    period: Annotated[CalendarUnit, Query(description="day, month or year.")] = "month",
     first: given.Day = None,
     last: given.Day = None,
     node: given.OptionalNodeId = None,

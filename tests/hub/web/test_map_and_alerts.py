@@ -7,7 +7,7 @@ import pytest
 
 from tests.hub.fleet import HOUR
 from tests.hub.web.network import DAY, NOW, THIS_HOUR, add_node, serving
-from tyndall_hub import alerts, interpolation
+from tyndall_hub import interpolation, pausing
 from tyndall_hub.store import alerts as stored_alerts
 from tyndall_hub.store.alerts import Episode, Kind
 from tyndall_hub.times import stamp
@@ -103,7 +103,7 @@ def test_days_on_which_a_node_was_stuck_are_marked(store):
 def test_a_paused_node_is_marked_and_a_retired_one_keeps_only_its_page(store):
     for state in ("paused", "retired"):
         add_node(store, state, [4] * 3)
-        alerts.take_out(store, state, state, f"<b>{state}</b>", NOW)
+        pausing.take_out(store, state, state, f"<b>{state}</b>", NOW)
     with serving(store) as web:
         (node,) = web.get("api/nodes").json()
         assert (node["id"], node["trouble"], node["level"]) == ("paused", "Paused", None)

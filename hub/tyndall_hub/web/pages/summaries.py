@@ -8,7 +8,8 @@ import pandas as pd
 from fastapi import Request, Response
 
 from tyndall_hub.store import nodes, rollups
-from tyndall_hub.summaries import ANNUAL_LIMITS, FREQUENCIES, Period
+from tyndall_hub.summaries import ANNUAL_LIMITS, FREQUENCIES
+from tyndall_hub.times import CalendarUnit
 from tyndall_hub.web.listing import ChoiceOf, Column, by_name, listing
 from tyndall_hub.web.parameters import Day
 from tyndall_hub.web.rendering import render
@@ -19,7 +20,7 @@ from tyndall_hub.web.views.summaries import Summary, local_date, summaries
 ONE_DAY = datetime.timedelta(1)
 DATE_FORMATS = {"day": "%a %d %B %Y", "month": "%B %Y", "year": "%Y"}
 # For one node, the page shows the days of a month, the months of a year, or all years.
-LONGER: dict[Period, Period | None] = {"day": "month", "month": "year", "year": None}
+LONGER: dict[CalendarUnit, CalendarUnit | None] = {"day": "month", "month": "year", "year": None}
 
 _NUMBERS = ("mean", "completeness", "highest_day", "highest_hour", *rollups.DAILY_LIMITS)
 COLUMNS: dict[str, Column[Summary]] = {
@@ -46,7 +47,7 @@ def page(
     site: SiteOf,
     index: IndexOf,
     choice: ChoiceOf,
-    period: Period = "month",
+    period: CalendarUnit = "month",
     date: Day = None,
     node: str | None = None,
 ) -> Response:
@@ -85,7 +86,7 @@ def page(
 
 
 def _window(
-    period: Period | None, day: datetime.date, oldest: datetime.date, newest: datetime.date
+    period: CalendarUnit | None, day: datetime.date, oldest: datetime.date, newest: datetime.date
 ) -> Window:
     if period is None:
         return Window("All years", day, oldest, newest)

@@ -3,13 +3,10 @@
 from datetime import datetime
 
 from tyndall_hub import forecasts
-from tyndall_hub.store import Store, maintenance, nodes, notes
+from tyndall_hub.store import Store, collector_status, maintenance, nodes
 from tyndall_hub.web.views.base import View, moment
 from tyndall_hub.web.views.forecast import Score, score_of
 from tyndall_hub.web.views.surface import error_in_words
-
-# The collector writes its status twice a minute.
-COLLECTOR_STALE_S = 180
 
 
 class OutOfService(View):
@@ -36,12 +33,11 @@ class Status(View):
 
 def status(store: Store, now_s: float) -> Status:
     with store.read() as db:
-        collector = notes.get(db, "collector", {})
+        collector, collecting = collector_status.get(db), collector_status.is_connected(db, now_s)
         periods, known = maintenance.current(db), nodes.every(db)
         score = score_of(forecasts.score(db))
-    running = now_s - collector.get("time_s", 0) < COLLECTOR_STALE_S
     return Status(
-        collecting=running and collector["connected"],
+        collecting=collecting,
         dropped=collector.get("dropped", {}),
         nodes_with_gaps=collector.get("nodes_with_gaps", 0),
         out_of_service=[

@@ -9,7 +9,8 @@ from pydantic import with_config
 
 from tyndall_hub.store import rollups
 from tyndall_hub.store.nodes import Node
-from tyndall_hub.summaries import Period, summarise
+from tyndall_hub.summaries import summarise
+from tyndall_hub.times import CalendarUnit
 from tyndall_hub.web.views.base import DOCUMENTED, QueryError, moment, numbers
 
 MAX_ROWS = 12_000
@@ -53,7 +54,7 @@ def local_date(db: sa.Connection, time_s: float) -> datetime.date:
 def summaries(
     db: sa.Connection,
     chosen: Sequence[Node],
-    period: Period,
+    period: CalendarUnit,
     first: datetime.date,
     last: datetime.date,
     now_s: float,

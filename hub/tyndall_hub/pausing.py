@@ -1,31 +1,11 @@
 """Taking a node out of service and back. Meanwhile it has no alerts and is off the map."""
 
-from typing import NamedTuple
-
-from tyndall_hub.store import Store, alerts, nodes
-from tyndall_hub.store import maintenance as periods
+from tyndall_hub.store import Store, alerts, maintenance, nodes
 from tyndall_hub.store.alerts import Kind
 from tyndall_hub.store.maintenance import Period, State
 from tyndall_shared.errors import TyndallError
 
 MAX_NOTE_CHARACTERS = 500
-
-
-class Maintenance(NamedTuple):
-    state: State
-    since: int
-    note: str
-
-
-def maintenance(store: Store) -> dict[str, Maintenance]:
-    """The nodes that are out of service, by id."""
-    with store.read() as db:
-        current, keys = periods.current(db), nodes.keys(db)
-    return {
-        node_id: Maintenance(period.state, period.start_s, period.note)
-        for node_id, key in keys.items()
-        if (period := current.get(key))
-    }
 
 
 def take_out(
@@ -37,7 +17,7 @@ def take_out(
         raise TyndallError("a node cannot be taken out of service from a time in the future")
     with store.write() as db:
         key = nodes.require(db, node_id).key
-        periods.add(
+        maintenance.add(
             db, Period(key, now_s if since_s is None else since_s, None, state, note), now_s
         )
         alerts.clear(db, [key], now_s)
@@ -55,8 +35,8 @@ def resume(store: Store, node_id: str, now_s: int, accept: bool = False) -> None
                 raise TyndallError(f"{node_id} has had no drift alert, so there is none to accept")
             drifts[0].details["accepted"] = True
             alerts.save(db, drifts)
-        if period := periods.current(db).get(key):
-            periods.add(db, period._replace(end_s=now_s), now_s)
+        if period := maintenance.current(db).get(key):
+            maintenance.add(db, period._replace(end_s=now_s), now_s)
         else:
-            periods.add(db, Period(key, now_s, now_s, "paused", ""), now_s)
+            maintenance.add(db, Period(key, now_s, now_s, "paused", ""), now_s)
         alerts.clear(db, [key], now_s)

@@ -1,16 +1,19 @@
 """The options that commands share."""
 
+import re
 from collections.abc import Iterable
 from datetime import date, datetime
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tyndall_hub import config
-from tyndall_hub.store import Store, configured_store
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.files import replacing
+
+if TYPE_CHECKING:
+    from tyndall_hub.store import Store
 
 ConfigOption = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="The hub's settings, in TOML.")
@@ -36,14 +39,16 @@ ToOption = Annotated[
 ]
 
 
-def open_store(config_file: Path | None, store: str | None, create: bool = False) -> Store:
+def open_store(config_file: Path | None, store: str | None, create: bool = False) -> "Store":
     """The store that the options name, or else the one in the settings."""
+    from tyndall_hub.store import configured_store
+
     return configured_store(config.load(config_file, store=store), create)
 
 
-def write_csv(out: Path, chunks: Iterable[str], store: Store) -> None:
+def write_csv(out: Path, chunks: Iterable[str], store: "Store") -> None:
     """Write a file whole or not at all."""
-    if str(out.resolve()).removesuffix("-wal") == str(Path(store.location).resolve()):
+    if re.sub(r"-(wal|shm)$", "", str(out.resolve())) == str(Path(store.location).resolve()):
         raise TyndallError(f"{out} is the store: choose another name")
     with replacing(out) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         file.writelines(chunks)
