@@ -27,7 +27,7 @@ from tests.hub.web.conftest import CHROMIUM_OPTIONS
 from tests.hub.web.network import DAY, serving
 from tyndall_hub import alerts, interpolation
 from tyndall_hub.store import Store, nodes
-from tyndall_hub.times import stamp
+from tyndall_shared.hours import stamp
 
 LIMIT_S = 0.3
 REPEATS = 5

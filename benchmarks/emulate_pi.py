@@ -14,8 +14,8 @@ import tempfile
 from pathlib import Path
 
 from tests.broker import Broker
-from tyndall_device.clock import stamp
 from tyndall_device.simulation.air import town_air
+from tyndall_shared.hours import stamp
 
 PROJECT = Path(__file__).parents[1]
 HOURS = 26

@@ -8,10 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from tyndall_shared.hours import HOUR_S, TIME_FORMAT
-
-MINUTE_S = 60
-DAY_S = 86_400
+from tyndall_shared.hours import DAY_S, HOUR_S
 
 # Linux reports this error bound, or more, while nothing disciplines the clock [µs].
 _UNSYNCHRONISED_ERROR_US = 16_000_000
@@ -53,11 +50,6 @@ class SystemClock:
             return self._trusted
         timex = (ctypes.c_long * 64)()  # struct timex: modes, offset, freq, maxerror, ...
         return bool(self._libc.adjtimex(timex) >= 0 and timex[3] < _UNSYNCHRONISED_ERROR_US)
-
-
-def stamp(unix_s: float) -> str:
-    """ISO 8601 in UTC."""
-    return time.strftime(TIME_FORMAT, time.gmtime(unix_s))
 
 
 def hour_start(time_s: float, phase_s: int = 0) -> int:

@@ -7,23 +7,23 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tyndall_device.clock import MINUTE_S, hour_start
+from tyndall_device.clock import hour_start
 from tyndall_device.models.watcher import ModelWatcher
 from tyndall_device.record.minutes import FRESH_S
 from tyndall_device.record.rows import Estimate, Hour, Means, Minute
 from tyndall_device.record.store import Store
-from tyndall_device.record.timekeeper import Moment
+from tyndall_device.record.timekeeper import NodeTime
 from tyndall_shared import indices
 from tyndall_shared.channels import CLIMATE
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.flags import Flag
-from tyndall_shared.hours import HOUR_S
+from tyndall_shared.hours import HOUR_S, MINUTE_S
 
 # A forecast says so if the calibration behind its history has one of these flags.
 _INHERITED_FLAGS = (Flag.GENERIC_MODEL, Flag.DISTANT_REFERENCE, Flag.SYNTHETIC_MODEL)
 
 
-class Present(NamedTuple):
+class CurrentValues(NamedTuple):
     """The last 60 minutes, and the last one by itself."""
 
     means: Means
@@ -33,7 +33,7 @@ class Present(NamedTuple):
     live_pm25: float | None
 
 
-class Outlook(NamedTuple):
+class Prediction(NamedTuple):
     """For each hour after `origin_s`: PM2.5, its interval, and the chance of exceeding `level`."""
 
     origin_s: int
@@ -43,7 +43,7 @@ class Outlook(NamedTuple):
     model: str
 
 
-class Estimator:
+class RecordEstimator:
     """`phase_s` is how long after UTC's hours the node's own begin."""
 
     def __init__(
@@ -52,7 +52,7 @@ class Estimator:
         self._store, self._phase_s = store, phase_s
         self._calibration, self._forecaster = calibration, forecaster
 
-    def close_hours(self, now: Moment, at_most: int) -> int:
+    def close_hours(self, now: NodeTime, at_most: int) -> int:
         """Calibrate and queue the clock hours that have ended. Returns how many were looked at."""
         stored_id = minute_id = self._store.notes.last_summed_minute_id()
         count = 0
@@ -69,7 +69,7 @@ class Estimator:
             self._store.hours.add(None, minute_id)
         return count
 
-    def present(self, now: Moment) -> Present:
+    def present(self, now: NodeTime) -> CurrentValues:
         model = self._calibration.model
         channels = tuple(dict.fromkeys(("pm25", *CLIMATE, *(model.card.channels if model else ()))))
         window = self._store.minutes.sliding_window(
@@ -83,7 +83,7 @@ class Estimator:
         minute = self._store.minutes.latest(now.segment)
         if minute is None or now.time_s - minute.start_s >= FRESH_S:
             minute = Minute(0, {})
-        return Present(
+        return CurrentValues(
             window.hours[-1], estimate.flagged(raised), nowcast, minute.means, self._live(minute)
         )
 
@@ -93,7 +93,7 @@ class Estimator:
             return None
         return _nowcast(self._store.hours.up_to(hour.segment, hour.start_s, indices.NOWCAST_HOURS))
 
-    def forecast(self, now: Moment, level: float) -> Outlook | None:
+    def forecast(self, now: NodeTime, level: float) -> Prediction | None:
         """Forecast from the hour that has just ended, if that has a calibrated value."""
         if (model := self._forecaster.model) is None:
             return None
@@ -111,7 +111,7 @@ class Estimator:
         if not all(math.isfinite(value) for row in ahead for value in row):
             return None
         inherited = (flag for flag in _INHERITED_FLAGS if flag in last.estimate.flags)
-        return Outlook(last.start_s, ahead, level, (*answer.flags[0], *inherited), model.id)
+        return Prediction(last.start_s, ahead, level, (*answer.flags[0], *inherited), model.id)
 
     @property
     def _window_hours(self) -> int:
@@ -127,7 +127,7 @@ class Estimator:
         flags = (*estimate.flags, *hour.estimate.flags)
         return hour._replace(estimate=estimate._replace(flags=flags))
 
-    def _history(self, now: Moment, count: int) -> list[Hour | None]:
+    def _history(self, now: NodeTime, count: int) -> list[Hour | None]:
         """The last `count` clock hours as the present model sees them, whatever is on record."""
         model, length = self._calibration.model, self._window_hours
         last_s = hour_start(now.time_s, self._phase_s) - HOUR_S

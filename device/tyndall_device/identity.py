@@ -18,6 +18,6 @@ def hardware_id(root: Path = Path("/")) -> str:
     for pattern in _SOURCES:
         for path in sorted(root.glob(pattern)):
             with suppress(OSError):
-                if mark := path.read_bytes().strip(b"\0\n0:"):
-                    return f"{zlib.crc32(mark):08x}"
+                if serial := path.read_bytes().strip(b"\0\n0:"):
+                    return f"{zlib.crc32(serial):08x}"
     return f"{zlib.crc32(socket.gethostname().encode()):08x}"

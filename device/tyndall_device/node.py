@@ -6,9 +6,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, get_args
 
-from tyndall_device.clock import DAY_S, MINUTE_S, Clock, hour_start, stamp
+from tyndall_device.clock import Clock, hour_start
 from tyndall_device.config import Config
-from tyndall_device.estimator import Estimator
+from tyndall_device.estimator import RecordEstimator
 from tyndall_device.faults import problems_of
 from tyndall_device.models.watcher import ModelWatcher
 from tyndall_device.mqtt.link import BrokerLink, Connected
@@ -28,6 +28,7 @@ from tyndall_device.rollout import RolloutReceiver
 from tyndall_device.sensors.sampler import Sampler
 from tyndall_device.sharing.sharer import Sharer
 from tyndall_shared import __version__
+from tyndall_shared.hours import DAY_S, MINUTE_S, stamp
 from tyndall_shared.model_card import Kind
 from tyndall_shared.payloads import Forecast, Health, State
 from tyndall_shared.topics import ROOT, Topic
@@ -57,7 +58,7 @@ class RunMode(NamedTuple):
     network_timer: Callable[[], float] = time.monotonic
 
 
-class Delivery(NamedTuple):
+class DeliveryStatus(NamedTuple):
     """How the hours are getting to the broker."""
 
     queued: int
@@ -80,7 +81,7 @@ class Node:
         self._averager = Averager(mode.sample_period_s)
         self._calibration = ModelWatcher("calibration", config, timer)
         self._forecaster = ModelWatcher("forecast", config, timer)
-        self._estimator = Estimator(
+        self._estimator = RecordEstimator(
             self._store, self._calibration, self._forecaster, mode.hour_phase_s
         )
         speaks_5 = self._store.notes.get(MQTT_5_NOTE) == str(config.mqtt.address)
@@ -186,9 +187,9 @@ class Node:
             )
         )
 
-    def delivery(self) -> Delivery:
+    def delivery(self) -> DeliveryStatus:
         link = self._link
-        return Delivery(
+        return DeliveryStatus(
             queued=self._store.delivery.count_queued(),
             possible=link.busy or not link.unreachable,
             refused=link.login_refused or link.refuses(Topic.HOURLY.of(self._node_id)),

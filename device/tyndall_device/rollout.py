@@ -33,7 +33,7 @@ from tyndall_shared.rollout import (
 log = logging.getLogger("tyndall")
 
 
-class Progress(msgspec.Struct, kw_only=True):
+class RolloutProgress(msgspec.Struct, kw_only=True):
     """Kept in a file of its own: a store that is lost or set aside must not allow a replay."""
 
     format_version: Literal[1] = 1
@@ -129,7 +129,7 @@ class RolloutReceiver:
 
     def _take_file(self, order: Order, content: bytes) -> None:
         with self._refusing(order.sequence):
-            if not order.names(content):  # The right one may yet come, so go on listening.
+            if not order.matches(content):  # The right one may yet come, so go on listening.
                 raise TyndallError("the file is not the one that was signed for")
             self._incoming.write_bytes(content)
             self._probe = Probe(self._incoming, self._kind)
@@ -156,13 +156,13 @@ class RolloutReceiver:
                 uninstall(self._target)
         self._finish(order)
 
-    def _is_rolled_out(self, progress: Progress) -> bool:
+    def _is_rolled_out(self, progress: RolloutProgress) -> bool:
         installed = hashlib.sha256(self._target.read_bytes()).hexdigest()
         return installed in (progress.sha256, progress.incoming_sha256)
 
     def _finish(self, order: Order) -> None:
         number = order.sequence
-        self._save(Progress(highest_sequence=number, sequence=number, sha256=order.sha256))
+        self._save(RolloutProgress(highest_sequence=number, sequence=number, sha256=order.sha256))
         log.info("%s model: carried out roll-out %d", self._kind, number)
         self._reply()
 
@@ -184,19 +184,19 @@ class RolloutReceiver:
         self._last_reply, topic = reply, reply_topic(self._node_id, self._kind)
         self._link.send(Message(topic, msgspec.json.encode(reply), retain=True))
 
-    def _load(self) -> Progress:
+    def _load(self) -> RolloutProgress:
         try:
-            return msgspec.json.decode(self._progress_path.read_bytes(), type=Progress)
+            return msgspec.json.decode(self._progress_path.read_bytes(), type=RolloutProgress)
         except FileNotFoundError:
-            return Progress()
+            return RolloutProgress()
         except (msgspec.DecodeError, ValueError) as error:
             raise TyndallError(f"{self._progress_path} is damaged: delete it") from error
 
-    def _load_or_blank(self) -> Progress:
+    def _load_or_blank(self) -> RolloutProgress:
         with suppress(TyndallError, OSError):
             return self._load()
-        return Progress()
+        return RolloutProgress()
 
-    def _save(self, progress: Progress) -> None:
+    def _save(self, progress: RolloutProgress) -> None:
         with replacing(self._progress_path) as scratch:
             scratch.write_bytes(msgspec.json.encode(progress))

@@ -13,7 +13,7 @@ from tyndall_shared.payloads import Health, State
 TIMEOUT_S = 10.0
 
 
-class Status(msgspec.Struct):
+class NodeStatus(msgspec.Struct):
     node_id: str
     state: State
     health: Health
@@ -27,7 +27,7 @@ def _address(state_dir: Path) -> str:
 class StatusServer:
     """The node's end. It reads nothing from whoever connects, so it cannot be told anything."""
 
-    def __init__(self, state_dir: Path, status: Callable[[], Status]) -> None:
+    def __init__(self, state_dir: Path, status: Callable[[], NodeStatus]) -> None:
         self._status = status
         self._socket = socket.socket(socket.AF_UNIX)
         self._socket.setblocking(False)
@@ -44,7 +44,7 @@ class StatusServer:
         self._socket.close()
 
 
-def read_status(state_dir: Path) -> Status | None:
+def read_status(state_dir: Path) -> NodeStatus | None:
     """The status of the node that runs on this folder, or None if none does."""
     with socket.socket(socket.AF_UNIX) as client:
         client.settimeout(TIMEOUT_S)
@@ -54,6 +54,6 @@ def read_status(state_dir: Path) -> Status | None:
             return None
         try:
             with client.makefile("rb") as reply:
-                return msgspec.json.decode(reply.read(2**20), type=Status)
+                return msgspec.json.decode(reply.read(2**20), type=NodeStatus)
         except (OSError, msgspec.DecodeError) as error:
             raise TyndallError("the node is running but does not answer; try again") from error

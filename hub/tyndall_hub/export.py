@@ -10,8 +10,8 @@ import msgspec
 import sqlalchemy as sa
 
 from tyndall_hub.store import Store, hours, nodes
-from tyndall_hub.times import stamp
 from tyndall_shared.flags import Flag
+from tyndall_shared.hours import stamp
 
 HEADER = ("time", "node", *hours.COLUMNS)
 ESTIMATES_HEADER = ("time", "site", *hours.ESTIMATE, "flags")
@@ -20,15 +20,17 @@ SITES_HEADER = ("site", "latitude", "longitude", "name", "kind")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
-def inert(text: str) -> str:
+def escape_formula(text: str) -> str:
     """The text as a CSV cell that no spreadsheet takes for a formula. `import` undoes it."""
     return f"'{text}" if text.startswith(FORMULA_STARTS) else text
 
 
 def csv_text(rows: Iterable[Iterable[object]]) -> str:
-    """Lines of CSV, with all text `inert`."""
+    """Lines of CSV, in which no text is taken for a formula."""
     text = io.StringIO()
-    cells = ([inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    cells = (
+        [escape_formula(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
+    )
     csv.writer(text).writerows(cells)  # With its own line ending, it also quotes a lone CR.
     return text.getvalue().replace("\r\n", "\n")
 
@@ -52,7 +54,7 @@ def csv_chunks(
         chosen = chosen_nodes(db, node_ids)
     yield csv_text([HEADER])
     for node in chosen:
-        for source in (hours.table, hours.doubtful) if unverified else (hours.table,):
+        for source in (hours.table, hours.unverified) if unverified else (hours.table,):
             with store.read() as db:
                 rows = hours.rows_of_node(db, node.key, start_s, end_s, source)
             yield "".join(_lines(node.id, rows))

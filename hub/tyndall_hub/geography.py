@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.spatial import KDTree
 
-Floats = NDArray[np.float64]
+from tyndall_shared.arrays import Doubles
+
 Indices = NDArray[np.intp]
 
 EARTH_RADIUS_KM = 6371.0
@@ -21,21 +22,21 @@ class Placed(Protocol):
     def longitude(self) -> float | None: ...
 
 
-def points_km(latitude: ArrayLike, longitude: ArrayLike) -> Floats:
+def points_km(latitude: ArrayLike, longitude: ArrayLike) -> Doubles:
     """[place, 3]. Up to 1,000 km, the straight line is within 0.1 % of the way over the ground."""
     north, east = (np.radians(np.asarray(each, float).ravel()) for each in (latitude, longitude))
     directions = np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)
     return np.asarray(EARTH_RADIUS_KM * np.column_stack(directions))
 
 
-def points_of(placed: Iterable[Placed]) -> Floats:
+def points_of(placed: Iterable[Placed]) -> Doubles:
     """The same for nodes or sites, all of which have a place."""
     return points_km(*np.array([(each.latitude, each.longitude) for each in placed], float).T)
 
 
 def nearest(
-    points: Floats, targets: Floats, count: int, skip: Indices | None = None
-) -> tuple[Indices, Floats]:
+    points: Doubles, targets: Doubles, count: int, skip: Indices | None = None
+) -> tuple[Indices, Doubles]:
     """The rows of the points nearest to each target, nearest first, and their distances [km].
 
     Target i never gets point `skip[i]`. Where points run out, the row is 0 and the distance inf.
@@ -47,9 +48,9 @@ def nearest(
     return np.where(np.isinf(distance), 0, index)[:, :count], distance[:, :count]
 
 
-def districts(points: Floats, max_size: int) -> list[Indices]:
+def compact_groups(points: Doubles, max_size: int) -> list[Indices]:
     """The rows in compact groups, made by halving each across its widest extent."""
     if len(points) <= max_size:
         return [np.arange(len(points))]
     halves = np.array_split(np.argsort(points[:, np.ptp(points, axis=0).argmax()]), 2)
-    return [half[rows] for half in halves for rows in districts(points[half], max_size)]
+    return [half[rows] for half in halves for rows in compact_groups(points[half], max_size)]

@@ -8,7 +8,6 @@ from functools import partial
 from typing import NamedTuple
 
 from tyndall_hub import alerts, interpolation
-from tyndall_hub.collector.loop import Publish
 from tyndall_hub.config import Config
 from tyndall_hub.forecasts.hourly import update_forecasts
 from tyndall_hub.forecasts.scoring import update_scores
@@ -17,20 +16,21 @@ from tyndall_hub.store import Store
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.hours import HOUR_S
 from tyndall_shared.open_meteo import OpenMeteo
+from tyndall_shared.topics import Publish
 
 log = logging.getLogger("tyndall")
 
 # After a failure, a job is tried again at least so often.
 RETRY_S = 300
 # How long one run of a job gives way to a backlog, which can last for hours.
-MAX_GIVING_WAY_S = 600
+MAX_BACKLOG_WAIT_S = 600
 
 
 class Job(NamedTuple):
     """`work` is given the store and the time.
 
     A `heavy` job may go through the whole record. Those take turns, so that their memory does not
-    add up, and give way to the collector, with which they share Python's one lock.
+    add up, and give way to the collector, with which they share the GIL.
     """
 
     name: str
@@ -58,7 +58,7 @@ class Scheduler:
 
     def __init__(self, store: Store, busy: Callable[[], bool], stop: threading.Event) -> None:
         self._store, self._busy, self._stop = store, busy, stop
-        self._turn = threading.Lock()
+        self._heavy_lock = threading.Lock()
 
     def repeat(self, job: Job) -> None:
         """Run the job now and then, until stopped. A failure is logged once, and so is its end."""
@@ -81,14 +81,14 @@ class Scheduler:
             self._stop.wait(min(job.every_s, RETRY_S) if problem else job.every_s)
 
     def _run_heavy(self, job: Job) -> None:
-        deadline = time.monotonic() + MAX_GIVING_WAY_S
+        deadline = time.monotonic() + MAX_BACKLOG_WAIT_S
 
-        def give_way() -> None:
+        def wait_for_backlog() -> None:
             while self._busy() and time.monotonic() < deadline and not self._stop.wait(0.1):
                 pass
             if self._stop.is_set():
                 raise TyndallError("the hub is stopping")
 
-        with self._turn:
-            give_way()
-            job.work(self._store.preceded_by(give_way), int(time.time()))
+        with self._heavy_lock:
+            wait_for_backlog()
+            job.work(self._store.with_hook(wait_for_backlog), int(time.time()))

@@ -1,10 +1,11 @@
 """The median of values with gaps."""
 
 import numpy as np
-from numpy.typing import NDArray
+
+from tyndall_shared.arrays import Doubles
 
 
-def median(values: NDArray[np.float64], axis: int, min_count: int = 1) -> NDArray[np.float64]:
+def median(values: Doubles, axis: int, min_count: int = 1) -> Doubles:
     """NaN where fewer than `min_count` are present. On short axes `np.nanmedian` is far slower."""
     count = np.count_nonzero(~np.isnan(values), axis=axis, keepdims=True)
     ordered = np.sort(values, axis)  # NaN goes last.

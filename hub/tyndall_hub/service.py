@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 import uvicorn
 
 from tyndall_hub import rollout
-from tyndall_hub.alerts.announcing import load_services
+from tyndall_hub.alerts.notifications import load_services
 from tyndall_hub.collector import Collector
 from tyndall_hub.config import Config
 from tyndall_hub.forecasts.hourly import load_forecaster
@@ -25,7 +25,7 @@ from tyndall_shared.errors import TyndallError
 
 log = logging.getLogger("tyndall")
 
-# A collector that has not turned for so long has hung, and systemd is left to restart the hub.
+# A collector that has not polled for so long has hung, and systemd is left to restart the hub.
 HUNG_S = 300
 STOP_S = 10
 
@@ -43,7 +43,7 @@ class Hub:
         while not self.stop.wait(1):
             if not self._web.is_alive():
                 raise TyndallError("the web server has stopped")
-            if time.monotonic() - self.collector.turned_at < HUNG_S:
+            if time.monotonic() - self.collector.polled_at < HUNG_S:
                 systemd.notify("WATCHDOG=1")
 
 

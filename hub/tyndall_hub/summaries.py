@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from tyndall_hub.store import exclusions, rollups
 from tyndall_hub.times import CalendarUnit
-from tyndall_shared.hours import COMPLETE_SHARE, HOUR_S
+from tyndall_shared.hours import COMPLETE_SHARE, DAY_S, HOUR_S
 
 COLUMNS = (
     *("node", "date", "hours", "completeness", "complete", "mean"),
@@ -82,7 +82,7 @@ def doubted_days(db: sa.Connection, first: date, last: date) -> dict[int, list[t
     for key, from_s, until_s in exclusions.between(db, start_s, end_s):
         if from_s < until_s:
             began, ended = (
-                first + timedelta((time_s - start_s) // rollups.DAY_S)
+                first + timedelta((time_s - start_s) // DAY_S)
                 for time_s in (from_s, min(until_s, end_s) - 1)
             )
             found.setdefault(key, []).append((began, ended))

@@ -1,13 +1,12 @@
-"""Time zones as users name them, and times as tables show them."""
+"""Time zones as users name them, and which times are believed."""
 
 import re
-import time
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from typing import Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from tyndall_shared.errors import TyndallError
-from tyndall_shared.hours import HOUR_S, TIME_FORMAT
+from tyndall_shared.hours import HOUR_S
 
 CalendarUnit = Literal["day", "month", "year"]
 
@@ -15,10 +14,6 @@ CalendarUnit = Literal["day", "month", "year"]
 PLAUSIBLE_TIMES_S = range(631_152_000, 4_102_444_800)
 # Nor is a real hour that starts further ahead of the hub's clock than this.
 MAX_AHEAD_S = 24 * HOUR_S
-
-
-def stamp(time_s: float) -> str:
-    return time.strftime(TIME_FORMAT, time.gmtime(time_s))
 
 
 def zone(name: str) -> tzinfo:

@@ -1,4 +1,4 @@
-"""What the node and the trainer must agree on."""
+"""What the node, the hub and the trainer must agree on."""
 
 import os
 

@@ -5,8 +5,8 @@ over the window, so one file serves every node of a network.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tyndall_shared.arrays import Floats
 from tyndall_shared.hours import FORECAST_HOURS
 
 MAX_NEIGHBOURS = 8
@@ -27,9 +27,7 @@ WEATHER_PAST_HOURS = 24
 WEATHER_OFFSETS = range(1 - WEATHER_PAST_HOURS, FORECAST_HOURS + 1)
 
 
-def closest_neighbours(
-    window: NDArray[np.float32], neighbours: NDArray[np.float32]
-) -> NDArray[np.float32]:
+def closest_neighbours(window: Floats, neighbours: Floats) -> Floats:
     """Bring [window, hour, site] to `MAX_NEIGHBOURS` sites: pad it, or keep the most alike."""
     spare = MAX_NEIGHBOURS - neighbours.shape[-1]
     if spare >= 0:
@@ -42,6 +40,6 @@ def closest_neighbours(
     return np.take_along_axis(neighbours, closest, axis=-1)
 
 
-def no_weather(count: int) -> NDArray[np.float32]:
+def no_weather(count: int) -> Floats:
     """The `weather` of `count` windows with every value missing, for a caller to fill in."""
     return np.full((count, len(WEATHER_OFFSETS), len(WEATHER_CHANNELS)), np.nan, np.float32)

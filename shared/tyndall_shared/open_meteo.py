@@ -10,6 +10,7 @@ import httpx
 import msgspec
 
 from tyndall_shared.errors import TyndallError
+from tyndall_shared.text import printable
 
 CREDIT = "Weather data by Open-Meteo.com (https://open-meteo.com), CC BY 4.0"
 
@@ -170,4 +171,4 @@ def _reason(response: httpx.Response) -> str:
         reason = msgspec.json.decode(response.content, type=_Refusal).reason
     except msgspec.DecodeError:
         reason = response.reason_phrase
-    return "".join(filter(str.isprintable, reason))[:200]
+    return printable(reason)[:200]

@@ -47,7 +47,7 @@ class Order(msgspec.Struct, frozen=True, kw_only=True):
     # None withdraws what was rolled out: the node returns to the model that it had of its own.
     sha256: Sha256 | None
 
-    def names(self, content: bytes) -> bool:
+    def matches(self, content: bytes) -> bool:
         """Whether `content` is the file that was signed for."""
         return hashlib.sha256(content).hexdigest() == self.sha256
 

@@ -1,6 +1,7 @@
 """The MQTT topics of a node. Each is `tyndall/<node id>/<name>`."""
 
 import re
+from collections.abc import Callable
 from enum import StrEnum
 
 ROOT = "tyndall"
@@ -11,6 +12,9 @@ SIMULATION_SUFFIX = "-simulated"
 
 # The payloads of `status`.
 ONLINE, OFFLINE = b"online", b"offline"
+
+# Takes a topic, a payload, and whether to retain it.
+Publish = Callable[[str, bytes, bool], None]
 
 
 class Topic(StrEnum):

@@ -4,10 +4,10 @@ import pytest
 
 from tests.device.archive import Archive
 from tests.device.station import HOUR, NOON
-from tyndall_device.clock import stamp
 from tyndall_device.commands.export import export
 from tyndall_device.commands.set_time import set_time
 from tyndall_shared.errors import TyndallError
+from tyndall_shared.hours import stamp
 
 DAY = 24 * HOUR
 

@@ -7,10 +7,10 @@ import pytest
 from tests.broker import free_port
 from tests.device import models
 from tests.device.station import HOUR, NOON
-from tyndall_device.clock import stamp
 from tyndall_device.commands.export import export
 from tyndall_device.simulation.table import read_hours
 from tyndall_shared.errors import TyndallError
+from tyndall_shared.hours import stamp
 
 # Half-past hours, a gap, fog, an hour without climate, one without PM, and clean air.
 TABLE = """time,reference,pm25,temperature,humidity

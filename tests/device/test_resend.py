@@ -8,8 +8,8 @@ import pytest
 from tests.broker import until
 from tests.device.archive import Archive
 from tests.device.station import HOUR, NOON, full_disk
-from tyndall_device.clock import stamp
 from tyndall_device.mqtt import resend
+from tyndall_shared.hours import stamp
 from tyndall_shared.payloads import json_schema
 
 

@@ -8,9 +8,9 @@ import pytest
 
 from tests.broker import PATIENCE_S, free_port
 from tests.device.station import NOON
-from tyndall_device.clock import stamp
 from tyndall_device.config import LocationSettings, OpenSenseMapSettings, SensorCommunitySettings
 from tyndall_device.simulation.faults import Fault
+from tyndall_shared.hours import stamp
 from tyndall_shared.payloads import Location
 
 BOX, PM25, HUMIDITY = ("5f" * 11 + end for end in ("00", "01", "02"))

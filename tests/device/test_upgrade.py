@@ -12,9 +12,10 @@ import pytest
 from tests.broker import until
 from tests.device.station import HOUR, NOON, quiet_air
 from tyndall_device import config
-from tyndall_device.clock import hour_start, parse_time, stamp
+from tyndall_device.clock import hour_start, parse_time
 from tyndall_device.record.rescue import PAGE_BYTES
 from tyndall_device.simulation.faults import Fault
+from tyndall_shared.hours import stamp
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 

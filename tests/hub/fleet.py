@@ -7,8 +7,8 @@ from datetime import datetime
 from paho.mqtt import client as mqtt
 
 from tests.broker import PATIENCE_S
-from tyndall_hub.times import stamp
 from tyndall_shared.channels import CHANNELS
+from tyndall_shared.hours import stamp
 
 HOUR = 3600
 MARCH = 1_709_251_200  # 2024-03-01T00:00:00Z
@@ -70,23 +70,23 @@ def health(**more):
     }
 
 
-def record(verified, doubtful=()):
+def record(verified, unverified=()):
     """`health.record` for hours at those times."""
     ends = [stamp(end(verified)) if verified else None for end in (min, max)]
     return {
         **dict(zip(("first", "last"), ends, strict=True)),
         "hours": len(verified),
-        "unverified_hours": len(doubtful),
+        "unverified_hours": len(unverified),
     }
 
 
-def resent(request, verified, doubtful=()):
+def resent(request, verified, unverified=()):
     """The messages with which a node answers a request, as (topic's last level, payload)."""
     start_s, end_s = (
         datetime.fromisoformat(request[key]).timestamp() if request.get(key) else default
         for key, default in (("from", 0), ("to", 2**40))
     )
-    sure, unsure = ([t for t in times if start_s <= t < end_s] for times in (verified, doubtful))
+    sure, unsure = ([t for t in times if start_s <= t < end_s] for times in (verified, unverified))
     counts = {"hours": len(sure), "unverified_hours": len(unsure)}
     return [
         *(("hourly", hourly(time_s)) for time_s in sure),

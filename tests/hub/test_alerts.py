@@ -11,7 +11,7 @@ import pytest
 from tests.hub.fleet import health, state
 from tests.hub.synthetic_network import DAY, HOUR, START, add, places, readings
 from tyndall_hub import alerts, pausing
-from tyndall_hub.alerts import record
+from tyndall_hub.alerts import scan
 from tyndall_hub.config.alerts import AlertSettings
 from tyndall_hub.store import Store, checkpoints, exclusions, nodes, notes
 from tyndall_shared.errors import TyndallError
@@ -150,8 +150,8 @@ def test_alerts_are_the_same_however_the_hours_arrive(store, tmp_path, monkeypat
         for first in range(0, len(table), 65):
             found = examined(other, table.iloc[first : first + 65])
         assert found == expected
-    monkeypatch.setattr(record, "BATCH_DAYS", 9)
-    monkeypatch.setattr(record, "BATCH_NODES", 5)
+    monkeypatch.setattr(scan, "BATCH_DAYS", 9)
+    monkeypatch.setattr(scan, "BATCH_NODES", 5)
     with Store(tmp_path / "backwards.sqlite") as other:
         examined(other, table.loc[day(15) :])
         assert examined(other, table.loc[: day(15) - 1]) == expected

@@ -1,4 +1,4 @@
-"""The collector on a real Mosquitto, turned by hand so that each step can be looked at."""
+"""The collector on a real Mosquitto, polled by hand so that each step can be looked at."""
 
 import json
 import time
@@ -30,7 +30,7 @@ def collect(broker):
         chosen = config.load(broker=broker.url)
         chosen = overridden(chosen, mqtt=overridden(chosen.mqtt, protocol=protocol), **settings)
         started.append(Collector(store, chosen, on_reply, timer=lambda: 10 * time.monotonic()))
-        until(started[-1].subscribed.is_set, started[-1].turn)
+        until(started[-1].subscribed.is_set, started[-1].poll)
         return started[-1]
 
     yield start
@@ -57,10 +57,10 @@ def find(store, node):
 
 
 def drain(collector, fleet, store):
-    """Turn until all that was sent has been stored."""
+    """Poll until all that was sent has been stored."""
     mark = time.monotonic_ns() % 10**6
     fleet.send("last", "hourly", hourly(MARCH, mark))
-    until(lambda: kept(store, "last") == {0: mark}, collector.turn)
+    until(lambda: kept(store, "last") == {0: mark}, collector.poll)
 
 
 def test_nodes_are_found_and_every_hour_is_kept_once(store, collect, fleet):
@@ -72,7 +72,7 @@ def test_nodes_are_found_and_every_hour_is_kept_once(store, collect, fleet):
         fleet.send("roof", "hourly", hourly(MARCH + hour * HOUR, value))
     fleet.send("roof", "state", state(MARCH, 7.0))
     drain(collector, fleet, store)
-    node = until(lambda: (n := find(store, "roof")).state and n.last_hour_s and n, collector.turn)
+    node = until(lambda: (n := find(store, "roof")).state and n.last_hour_s and n, collector.poll)
     assert kept(store) == {0: 1, 1: 3}
     assert (node.name, node.latitude, node.online, node.state["pm25"]) == ("Roof", 51.5, True, 7)
     assert abs(node.state_heard_s - time.time()) < 100
@@ -86,7 +86,7 @@ def test_a_retained_health_does_not_make_a_dead_node_look_alive(sqlite_store, co
     fleet.send("roof", "status", "offline", retain=True).wait_for_publish()
     collector = collect(sqlite_store)
     node = until(
-        lambda: (n := find(sqlite_store, "roof")) and n.online is False and n, collector.turn
+        lambda: (n := find(sqlite_store, "roof")) and n.online is False and n, collector.poll
     )
     assert node.heard_s is None and node.health["version"] == "0.1.0"
 
@@ -104,13 +104,13 @@ def test_what_was_not_committed_comes_again(sqlite_store, collect, fleet, monkey
     with monkeypatch.context() as patch:
         patch.setattr(sqlite_store, "write", full_disk)
         fleet.send("roof", "hourly", hourly(MARCH, 1.0))
-        until(lambda: any(attempts), collector.turn)
+        until(lambda: any(attempts), collector.poll)
         abort(collector._link.client)  # As when the process is killed.
         collector.close()
     fleet.send("roof", "hourly", hourly(MARCH + HOUR, 2.0)).wait_for_publish()
     assert kept(sqlite_store) == {}
     successor = collect(sqlite_store, protocol)
-    until(lambda: kept(sqlite_store) == {0: 1, 1: 2}, successor.turn)
+    until(lambda: kept(sqlite_store) == {0: 1, 1: 2}, successor.poll)
 
 
 def test_a_state_that_waited_for_the_store_does_not_pass_for_new(
@@ -126,7 +126,7 @@ def test_a_state_that_waited_for_the_store_does_not_pass_for_new(
         patch.setattr(sqlite_store, "write", full_disk)
         fleet.send("roof", "state", state(MARCH))
         fleet.send("roof", "hourly", hourly(MARCH))
-        until(lambda: any(attempts), collector.turn)
+        until(lambda: any(attempts), collector.poll)
     drain(collector, fleet, sqlite_store)
     assert kept(sqlite_store) == {0: 10}
     assert find(sqlite_store, "roof").state_heard_s is None
@@ -142,26 +142,26 @@ def test_it_outlasts_a_crash_of_the_database(postgres, collect, fleet, monkeypat
             for hour in range(40):
                 fleet.send("roof", "hourly", hourly(MARCH + hour * HOUR)).wait_for_publish()
             for _ in range(3):
-                collector.turn()
+                collector.poll()
         finally:
             postgres.start()
-        until(lambda: kept(store) == dict.fromkeys(range(40), 10), collector.turn)
+        until(lambda: kept(store) == dict.fromkeys(range(40), 10), collector.poll)
         collector.close()
 
 
 def test_it_comes_back_after_the_broker(sqlite_store, collect, broker):
     collector = collect(sqlite_store)
     broker.stop()
-    until(lambda: "cannot reach" in (status(sqlite_store)["problem"] or ""), collector.turn)
+    until(lambda: "cannot reach" in (status(sqlite_store)["problem"] or ""), collector.poll)
     broker.start()
-    until(collector.subscribed.is_set, collector.turn)
+    until(collector.subscribed.is_set, collector.poll)
     with closing(Fleet(broker.port)) as fleet:
         drain(collector, fleet, sqlite_store)
     assert status(sqlite_store)["connected"]
 
 
 @pytest.mark.parametrize("one_by_one", [False, True])
-def test_a_corrected_hour_replaces_its_doubtful_self(store, collect, fleet, one_by_one):
+def test_a_corrected_hour_replaces_its_unverified_self(store, collect, fleet, one_by_one):
     collector, doubt = collect(store), ["clock_unverified"]
     for payload in [
         hourly(MARCH, 1.0, doubt),
@@ -176,7 +176,7 @@ def test_a_corrected_hour_replaces_its_doubtful_self(store, collect, fleet, one_
     drain(collector, fleet, store)
     collector.close()
     assert kept(store) == {50: 1}
-    assert kept(store, table=hours.doubtful) == {1: 2, 99: 4}
+    assert kept(store, table=hours.unverified) == {1: 2, 99: 4}
     node = find(store, "roof")
     assert node.first_hour_s == node.last_hour_s == MARCH + 50 * HOUR
     with store.read() as db:
@@ -191,7 +191,7 @@ def test_simulated_and_future_hours_stay_apart(sqlite_store, collect, fleet):
     fleet.send("roof", "hourly", hourly(MARCH + ahead * HOUR, 3.0))
     drain(collector, fleet, sqlite_store)
     assert kept(sqlite_store) == {0: 1} and not find(sqlite_store, "roof").simulated
-    assert kept(sqlite_store, table=hours.doubtful) == {ahead: 3}
+    assert kept(sqlite_store, table=hours.unverified) == {ahead: 3}
     assert kept(sqlite_store, "roof.simulated") == {0: 2}
     assert find(sqlite_store, "roof.simulated").simulated
 
@@ -215,7 +215,7 @@ def test_a_simulation_is_named_so_only_once_and_keeps_a_name_that_it_has(
 def test_a_node_of_the_first_release_is_taken_and_asked_for_nothing(store, collect, fleet):
     collector, last_s = collect(store), int(time.time()) // HOUR * HOUR
     fleet.send("old", "health", health())
-    until(lambda: find(store, "old"), collector.turn)
+    until(lambda: find(store, "old"), collector.poll)
     fleet.send("old", "hourly", old_hourly(MARCH, 1.0, ["clock_unverified"]))
     fleet.send("old", "hourly", old_hourly(MARCH, 1.0))
     fleet.send("old", "hourly", old_hourly(last_s, 2.0))
@@ -224,7 +224,7 @@ def test_a_node_of_the_first_release_is_taken_and_asked_for_nothing(store, colle
         table = hours.of_node(db, find(store, "old").key, columns=hours.COLUMNS)
     assert table.serial_number.fillna("").tolist() == ["", "OLD1"]
     assert set(table.sensor) == {"Sensirion SPS30"} and set(table.n10) == {3.25}
-    assert kept(store, "old", hours.doubtful) == {} and fleet.requests == []
+    assert kept(store, "old", hours.unverified) == {} and fleet.requests == []
 
 
 def test_bad_messages_are_counted_and_harm_nothing(store, collect, fleet):
@@ -266,7 +266,7 @@ def test_bad_messages_are_counted_and_harm_nothing(store, collect, fleet):
     fleet.send("roof", "hourly", good | {"padding": "x" * 40_000})
     fleet.send("roof", "hourly", hourly(MARCH + HOUR) | {"serial_number": "\0x"})
     expected = {"malformed": len(malformed) + 1, "oversized": 1}
-    until(lambda: status(store).get("dropped") == expected, collector.turn)
+    until(lambda: status(store).get("dropped") == expected, collector.poll)
     drain(collector, fleet, store)
     assert kept(store) == {0: 10, 1: 10}
     with store.read() as db:
@@ -285,7 +285,7 @@ def test_a_flood_and_a_crowd_are_dropped_and_the_rest_kept(
     fleet.send("roof", "hourly", hourly(MARCH))
     fleet.send("fourth", "hourly", hourly(MARCH))
     expected = {"too_frequent": 79, "too_many_nodes": 1}
-    until(lambda: status(sqlite_store)["dropped"] == expected, collector.turn)
+    until(lambda: status(sqlite_store)["dropped"] == expected, collector.poll)
     assert len(kept(sqlite_store, "loud")) == 21 and kept(sqlite_store) == {0: 10}
 
 
@@ -314,5 +314,5 @@ def test_a_hub_that_was_away_gets_more_than_the_broker_queued(sqlite_store, coll
         sent.wait_for_publish()
         fleet.announce("roof")
         collector = collect(sqlite_store)
-        until(lambda: len(kept(sqlite_store)) == 1500, collector.turn)
+        until(lambda: len(kept(sqlite_store)) == 1500, collector.poll)
     assert fleet.requests

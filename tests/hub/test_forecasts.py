@@ -16,8 +16,8 @@ from tyndall_hub.forecasts.hourly import update_forecasts
 from tyndall_hub.forecasts.scoring import update_scores
 from tyndall_hub.forecasts.weather import MAX_PLACES, fetch_weather, places_of
 from tyndall_hub.store import forecasts, ingest, maintenance, nodes
-from tyndall_hub.times import stamp
 from tyndall_shared.errors import TyndallError
+from tyndall_shared.hours import stamp
 from tyndall_shared.model_card import METADATA_KEY, ModelCard
 from tyndall_shared.open_meteo import OpenMeteo
 

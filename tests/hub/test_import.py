@@ -120,7 +120,7 @@ def test_a_bad_site_is_named(sqlite_store, hub, file, row, message):
 
 
 def fill(store):
-    """A real and a simulated node with every column, and a doubtful hour."""
+    """A real and a simulated node with every column, and an unverified hour."""
     numbers = {name: place + 0.25 for place, name in enumerate(hours.NUMBERS)}
     row = numbers | {"sensor": "Sensirion SPS30", "serial_number": '=1+"2",3', "model": "-abc"}
     with store.write() as db:
@@ -134,7 +134,7 @@ def fill(store):
                 row | {"node": simulated, "time": MARCH, "flags": "simulated"},
             ],
         )
-        ingest.add_doubtful_hours(
+        ingest.add_unverified_hours(
             db, [row | {"node": real, "time": 0, "flags": "clock_unverified"}]
         )
 

@@ -40,15 +40,15 @@ class Network:
     def deliver(self, node, messages):
         for name, payload in messages:
             content = payload if isinstance(payload, bytes) else json.dumps(payload).encode()
-            self._inbox.take(f"tyndall/{node}/{name}", content, retained=False)
+            self._inbox.receive(f"tyndall/{node}/{name}", content, retained=False)
         batch, self._inbox.batch = self._inbox.batch, Batch()
         self._writer.write(batch, NOW)
-        self.recovery.hear(batch, self._writer.keys)
+        self.recovery.note_batch(batch, self._writer.keys)
 
-    def has(self, node, verified, doubtful=(), delivered=()):
-        self.records[node] = verified, doubtful
+    def has(self, node, verified, unverified=(), delivered=()):
+        self.records[node] = verified, unverified
         live = [("hourly", hourly(time_s)) for time_s in delivered]
-        self.deliver(node, [*live, ("health", health(record=record(verified, doubtful)))])
+        self.deliver(node, [*live, ("health", health(record=record(verified, unverified)))])
 
     def run(self, seconds, max_hours=800):
         for _ in range(seconds):
@@ -131,18 +131,18 @@ def test_no_more_is_asked_for_at_once_than_a_broker_queues(sqlite_store):
     assert all(network.held(node) == times(range(450)) for node in "abcdef")
 
 
-def test_doubtful_hours_are_recovered_and_kept_apart(store):
+def test_unverified_hours_are_recovered_and_kept_apart(store):
     losses = [lambda all_: all_[1:]]
     network = Network(store, lambda sent: losses.pop()(sent) if losses else sent)
-    doubtful = times([-900, 7, 7, 5000])
-    network.has("roof", times(range(5), range(10, 15)), doubtful)
+    unverified = times([-900, 7, 7, 5000])
+    network.has("roof", times(range(5), range(10, 15)), unverified)
     network.has("never-set", [], times(range(3)))
     network.run(20)
-    assert network.held("roof", hours.doubtful) == times([-900, 7, 5000])
-    assert network.held("never-set", hours.doubtful) == times(range(3))
+    assert network.held("roof", hours.unverified) == times([-900, 7, 5000])
+    assert network.held("never-set", hours.unverified) == times(range(3))
     assert len(network.held("roof")) == 10 and network.held("never-set") == []
     asked = len(network.requests)
-    network.has("roof", times(range(5), range(10, 16)), doubtful, delivered=times([15]))
+    network.has("roof", times(range(5), range(10, 16)), unverified, delivered=times([15]))
     network.run(20)
     assert len(network.requests) == asked
 

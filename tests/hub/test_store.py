@@ -11,8 +11,8 @@ from alembic.migration import MigrationContext
 
 import tyndall_hub.store
 from tests.hub.fleet import HOUR, MARCH
-from tyndall_hub import alerts, forecasts
-from tyndall_hub.store import Store, hours, ingest, migrations, nodes, notes, rollups
+from tyndall_hub import forecasts
+from tyndall_hub.store import Store, hours, ingest, maintenance, migrations, nodes, notes, rollups
 from tyndall_hub.store.tables import metadata
 from tyndall_shared.errors import TyndallError
 
@@ -125,4 +125,4 @@ def test_a_store_of_the_first_format_opens_whole(hub, tmp_path):
         assert rollups.daily(db, keys=[roof.key]).hours.tolist() == [23, 7]
         assert forecasts.current(db, roof, MARCH + 21 * HOUR).hours[0].tolist() == [12, 6, 18, 0.25]
         assert forecasts.score(db).hours == 9
-        assert alerts.maintenance(store)["Station"].note == "moved"
+        assert maintenance.current(db)[nodes.find(db, "Station").key].note == "moved"

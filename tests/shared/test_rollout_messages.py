@@ -36,8 +36,8 @@ def test_signatures_are_ed25519():
 def test_the_operators_order_passes_and_names_only_its_file(highest):
     order = verify(highest=highest)
     assert order == ORDER
-    assert order.names(b"model")
-    assert not order.names(b"model ")
+    assert order.matches(b"model")
+    assert not order.matches(b"model ")
 
 
 @pytest.mark.parametrize(

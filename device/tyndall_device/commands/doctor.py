@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from tyndall_device.clock import Clock, stamp
+from tyndall_device.clock import Clock
 from tyndall_device.config import Config
 from tyndall_device.faults import problems_of
 from tyndall_device.models.probe import Probe
@@ -25,8 +25,9 @@ from tyndall_device.sensors.diagnosis import BadSampleError, diagnose
 from tyndall_device.sensors.sht85 import Sht85
 from tyndall_device.sensors.sps30 import Sps30
 from tyndall_device.sensors.supervisor import Sensor
-from tyndall_device.status_socket import Status, read_status
+from tyndall_device.status_socket import NodeStatus, read_status
 from tyndall_shared.errors import TyndallError
+from tyndall_shared.hours import stamp
 from tyndall_shared.model_card import Kind
 from tyndall_shared.topics import Topic
 
@@ -86,7 +87,7 @@ def doctor(
     return well
 
 
-def _reported(running: Status, part: str, well: str = "no problem reported") -> Finding:
+def _reported(running: NodeStatus, part: str, well: str = "no problem reported") -> Finding:
     problem = running.health.problems.get(part)
     return Finding(part, not problem, problem or well)
 
@@ -95,15 +96,14 @@ def _sensor(sensor: Sensor, sleep: Callable[[float], None]) -> Finding:
     error: Exception = BadSampleError("it answers but measures nothing; check its supply")
     try:
         sensor.start()
-        sample = None
+        samples = []
         # Fan and laser faults take a few seconds to show, so one read is not enough.
         for _ in range(READS):
             sleep(1.1)
-            if (new := sensor.read()) is not None:
-                sample = new or sample or {}
-        if sample == {}:
+            samples.append(sensor.read())
+        if {} in samples:  # A sample that was withheld.
             error = BadSampleError("it reads zero; unless its air is filtered, cut its power")
-        elif sample:
+        if sample := next(filter(None, reversed(samples)), None):
             shown = [f"{name} {sample[name]:.1f}" for name in _SHOWN if name in sample]
             text = sensor.warning or f"answers on {sensor.path}: {', '.join(shown)}"
             return Finding(sensor.name, not sensor.warning, text)
@@ -179,7 +179,7 @@ def _broker(config: Config, node_id: str) -> Finding:
         problems = problems_of(link.faults)
     match events:
         case [Connected() as connected] if not problems:
-            return Finding("broker", True, f"{settings.address} {_abilities(connected)}")
+            return Finding("broker", True, f"{settings.address} {_describe_broker(connected)}")
     return Finding("broker", False, "; ".join(problems.values()))
 
 
@@ -190,7 +190,7 @@ def _has_spoken_5(config: Config) -> bool:
     return False
 
 
-def _abilities(connected: Connected) -> str:
+def _describe_broker(connected: Connected) -> str:
     caveats = {
         "speaks MQTT 3.1.1, which hides what its ACL refuses": not connected.speaks_5,
         "retains none, so a new subscriber misses `status`": not connected.limits.retain,

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from tyndall_device.clock import MINUTE_S, Period, stamp
+from tyndall_device.clock import Period
 from tyndall_device.payloads.values import all_flags
 from tyndall_device.record import database, rescue
 from tyndall_device.record.rows import VERIFIED, Hour
@@ -17,6 +17,7 @@ from tyndall_shared.channels import CHANNELS, CLIMATE
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.files import replacing
 from tyndall_shared.flags import Flag
+from tyndall_shared.hours import MINUTE_S, stamp
 
 _CHANNELS = tuple(dict.fromkeys(("pm25", *CLIMATE, *CHANNELS)))
 _SENSOR = ("sensor", "serial_number")

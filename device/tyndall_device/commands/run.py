@@ -11,11 +11,11 @@ import msgspec
 from tyndall_device.clock import SystemClock
 from tyndall_device.config import Config, HomeAssistantSettings
 from tyndall_device.models.probe import Probe
-from tyndall_device.node import Delivery, Node, RunMode
+from tyndall_device.node import DeliveryStatus, Node, RunMode
 from tyndall_device.record.lock import lock_state_dir
 from tyndall_device.sensors.buses import Buses
 from tyndall_device.sensors.sampler import Sampler
-from tyndall_device.status_socket import Status, StatusServer
+from tyndall_device.status_socket import NodeStatus, StatusServer
 from tyndall_shared import systemd
 from tyndall_shared.errors import TyndallError
 
@@ -38,7 +38,7 @@ def live(config: Config, node_id: str, simulated: bool) -> None:
         node = Node(config, node_id, clock, sampler, RunMode(simulated))
         stack.callback(node.close)
         status = StatusServer(
-            config.state_dir, lambda: Status(node_id, node.state(), node.health())
+            config.state_dir, lambda: NodeStatus(node_id, node.state(), node.health())
         )
         stack.callback(status.close)
         node.start()
@@ -86,7 +86,7 @@ def replay(config: Config, node_id: str, table: Path) -> None:
     log.info("replayed %d hours; %s", len(hours), outcome)
 
 
-def _deliver(node: Node) -> Delivery:
+def _deliver(node: Node) -> DeliveryStatus:
     """Work the connection until the queue is empty, or there is no more hope of that."""
     delivery, deadline = node.delivery(), time.monotonic() + DELIVERY_TIMEOUT_S
     while delivery.queued and not delivery.refused and time.monotonic() < deadline:

@@ -5,19 +5,19 @@ import time
 from contextlib import closing
 from datetime import datetime
 
-from tyndall_device.clock import MINUTE_S, Clock, parse_time, stamp
+from tyndall_device.clock import Clock, parse_time
 from tyndall_device.config import Config
-from tyndall_device.estimator import Estimator
+from tyndall_device.estimator import RecordEstimator
 from tyndall_device.models.watcher import ModelWatcher
 from tyndall_device.record import database
 from tyndall_device.record.lock import lock_state_dir
 from tyndall_device.record.rows import UnverifiedRun
 from tyndall_device.record.schema import existing_store
 from tyndall_device.record.store import Store
-from tyndall_device.record.timekeeper import Moment
+from tyndall_device.record.timekeeper import NodeTime
 from tyndall_device.status_socket import read_status
 from tyndall_shared.errors import TyndallError
-from tyndall_shared.hours import HOUR_S
+from tyndall_shared.hours import HOUR_S, MINUTE_S, stamp
 
 
 def list_runs(config: Config) -> None:
@@ -98,4 +98,6 @@ def _remake_hours(store: Store, config: Config) -> None:
     with closing(ModelWatcher("calibration", config, time.monotonic)) as calibration:
         calibration.refresh(wait=True)
         if newest := store.minutes.newest_end():
-            Estimator(store, calibration, forecaster).close_hours(Moment(*newest), sys.maxsize)
+            RecordEstimator(store, calibration, forecaster).close_hours(
+                NodeTime(*newest), sys.maxsize
+            )

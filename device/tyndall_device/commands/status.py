@@ -3,7 +3,7 @@
 import msgspec
 
 from tyndall_device.config import Config
-from tyndall_device.status_socket import Status, read_status
+from tyndall_device.status_socket import NodeStatus, read_status
 from tyndall_shared.channels import UNITS
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.payloads import ModelHealth
@@ -24,7 +24,7 @@ def status(config: Config, as_json: bool) -> None:
         print(f"{'Advice':<13}{running.health.model.advice}")
 
 
-def _lines(running: Status) -> dict[str, str]:
+def _lines(running: NodeStatus) -> dict[str, str]:
     state, health = running.state, running.health
     pm25 = _value(state.pm25, "pm25")
     if state.pm25_low is not None and state.pm25_high is not None:

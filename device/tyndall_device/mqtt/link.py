@@ -11,14 +11,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from tyndall_device.clock import DAY_S
 from tyndall_device.faults import FaultState
 from tyndall_device.mqtt.session import Answered, Message, Received, Request, Session, Subscription
 from tyndall_shared import topics
 from tyndall_shared.backoff import Backoff
 from tyndall_shared.broker import MqttSettings
 from tyndall_shared.connection import Connection, Limits, LoginRefusedError, connect
-from tyndall_shared.hours import HOUR_S
+from tyndall_shared.hours import DAY_S, HOUR_S
 from tyndall_shared.topics import Topic
 
 log = logging.getLogger("tyndall")
@@ -29,7 +28,7 @@ FIRST_HOLD_S = 300.0
 # A connection that ends sooner than this, time after time, may be being taken over.
 STABLE_S = 90.0
 MAX_SHORT_CONNECTIONS = 3
-GOODBYE_S = 2.0
+CLOSE_TIMEOUT_S = 2.0
 
 SESSION_TAKEN_OVER = 0x8E
 # Reasons for a DISCONNECT that are not about a message: the server is busy, is shutting down or has
@@ -61,8 +60,11 @@ class BrokerLink:
         timer: Callable[[], float] = time.monotonic,
         max_incoming_bytes: int = 0,
     ) -> None:
-        self._reach, self._access = FaultState("broker", timer), FaultState("broker access", timer)
-        self.faults = (self._reach, self._access)
+        self._connection_fault, self._access_fault = (
+            FaultState("broker", timer),
+            FaultState("broker access", timer),
+        )
+        self.faults = (self._connection_fault, self._access_fault)
         # How the last attempt to connect went.
         self.unreachable = self.login_refused = False
         self._settings, self._timer = settings, timer
@@ -119,7 +121,7 @@ class BrokerLink:
         """If the last message is not acknowledged in time, the broker publishes the will."""
         if last_message:
             self.send(last_message)
-        deadline = time.monotonic() + GOODBYE_S
+        deadline = time.monotonic() + CLOSE_TIMEOUT_S
         while self._session and self._session.busy and time.monotonic() < deadline:
             self._exchange(self._session, 0.1)
         if self._session:
@@ -141,7 +143,7 @@ class BrokerLink:
         self.unreachable = not isinstance(outcome, Connection)
         self.login_refused = isinstance(outcome, LoginRefusedError)
         if not isinstance(outcome, Connection):
-            self._reach.fail(str(outcome))
+            self._connection_fault.fail(str(outcome))
             self._retry.fail()
             return []
         session = self._session = Session(outcome, 2 * self._settings.keepalive_s, self._held)
@@ -151,7 +153,7 @@ class BrokerLink:
             self._logged_version = version
             log.info("broker: connected to %s with MQTT %s", self._settings.address, version)
         if self._short_connections < MAX_SHORT_CONNECTIONS:
-            self._reach.recover()
+            self._connection_fault.recover()
         return [Connected(session.speaks_5, session.limits)]
 
     def _exchange(self, session: Session, timeout_s: float) -> list[Answered | Received]:
@@ -165,7 +167,7 @@ class BrokerLink:
         elif self._timer() - self._connected_at > STABLE_S:
             self._short_connections = 0
             self._retry.reset()
-            self._reach.recover()
+            self._connection_fault.recover()
         return events
 
     def _held(self, topic: str) -> bool:
@@ -187,7 +189,7 @@ class BrokerLink:
             self._refusals[topic] = f"{problem}, or set home_assistant.discovery = false"
         else:
             self._refusals[topic] = problem
-        self._access.set("; ".join(self._refusals.values()))
+        self._access_fault.set("; ".join(self._refusals.values()))
 
     def _lose(self, session: Session) -> None:
         self.abort()
@@ -210,7 +212,7 @@ class BrokerLink:
         if suspect:
             problem += f" at the first use of {suspect.topic}"
             self._hold(suspect, session)
-        self._reach.fail(problem)
+        self._connection_fault.fail(problem)
         self._retry.fail()
 
     def _hold(self, suspect: Request, session: Session) -> None:

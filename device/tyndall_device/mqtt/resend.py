@@ -7,10 +7,10 @@ from typing import Protocol
 
 import msgspec
 
-from tyndall_device.clock import MINUTE_S, Period
+from tyndall_device.clock import Period
 from tyndall_device.mqtt.link import BrokerLink, Connected, Event
 from tyndall_device.mqtt.session import Answered, Message, Received
-from tyndall_shared.hours import HOUR_S
+from tyndall_shared.hours import HOUR_S, MINUTE_S
 from tyndall_shared.payloads import (
     MAX_REQUEST_BYTES,
     MAX_REQUESTS_PER_MINUTE,

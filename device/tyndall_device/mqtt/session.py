@@ -84,7 +84,7 @@ class Session:
     @property
     def suspect(self) -> Request | None:
         """The first request on a topic that is unanswered, while others have been accepted."""
-        return self._on_trial() if self._accepted_topics else None
+        return self._unanswered_first_use() if self._accepted_topics else None
 
     def send(self, request: Request) -> None:
         """Send in turn. A newer request on the same topic takes the place of one that waits."""
@@ -93,12 +93,12 @@ class Session:
 
     def unsubscribe(self, topic: str) -> None:
         if not self._waiting.pop(topic, None):
-            self._guarded(lambda: self._client.unsubscribe(topic))
+            self._try(lambda: self._client.unsubscribe(topic))
 
     def exchange(self, timeout_s: float) -> None:
         """Do the network's work, waiting at most `timeout_s` for some to turn up."""
         self._send_waiting()
-        self._guarded(lambda: self._loop(0 if self.events else timeout_s))
+        self._try(lambda: self._loop(0 if self.events else timeout_s))
         self._send_waiting()
         sent_at = next((at for _, at in self._unanswered.values()), time.monotonic())
         if self.alive and time.monotonic() - sent_at > self._answer_timeout_s:
@@ -116,14 +116,14 @@ class Session:
         if status != MQTTErrorCode.MQTT_ERR_SUCCESS or not self._client.socket():
             self.alive, self.timed_out = False, status == MQTTErrorCode.MQTT_ERR_KEEPALIVE
 
-    def _guarded(self, action: Callable[[], object]) -> None:
+    def _try(self, action: Callable[[], object]) -> None:
         try:
             if self.alive:
                 action()
         except Exception:  # noqa: BLE001 (a new client cures whatever broke this one)
             self.alive = False
 
-    def _on_trial(self) -> Request | None:
+    def _unanswered_first_use(self) -> Request | None:
         requests = (request for request, _ in self._unanswered.values())
         return next((each for each in requests if each.topic not in self._accepted_topics), None)
 
@@ -131,8 +131,10 @@ class Session:
         for topic in list(self._waiting):
             if not self.alive or len(self._unanswered) >= self.limits.in_flight:
                 return
-            if topic in self._accepted_topics or not (self._held(topic) or self._on_trial()):
-                self._guarded(partial(self._transmit, self._waiting.pop(topic)))
+            if topic in self._accepted_topics or not (
+                self._held(topic) or self._unanswered_first_use()
+            ):
+                self._try(partial(self._transmit, self._waiting.pop(topic)))
 
     def _transmit(self, request: Request) -> None:
         if isinstance(request, Subscription):

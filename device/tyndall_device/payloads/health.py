@@ -1,11 +1,11 @@
 """The parts of the `health` payload."""
 
-from tyndall_device.clock import stamp
 from tyndall_device.config import LocationSettings
 from tyndall_device.models.watcher import ModelWatcher, has_runtime
 from tyndall_device.record.database import ResilientDatabase
 from tyndall_device.record.rows import SentHours
 from tyndall_device.sensors.supervisor import Supervisor
+from tyndall_shared.hours import stamp
 from tyndall_shared.makes import SENSIRION
 from tyndall_shared.model_card import ModelCard
 from tyndall_shared.payloads import Location, ModelHealth, RecordHealth, SensorHealth, StoreHealth

@@ -1,15 +1,15 @@
 """The `hourly` payload: one hour of the record."""
 
-from tyndall_device.clock import stamp
-from tyndall_device.estimator import Estimator
+from tyndall_device.estimator import RecordEstimator
 from tyndall_device.payloads.values import all_channels, all_flags, common_values
 from tyndall_device.record.rows import VERIFIED, Hour
 from tyndall_device.record.store import Store
+from tyndall_shared.hours import stamp
 from tyndall_shared.payloads import Hourly
 
 
 def hourly_payload(
-    store: Store, estimator: Estimator, simulated: bool, hour_id: int
+    store: Store, estimator: RecordEstimator, simulated: bool, hour_id: int
 ) -> Hourly | None:
     """None if the hour has been superseded or lost since its id was given out."""
     if (hour := store.hours.by_id(hour_id)) is None:

@@ -4,8 +4,8 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping
 
-from tyndall_device.clock import MINUTE_S
 from tyndall_device.record.rows import Minute
+from tyndall_shared.hours import MINUTE_S
 
 # A minute needs this much of itself sampled, which leaves room for a warm-up or a fan cleaning.
 MIN_SAMPLED_S = 10

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tyndall_device.clock import MINUTE_S, Period, hour_start
+from tyndall_device.clock import Period, hour_start
 from tyndall_device.record.notes import Notes
 from tyndall_device.record.rescue import MINUTES_IN_MEMORY
 from tyndall_device.record.rows import (
@@ -18,7 +18,7 @@ from tyndall_device.record.rows import (
 from tyndall_device.record.sql import IN_PERIOD, MEANS, Queries, insert_row, means_from
 from tyndall_shared.channels import CHANNELS
 from tyndall_shared.flags import Flag
-from tyndall_shared.hours import COMPLETE_SHARE, HOUR_S
+from tyndall_shared.hours import COMPLETE_SHARE, HOUR_S, MINUTE_S
 
 COMPLETE_MINUTES = round(60 * COMPLETE_SHARE)
 # A channel that has been silent for longer has no present value.

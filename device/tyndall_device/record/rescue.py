@@ -26,8 +26,8 @@ MAX_RESCUE_S = 1800
 _RECOVERED_NOTE = "damaged_copies_read"
 
 _PYTHON_TYPES = {"INTEGER": (int,), "REAL": (float, int), "TEXT": (str,)}
-# Table → for each column, the types that a sound value may have.
-_SOUND_TYPES = {
+# Table → for each column, the types that an undamaged value may have.
+_COLUMN_TYPES = {
     table: [
         _PYTHON_TYPES[kind.split()[0]] + (() if kind.endswith("NOT NULL") else (type(None),))
         for kind in columns.values()
@@ -46,7 +46,7 @@ def salvage(damaged: Path, target: Path) -> None:
                 _insert(new, "INSERT OR IGNORE", table, _reachable_rows(damaged, table))
             for rows in _leaf_pages(damaged):
                 for table in schema.COLUMNS:
-                    _insert(new, "INSERT OR IGNORE", table, _sound(table, rows))
+                    _insert(new, "INSERT OR IGNORE", table, _well_typed(table, rows))
             # The node then goes through all minutes again, and remakes the hours that are lost.
             new.execute("DELETE FROM notes WHERE name = ?", (schema.SUMMED_NOTE,))
 
@@ -139,7 +139,7 @@ def _changed_rows(memory: sqlite3.Connection, file: sqlite3.Connection, table: s
 
 
 def _readable_hours(path: Path) -> Iterable[Row]:
-    on_pages = _sound("hours", itertools.chain.from_iterable(_leaf_pages(path)))
+    on_pages = _well_typed("hours", itertools.chain.from_iterable(_leaf_pages(path)))
     # SQLite's own reading outranks a page's, which the write-ahead log may have outdated.
     rows = itertools.chain(on_pages, _reachable_rows(path, "hours"))
     return {row[0]: row for row in rows}.values()
@@ -150,7 +150,7 @@ def _reachable_rows(path: Path, table: str) -> Iterator[Row]:
     for direction in ("ASC", "DESC"):
         with suppress(sqlite3.Error), closing(schema.open_to_read(path, damaged=True)) as file:
             rows = file.execute(f"SELECT * FROM {table} ORDER BY 1 {direction}")
-            yield from _sound(table, rows) if table in _SOUND_TYPES else rows
+            yield from _well_typed(table, rows) if table in _COLUMN_TYPES else rows
             return
 
 
@@ -176,17 +176,17 @@ def _leaf_pages(path: Path) -> Iterator[list[Row]]:
             yield rows
 
 
-def _sound(table: str, rows: Iterable[Row]) -> Iterator[Row]:
+def _well_typed(table: str, rows: Iterable[Row]) -> Iterator[Row]:
     """The rows whose values all have the types of this table's columns."""
-    types = _SOUND_TYPES[table]
+    types = _COLUMN_TYPES[table]
     # Rows of version 1 lack the last columns, where 0 stands for "no".
-    switches = [kind.endswith("DEFAULT 0") for kind in schema.COLUMNS[table].values()]
+    booleans = [kind.endswith("DEFAULT 0") for kind in schema.COLUMNS[table].values()]
     for wide_row in rows:
         row = wide_row[: len(types)]  # Those of `_leaf_pages` are as wide as the widest table.
         if len(row) == len(types) and all(map(isinstance, row, types)):
             yield [
-                (value or 0) if switch else value
-                for value, switch in zip(row, switches, strict=True)
+                (value or 0) if boolean else value
+                for value, boolean in zip(row, booleans, strict=True)
             ]
 
 

@@ -19,17 +19,17 @@ SUMMED_NOTE = "summed_up_to"
 _MEANS = dict.fromkeys(CHANNELS, "REAL")
 _TIME = {"id": "INTEGER PRIMARY KEY", "stretch": "INTEGER NOT NULL", "time": "INTEGER NOT NULL"}
 _SENSOR = {"sensor": "TEXT", "serial_number": "TEXT"}
-_SWITCH = "INTEGER NOT NULL DEFAULT 0"
+_BOOLEAN = "INTEGER NOT NULL DEFAULT 0"
 _ADDED_IN_VERSION_2 = {
-    "minutes": {**_SENSOR, "wrong_fan_speed": _SWITCH},
-    "hours": {**_SENSOR, "true_time": "INTEGER", "withdrawn": _SWITCH},
+    "minutes": {**_SENSOR, "wrong_fan_speed": _BOOLEAN},
+    "hours": {**_SENSOR, "true_time": "INTEGER", "withdrawn": _BOOLEAN},
 }
 # What those columns hold for rows of version 1, which knew only one kind of sensor.
 _VERSION_1_VALUES = {"sensor": "'Sensirion SPS30'", "wrong_fan_speed": "0", "withdrawn": "0"}
 
 # Table → column → type. `stretch` is the clock segment.
 COLUMNS = {
-    "minutes": {**_TIME, "corrected": _SWITCH, **_MEANS, **_ADDED_IN_VERSION_2["minutes"]},
+    "minutes": {**_TIME, "corrected": _BOOLEAN, **_MEANS, **_ADDED_IN_VERSION_2["minutes"]},
     "hours": {
         **_TIME,
         "state": f"INTEGER NOT NULL DEFAULT {QUEUED}",

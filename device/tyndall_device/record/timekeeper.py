@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from tyndall_device.clock import MINUTE_S, Clock
+from tyndall_device.clock import Clock
 from tyndall_device.faults import FaultState
 from tyndall_device.record.rows import VERIFIED
 from tyndall_device.record.store import Store
-from tyndall_shared.hours import HOUR_S
+from tyndall_shared.hours import HOUR_S, MINUTE_S
 
 log = logging.getLogger("tyndall")
 
@@ -27,7 +27,7 @@ DISPUTE_S = 1800.0
 _ANCHOR_NOTE = "anchor"
 
 
-class Moment(NamedTuple):
+class NodeTime(NamedTuple):
     time_s: float
     segment: int
     # Whole minutes by which time was corrected just now.
@@ -63,13 +63,13 @@ class Timekeeper:
         guess_s = max(clock.wall(), latest.start_s + MINUTE_S if latest else 0)
         self._set_anchor(guess_s - clock.uptime(), _new_segment(), was_verified=False)
 
-    def now(self) -> Moment:
+    def now(self) -> NodeTime:
         uptime, shift_s = self._clock.uptime(), 0
         if self._clock.synchronised():
             shift_s = self._synchronise(self._clock.wall() - uptime)
         else:
             self._disputed_since = None
-        return Moment(uptime + self._anchor.offset_s, self._anchor.segment, shift_s)
+        return NodeTime(uptime + self._anchor.offset_s, self._anchor.segment, shift_s)
 
     @property
     def awaiting_sync(self) -> bool:

@@ -7,8 +7,8 @@ Both detectors outlive a sensor's restarts, so that a restart does not pass for 
 import math
 from collections.abc import Callable
 
-from tyndall_device.clock import DAY_S
 from tyndall_device.sensors.diagnosis import SensorFaultError
+from tyndall_shared.hours import DAY_S
 
 # Below this PM2.5 [µg/m³], a sensor may well see no particle at all.
 CLEAN_PM25 = 0.5

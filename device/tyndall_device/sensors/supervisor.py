@@ -77,7 +77,7 @@ class Supervisor:
                 or isinstance(error, SensorFaultError)
                 or self._misses >= MAX_MISSES
             ):
-                self._lose(error)
+                self._fail(error)
         return {}
 
     def settle(self, seconds: float) -> None:
@@ -94,7 +94,7 @@ class Supervisor:
         if sample is None:
             self._misses += 1
             if self._misses >= MAX_MISSES:
-                self._lose(BadSampleError("it answers but measures nothing; check its supply"))
+                self._fail(BadSampleError("it answers but measures nothing; check its supply"))
             return {}
         if self._misses > MAX_MISSES_WITHOUT_SETTLING:
             self.settle(self._settling_s)
@@ -107,7 +107,7 @@ class Supervisor:
         self.warning.set(self.sensor.warning)
         return sample
 
-    def _lose(self, error: Exception) -> None:
+    def _fail(self, error: Exception) -> None:
         self.fault.fail(diagnose(error, self.sensor.path, self.sensor.uart))
         with suppress(Exception):
             self.sensor.reset()  # It reboots during the wait for the retry.

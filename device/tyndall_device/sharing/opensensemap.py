@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from tyndall_device.clock import MINUTE_S, stamp
 from tyndall_device.config import OpenSenseMapSettings
 from tyndall_device.sharing.uploader import SharedMinute, post_json
+from tyndall_shared.hours import MINUTE_S, stamp
 from tyndall_shared.settings import read_secret
 
 TOKEN_CREDENTIAL = "opensensemap-token"

@@ -4,7 +4,7 @@ import math
 import random
 from collections.abc import Callable, Mapping
 
-from tyndall_device.clock import DAY_S
+from tyndall_shared.hours import DAY_S
 
 # True Unix time → every channel, as a sound sensor would report it.
 AirSource = Callable[[float], Mapping[str, float]]

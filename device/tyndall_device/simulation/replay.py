@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 
 import msgspec
 
-from tyndall_device.clock import MINUTE_S
 from tyndall_device.config import Config, Sps30Settings
 from tyndall_device.node import RunMode
 from tyndall_device.record.rows import Means
@@ -13,7 +12,7 @@ from tyndall_device.sensors.supervisor import Sample
 from tyndall_device.simulation.air import air_with
 from tyndall_device.simulation.clock import SimulatedClock
 from tyndall_device.simulation.rig import Rig
-from tyndall_shared.hours import HOUR_S
+from tyndall_shared.hours import HOUR_S, MINUTE_S
 
 # A sensor always reports all of its channels. These stand in for what the table lacks.
 _FILLER = air_with(pm25=10, temperature=20, humidity=50)
@@ -34,7 +33,7 @@ class Replay(Sampler):
             replay=True,
         )
         self._hours = hours
-        self._present: Means = {}
+        self._this_hour: Means = {}
         rig = Rig(self._air, self.clock.true, self.clock.sleep)
         on_i2c = msgspec.structs.replace(config, sps30=Sps30Settings(interface="i2c"))
         super().__init__(on_i2c, rig.buses, self.clock.uptime)
@@ -43,21 +42,21 @@ class Replay(Sampler):
 
     def read(self) -> Sample:
         """Only what the table has for this hour: its gaps must reach the model as gaps."""
-        return {name: value for name, value in super().read().items() if name in self._present}
+        return {name: value for name, value in super().read().items() if name in self._this_hour}
 
     def minutes(self) -> Iterator[None]:
         """Move the clock through the table, pausing wherever the node should take a step."""
         for start_s, means in self._hours.items():
-            self._present = means
+            self._this_hour = means
             for minute in range(60):
                 self.clock.true_s = start_s + minute * MINUTE_S
                 yield
             if start_s + HOUR_S not in self._hours:
-                self._present, self.clock.true_s = {}, start_s + HOUR_S
+                self._this_hour, self.clock.true_s = {}, start_s + HOUR_S
                 yield
 
     def _air(self, time_s: float) -> Means:
-        air = _FILLER | self._present
+        air = _FILLER | self._this_hour
         # Values that never change, or that all drop to zero, mean a failed sensor. These
         # changes are too small to show in the means.
         odd = time_s // MINUTE_S % 2

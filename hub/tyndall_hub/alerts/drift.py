@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from tyndall_hub.alerts.neighbours import MIN_NEIGHBOURS, NEIGHBOURS, Candidates
-from tyndall_hub.geography import Floats
+from tyndall_hub.alerts.comparison import MIN_NEIGHBOURS, NEIGHBOURS
 from tyndall_hub.medians import median
-from tyndall_hub.store.alerts import Episode, Kind
-from tyndall_hub.store.rollups import DAY_S
+from tyndall_hub.neighbours import Neighbours
+from tyndall_hub.store.alerts import AlertKind, StoredAlert
+from tyndall_shared.arrays import Doubles, Mask
+from tyndall_shared.hours import DAY_S
 
 # Added to both sides of a ratio, which clean air would otherwise make wild [µg/m³].
 OFFSET = 0.5
@@ -37,15 +37,15 @@ LOW, CLOSE_KM = float(np.log(0.5)), 10
 SETTLED_DAYS = 14
 
 
-class Comparison(NamedTuple):
+class Ratios(NamedTuple):
     """One day's view of the nodes. Arrays are [recent day, node], [node] or [node, candidate]."""
 
     # Against the baseline, and against the close neighbours as they read.
-    shifts: Floats
-    levels: Floats
-    scatter: Floats
-    usual: Floats
-    usual_level: Floats
+    shifts: Doubles
+    levels: Doubles
+    scatter: Doubles
+    usual: Doubles
+    usual_level: Doubles
 
 
 class DriftDetector:
@@ -54,14 +54,14 @@ class DriftDetector:
     def __init__(
         self,
         pm25: pd.DataFrame,
-        candidates: Candidates,
-        episodes: Iterable[Episode],
+        candidates: Neighbours,
+        stored_alerts: Iterable[StoredAlert],
         restarts: Iterable[tuple[int, int]],
         accepted: Sequence[tuple[int, int, float]],
     ) -> None:
         """`pm25` is [hour, key] from a UTC midnight on, and has every candidate's column.
 
-        `episodes` are the drift alerts so far, oldest first. `restarts` are the keys and times
+        `stored_alerts` are the drift alerts so far, oldest first. `restarts` are the keys and times
         before which a node's record says nothing about it any more, as after a repair.
         `accepted` are the operator's `accepted_levels`.
         """
@@ -74,12 +74,12 @@ class DriftDetector:
         self._ratios = self._daily_ratios(pm25.to_numpy(float))
         self._excluded = np.zeros((len(self._ratios), len(self._column)), bool)
         self._restarts = [(time_s, key) for key, time_s in restarts if key in self._column]
-        self._open: dict[int, Episode] = {}
+        self._open: dict[int, StoredAlert] = {}
         self._accepted = accepted
         # Another node's alert may have been found first, and yet lie ahead.
-        self._upcoming = deque(each for each in episodes if each.node in self._column)
+        self._upcoming = deque(each for each in stored_alerts if each.node in self._column)
 
-    def judge(self, end_s: int, due: NDArray[np.bool_]) -> list[Episode]:
+    def judge(self, end_s: int, due: Mask) -> list[StoredAlert]:
         """The alerts that arise or clear at that midnight, of the nodes that are `due`."""
         while self._upcoming and self._upcoming[0].raised_s <= end_s:
             self._remember(self._upcoming.popleft())
@@ -104,21 +104,21 @@ class DriftDetector:
         changed = []
         for row in np.flatnonzero(due & (moved | low | np.isin(nodes, list(self._open)))).tolist():
             key = int(nodes[row])
-            if episode := self._open.get(key):
-                if not self._clears(episode, recent[:, row], row, floor[row], end_s):
+            if alert := self._open.get(key):
+                if not self._clears(alert, recent[:, row], row, floor[row], end_s):
                     continue
-                episode.cleared_s = end_s
+                alert.cleared_s = end_s
             elif moved[row]:
                 pairs = zip(self._candidates.keys[row].tolist(), seen.usual[row], strict=True)
                 usual = {str(other): float(ratio) for other, ratio in pairs if np.isfinite(ratio)}
-                episode = _episode(key, RECENT_DAYS, end_s, shift[row], usual=usual)
+                alert = _drift_alert(key, RECENT_DAYS, end_s, shift[row], usual=usual)
             else:
-                episode = _episode(key, MIN_HISTORY_DAYS, end_s, level[row])
-            self._remember(episode)
-            changed.append(episode)
+                alert = _drift_alert(key, MIN_HISTORY_DAYS, end_s, level[row])
+            self._remember(alert)
+            changed.append(alert)
         return changed
 
-    def _daily_ratios(self, pm25: Floats) -> Floats:
+    def _daily_ratios(self, pm25: Doubles) -> Doubles:
         """[day, node, candidate]: the median over the day of the node's ratio to the candidate."""
         ratios = np.empty((len(pm25) // 24, *self._others.shape))
         for day in range(len(ratios)):
@@ -127,7 +127,7 @@ class DriftDetector:
         ratios[:, np.isinf(self._candidates.distance_km)] = np.nan
         return ratios
 
-    def _compare(self, recent: Floats, baseline_end: int) -> Comparison:
+    def _compare(self, recent: Doubles, baseline_end: int) -> Ratios:
         days = slice(max(baseline_end - BASELINE_DAYS, 0), max(baseline_end, 1))
         excluded = self._excluded[days, self._own, None] | self._excluded[days, self._others]
         baseline = np.where(excluded, np.nan, self._ratios[days])
@@ -135,7 +135,7 @@ class DriftDetector:
         usable = np.isfinite(usual) & (np.isfinite(recent).sum(axis=0) > RECENT_DAYS / 2)
         usual[~usable | (usable.cumsum(axis=1) > NEIGHBOURS)] = np.nan
         close = np.where(self._candidates.distance_km <= CLOSE_KM, usual, np.nan)
-        return Comparison(
+        return Ratios(
             shifts=median(recent - usual, -1, MIN_NEIGHBOURS),
             levels=median(np.where(np.isfinite(close), recent, np.nan), -1, MIN_NEIGHBOURS),
             # The median deviation, scaled to a normal distribution's standard one.
@@ -144,42 +144,44 @@ class DriftDetector:
             usual_level=median(close, -1, MIN_NEIGHBOURS),
         )
 
-    def _clears(self, episode: Episode, recent: Floats, row: int, floor: float, end_s: int) -> bool:
+    def _clears(
+        self, alert: StoredAlert, recent: Doubles, row: int, floor: float, end_s: int
+    ) -> bool:
         """`recent` is [day, candidate]. The baseline is the one from before the drift."""
 
-        def typical(ratios: Floats) -> float:
+        def typical(ratios: Doubles) -> float:
             return float(median(median(ratios, -1, MIN_NEIGHBOURS), 0, MIN_RECENT_DAYS - 1))
 
         nearest = np.isfinite(recent).cumsum(axis=1) <= NEIGHBOURS
         level = typical(np.where(nearest, recent, np.nan))
-        if "usual" in episode.details:
+        if "usual" in alert.details:
             keys = self._candidates.keys[row]
-            usual = np.array([episode.details["usual"].get(str(key), np.nan) for key in keys])
+            usual = np.array([alert.details["usual"].get(str(key), np.nan) for key in keys])
             if abs(typical(recent - usual)) < SHIFT / 2:
                 return True
-            settled = end_s - episode.since_s >= SETTLED_DAYS * DAY_S and abs(level) < SHIFT / 2
+            settled = end_s - alert.since_s >= SETTLED_DAYS * DAY_S and abs(level) < SHIFT / 2
         else:
             settled = level > floor + SHIFT
         if settled:
-            episode.details["settled"] = True
+            alert.details["settled"] = True
         return settled
 
-    def _remember(self, episode: Episode) -> None:
+    def _remember(self, alert: StoredAlert) -> None:
         """Keep the days of a drift out of every baseline, and out of other nodes' comparisons."""
-        key, days = episode.node, self._excluded[:, self._column[episode.node]]
-        days[self._day(episode.since_s) :] = True
-        if episode.cleared_s is None:
-            self._open[key] = episode
+        key, days = alert.node, self._excluded[:, self._column[alert.node]]
+        days[self._day(alert.since_s) :] = True
+        if alert.cleared_s is None:
+            self._open[key] = alert
             return
         self._open.pop(key, None)
-        days[self._day(episode.cleared_s) :] = False
-        if episode.details.get("settled"):
-            self._restarts.append((episode.cleared_s, key))
+        days[self._day(alert.cleared_s) :] = False
+        if alert.details.get("settled"):
+            self._restarts.append((alert.cleared_s, key))
 
     def _day(self, time_s: int) -> int:
         return max(time_s - self._start_s, 0) // DAY_S
 
 
-def _episode(key: int, days: int, end_s: int, ratio: float, **details: object) -> Episode:
+def _drift_alert(key: int, days: int, end_s: int, ratio: float, **details: object) -> StoredAlert:
     details["factor"] = float(np.exp(ratio))
-    return Episode(key, Kind.DRIFT, end_s - days * DAY_S, end_s, None, True, details)
+    return StoredAlert(key, AlertKind.DRIFT, end_s - days * DAY_S, end_s, None, True, details)

@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 from tyndall_hub.alerts.drift import RECENT_DAYS
-from tyndall_hub.store.alerts import Episode, Kind
+from tyndall_hub.store.alerts import AlertKind, StoredAlert
 from tyndall_hub.store.nodes import Node
 
 
-class Alert(NamedTuple):
+class DescribedAlert(NamedTuple):
     """`node` is its id. The trouble began at `since` and was noticed at `raised` [Unix s]."""
 
     node: str
@@ -19,40 +19,40 @@ class Alert(NamedTuple):
     advice: str
 
 
-def describe(episode: Episode, node: Node) -> Alert:
-    times = episode.since_s, episode.raised_s, episode.cleared_s
-    return Alert(node.id, episode.kind.value, *times, *_words(episode, node))
+def describe(alert: StoredAlert, node: Node) -> DescribedAlert:
+    times = alert.since_s, alert.raised_s, alert.cleared_s
+    return DescribedAlert(node.id, alert.kind.value, *times, *_seen_and_advice(alert, node))
 
 
-def _words(episode: Episode, node: Node) -> tuple[str, str]:
-    details = episode.details
-    match episode.kind:
-        case Kind.SILENT if node.kind == "node":
+def _seen_and_advice(alert: StoredAlert, node: Node) -> tuple[str, str]:
+    details = alert.details
+    match alert.kind:
+        case AlertKind.SILENT if node.kind == "node":
             return (
                 "The hub stopped hearing from this node.",
                 "Check its power and its network. Hours that it measures meanwhile will follow.",
             )
-        case Kind.SILENT:
+        case AlertKind.SILENT:
             return (
                 "This site's hours stop, while those of other imported sites go on.",
                 "Import its later hours, or retire it if it has closed.",
             )
-        case Kind.STUCK:
+        case AlertKind.STUCK:
             return (
                 f"Its sensor read exactly {details['value']:g} µg/m³ in every hour for over a day.",
                 "Switch it off and on. If the value stays, check the sensor's fan and cable, or "
                 "replace the sensor.",
             )
-        case Kind.FAULT:
+        case AlertKind.FAULT:
             problems = "; ".join(f"{part}: {text}" for part, text in details["problems"].items())
             return (
                 f"It reports a fault. {problems}",
                 "Follow its message, or run tyndall-node doctor on it.",
             )
-    return _drift_words(details["factor"], "usual" in details)
+    return _describe_drift(details["factor"], "usual" in details)
 
 
-def _drift_words(factor: float, moved: bool) -> tuple[str, str]:
+def _describe_drift(factor: float, moved: bool) -> tuple[str, str]:
     if not moved:
         return (
             f"For weeks it has read far below its neighbours, lately at {factor:.0%} of them.",

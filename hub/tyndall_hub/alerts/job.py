@@ -1,10 +1,14 @@
 """Bringing the alerts up to date."""
 
-from tyndall_hub.alerts import announcing, present, record
+import sqlalchemy as sa
+
+from tyndall_hub.alerts import fault, notifications, scan, silence
 from tyndall_hub.alerts.queries import list_alerts
 from tyndall_hub.config.alerts import AlertSettings
 from tyndall_hub.store import Store, alerts, checkpoints, maintenance, nodes
+from tyndall_hub.store.alerts import AlertKind
 from tyndall_shared.hours import HOUR_S
+from tyndall_shared.topics import Publish
 
 DEFAULTS = AlertSettings()
 # After the hub was away, how long a node has to send the missed hours before it is judged without.
@@ -20,14 +24,14 @@ def catch_up(
     """
     with store.read() as db:
         network = nodes.every(db)
-        whole = checkpoints.every(db) if recovering else {}
+        complete = checkpoints.every(db) if recovering else {}
     until_s = {
-        node.key: min(now_s, whole[node.key].end_s + HOUR_S) if node.key in whole else now_s
+        node.key: min(now_s, complete[node.key].end_s + HOUR_S) if node.key in complete else now_s
         for node in network
     }
-    record.examine(store, network, until_s, settings.silent_hours * HOUR_S)
+    scan.examine(store, network, until_s, settings.silent_hours * HOUR_S)
     with store.write() as db:
-        present.check_imported(db, network, settings.silent_hours * HOUR_S)
+        silence.check_imported(db, network, settings.silent_hours * HOUR_S)
         alerts.clear(db, maintenance.current(db), now_s)
 
 
@@ -35,16 +39,30 @@ def update(
     store: Store,
     now_s: int,
     settings: AlertSettings = DEFAULTS,
-    publish: announcing.Publish | None = None,
+    publish: Publish | None = None,
 ) -> None:
     """A listening hub's job: catch up, check what the nodes say now, and announce the changes."""
     with store.write() as db:
-        listening_s = present.listening_since(db, now_s)
+        listening_s = silence.listening_since(db, now_s)
     catch_up(store, now_s, settings, recovering=now_s < listening_s + MAX_RECOVERY_S)
     with store.write() as db:
-        present.check_nodes(db, nodes.every(db), now_s, settings.silent_hours * HOUR_S, listening_s)
+        _check_nodes(db, now_s, settings.silent_hours * HOUR_S, listening_s)
     current = list_alerts(store, open_only=True, limit=None)
     if publish:
-        announcing.publish_changes(store, current, now_s, publish)
+        notifications.publish_changes(store, current, now_s, publish)
     if settings.notify_file:
-        announcing.notify_changes(store, current, now_s, settings.notify_file)
+        notifications.notify_changes(store, current, now_s, settings.notify_file)
+
+
+def _check_nodes(db: sa.Connection, now_s: int, silent_s: int, listening_s: int) -> None:
+    current = {(each.node, each.kind): each for each in alerts.find(db, open_only=True)}
+    resumed = maintenance.resumed(db)
+    changed = []
+    for node in nodes.every(db):
+        if node.kind == "node" and (resumed_s := resumed.get(node.key, 0)) is not None:
+            due_s = max(listening_s, resumed_s) + silent_s
+            changed += silence.check_node(
+                node, current.get((node.key, AlertKind.SILENT)), now_s, silent_s, due_s
+            )
+            changed += fault.check_node(node, current.get((node.key, AlertKind.FAULT)), now_s)
+    alerts.save(db, changed)

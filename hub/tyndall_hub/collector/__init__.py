@@ -1,4 +1,4 @@
-"""From the broker to the store: every hour exactly once, and each node's latest word."""
+"""From the broker to the store: every hour exactly once, and each node's newest reports."""
 
 from tyndall_hub.collector.loop import Collector
 

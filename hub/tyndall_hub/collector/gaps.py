@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from tyndall_hub.collector.messages import seconds
 from tyndall_hub.store import Store, hours
-from tyndall_hub.store.checkpoints import Checkpoint, held_times
+from tyndall_hub.store.checkpoints import Checkpoint
 from tyndall_hub.times import PLAUSIBLE_TIMES_S
 from tyndall_shared.hours import HOUR_S
 from tyndall_shared.payloads import RecordHealth, Resent
@@ -27,7 +27,7 @@ class Page(NamedTuple):
     end_s: int | None
 
 
-def claim_of(record: RecordHealth) -> Checkpoint:
+def target_of(record: RecordHealth) -> Checkpoint:
     """The checkpoint that the store reaches once it has that whole record."""
     first_s = end_s = 0
     if record.first and record.last:
@@ -36,65 +36,65 @@ def claim_of(record: RecordHealth) -> Checkpoint:
     return Checkpoint(first_s, end_s, record.hours, record.unverified_hours)
 
 
-def shortfall(
-    db: sa.Connection, key: int, claim: Checkpoint, reached: Checkpoint | None
+def count_missing(
+    db: sa.Connection, key: int, target: Checkpoint, checkpoint: Checkpoint | None
 ) -> tuple[int, int]:
-    """How many verified and doubtful hours the store lacks."""
-    start_s, expected = claim.first_s, claim.hours
-    if reached and reached.first_s == claim.first_s and reached.end_s <= claim.end_s:
-        start_s, expected = reached.end_s, claim.hours - reached.hours
-    doubtful = claim.doubtful - (reached.doubtful_unobtainable if reached else 0)
-    if doubtful > 0:
-        doubtful -= _doubtful_held(db, key)
-    held = held_times(db, key, start_s, claim.end_s)
+    """How many verified and unverified hours the store lacks."""
+    start_s, expected = target.first_s, target.hours
+    if checkpoint and checkpoint.first_s == target.first_s and checkpoint.end_s <= target.end_s:
+        start_s, expected = checkpoint.end_s, target.hours - checkpoint.hours
+    unverified = target.unverified - (checkpoint.unverified_unobtainable if checkpoint else 0)
+    if unverified > 0:
+        unverified -= _unverified_held(db, key)
+    held = hours.received_times(db, key, start_s, target.end_s)
     if len(held) > expected:  # The node has lost hours, so its count could hide a gap.
-        holes = set(range(claim.end_s - 1, start_s - 1, -HOUR_S)).difference(held)
-        return len(holes), max(doubtful, 0)
-    return expected - len(held), max(doubtful, 0)
+        holes = set(range(target.end_s - 1, start_s - 1, -HOUR_S)).difference(held)
+        return len(holes), max(unverified, 0)
+    return expected - len(held), max(unverified, 0)
 
 
 def search(
-    store: Store, key: int, claim: Checkpoint, reached: Checkpoint | None
+    store: Store, key: int, target: Checkpoint, checkpoint: Checkpoint | None
 ) -> Generator[Page, Resent, Checkpoint | None]:
     """Yield each page to ask for, and be sent the node's answer.
 
     Returns the new checkpoint, or None if hours were lost on the way.
     """
     with store.read() as db:
-        missing, doubtful_missing = shortfall(db, key, claim, reached)
-        held = held_times(db, key, claim.first_s, claim.end_s)
-        doubtful_held = _doubtful_held(db, key)
-    doubtful_wanted, whole = doubtful_held + doubtful_missing, True
-    pages = list(_pages_with_holes(claim, held))
-    if doubtful_missing:  # A wrong clock can have put them anywhere.
-        pages = [Page(claim.end_s, None), *pages, Page(None, claim.first_s)]
+        missing, unverified_missing = count_missing(db, key, target, checkpoint)
+        held = hours.received_times(db, key, target.first_s, target.end_s)
+        unverified_held = _unverified_held(db, key)
+    unverified_wanted, all_arrived = unverified_held + unverified_missing, True
+    pages = list(_pages_with_holes(target, held))
+    if unverified_missing:  # A wrong clock can have put them anywhere.
+        pages = [Page(target.end_s, None), *pages, Page(None, target.first_s)]
     for page in pages:
-        if missing <= 0 and doubtful_held >= doubtful_wanted:
+        if missing <= 0 and unverified_held >= unverified_wanted:
             break
         span = page.start_s or 0, hours.END_OF_TIME_S if page.end_s is None else page.end_s
-        # Too few doubtful hours mean a loss, or two with one time. A second try tells which.
+        # Too few unverified hours mean a loss, or two with one time. A second try tells which.
         for _ in range(2):
             answer = yield page
             with store.read() as db:
-                now_held = len(held_times(db, key, *span))
-                doubtful_held = _doubtful_held(db, key)
-                if hours.count_doubtful(db, [key], *span) >= answer.unverified_hours:
+                now_held = len(hours.received_times(db, key, *span))
+                unverified_held = _unverified_held(db, key)
+                if hours.count_unverified(db, [key], *span) >= answer.unverified_hours:
                     break
-        whole &= now_held >= answer.hours
+        all_arrived &= now_held >= answer.hours
         if None not in page:
             missing -= now_held - sum(span[0] <= time_s < span[1] for time_s in held)
-    unobtainable = max(claim.doubtful - doubtful_held, 0)
-    return claim._replace(doubtful_unobtainable=unobtainable) if whole else None
+    unobtainable = max(target.unverified - unverified_held, 0)
+    return target._replace(unverified_unobtainable=unobtainable) if all_arrived else None
 
 
-def _pages_with_holes(claim: Checkpoint, held: Sequence[int]) -> Iterator[Page]:
-    holes = sorted(set(range(claim.first_s, claim.end_s, HOUR_S)).difference(held))
+def _pages_with_holes(target: Checkpoint, held: Sequence[int]) -> Iterator[Page]:
+    holes = sorted(set(range(target.first_s, target.end_s, HOUR_S)).difference(held))
     while holes:
         last_s = first_s = holes.pop()
         while holes and last_s - holes[-1] < PAGE_HOURS * HOUR_S:
             first_s = holes.pop()
-        yield Page(first_s, min(last_s + HOUR_S, claim.end_s))
+        yield Page(first_s, min(last_s + HOUR_S, target.end_s))
 
 
-def _doubtful_held(db: sa.Connection, key: int) -> int:
-    return hours.count_doubtful(db, [key], 0, hours.END_OF_TIME_S)
+def _unverified_held(db: sa.Connection, key: int) -> int:
+    return hours.count_unverified(db, [key], 0, hours.END_OF_TIME_S)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from tyndall_hub.collector import limits, messages
-from tyndall_hub.collector.messages import MALFORMED, Hour, Report
+from tyndall_hub.collector.messages import MALFORMED, ReceivedHour, ReceivedReport
 from tyndall_shared import topics
 from tyndall_shared.payloads import Resent
 from tyndall_shared.rate_limit import RateLimit
@@ -21,8 +21,8 @@ REPLIES = ("rollout/calibration", "rollout/forecast")
 class Batch:
     """Nodes go by their id in topics. Apart from hours, only the newest message counts."""
 
-    hours: list[tuple[str, Hour]] = field(default_factory=list)
-    reports: dict[tuple[str, str, bool], Report] = field(default_factory=dict)
+    hours: list[tuple[str, ReceivedHour]] = field(default_factory=list)
+    reports: dict[tuple[str, str, bool], ReceivedReport] = field(default_factory=dict)
     online: dict[str, bool] = field(default_factory=dict)
     answers: dict[str, Resent] = field(default_factory=dict)
     replies: dict[tuple[str, str], bytes] = field(default_factory=dict)
@@ -48,7 +48,7 @@ class Inbox:
             lambda: RateLimit(limits.HOURS_PER_S, limits.HOURS_BURST, timer)
         )
 
-    def take(self, topic: str, payload: bytes, retained: bool) -> None:
+    def receive(self, topic: str, payload: bytes, retained: bool) -> None:
         node_id, _, name = topic.removeprefix(f"{topics.ROOT}/").partition("/")
         known = node_id in self._known
         if len(payload) > limits.MAX_PAYLOAD_BYTES:

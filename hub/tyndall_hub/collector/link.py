@@ -42,13 +42,13 @@ SUBSCRIPTIONS = [
 
 
 class Link:
-    """`take` is given each message's topic and payload, and whether it was retained."""
+    """`on_message` is given each message's topic and payload, and whether it was retained."""
 
     def __init__(
         self,
         settings: MqttSettings,
         client_id: str,
-        take: Callable[[str, bytes, bool], None],
+        on_message: Callable[[str, bytes, bool], None],
         timer: Callable[[], float],
     ) -> None:
         self.client: Client | None = None
@@ -60,7 +60,12 @@ class Link:
         # The id and QoS of each message since `end_batch`, and of those before it.
         self.unacknowledged: list[tuple[int, int]] = []
         self._being_stored: list[tuple[int, int]] = []
-        self._settings, self._client_id, self._take, self._timer = settings, client_id, take, timer
+        self._settings, self._client_id, self._handle_message, self._timer = (
+            settings,
+            client_id,
+            on_message,
+            timer,
+        )
         self._retry, self._connected_at = Backoff(0.5, 15, timer), 0.0
         self._outgoing: deque[tuple[str, bytes, bool]] = deque(maxlen=MAX_OUTGOING)
 
@@ -163,4 +168,4 @@ class Link:
         self.received += 1
         if message.qos:
             self.unacknowledged.append((message.mid, message.qos))
-        self._take(message.topic, bytes(message.payload), message.retain)
+        self._handle_message(message.topic, bytes(message.payload), message.retain)

@@ -21,6 +21,7 @@ from tyndall_hub.collector.writer import ReplyHandler, Writer
 from tyndall_hub.config import Config, is_url
 from tyndall_hub.store import Store, StoreError, collector_status, notes, rollups
 from tyndall_shared.backoff import Backoff
+from tyndall_shared.topics import Publish
 
 log = logging.getLogger("tyndall")
 
@@ -33,9 +34,6 @@ BUSY_MESSAGES, BUSY_S = 200, 2.0
 REPORTS_EVERY_S, STATUS_EVERY_S = 1.0, 30.0
 # Summing up the days may take this share of the time, but happens at least so often.
 REFRESH_SHARE, MAX_REFRESH_WAIT_S = 0.05, 10.0
-
-# Takes a topic, a payload, and whether to retain it.
-Publish = Callable[[str, bytes, bool], None]
 
 
 class Collector:
@@ -59,7 +57,7 @@ class Collector:
         self._writer = Writer(store, on_reply, self._dropped)
         known = (node_id for node_id, _ in self._writer.keys)
         self._inbox = Inbox(known, config.max_nodes, self._dropped, timer)
-        self._link = Link(config.mqtt, client_id, self._inbox.take, timer)
+        self._link = Link(config.mqtt, client_id, self._inbox.receive, timer)
         self.publish, self.subscribed = self._link.publish, self._link.subscribed
         self._recovery = Recovery(store, self.publish, clock, timer)
         self._store_problem: str | None = None
@@ -68,7 +66,7 @@ class Collector:
         self._stale_days, self._storing_many = True, False
         self._status: dict[str, Any] = {}
         self._reports_at = self._refresh_at = self._status_at = 0.0
-        self.turned_at = self._busy_at = timer()
+        self.polled_at = self._busy_at = timer()
 
     @property
     def busy(self) -> bool:
@@ -83,7 +81,7 @@ class Collector:
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
             try:
-                self.turn()
+                self.poll()
             except Exception:
                 log.exception("the collector failed, and starts over")
                 self._link.drop("the collector failed: see its log")
@@ -91,9 +89,9 @@ class Collector:
                 stop.wait(5)
         self.close()
 
-    def turn(self) -> None:
+    def poll(self) -> None:
         """Do the work that is due, waiting a moment if there is none."""
-        self.turned_at = self._timer()
+        self.polled_at = self._timer()
         if self._link.reconnect():
             self._busy_at = self._timer()
             self._recovery.start_over()
@@ -156,7 +154,7 @@ class Collector:
                 write()
             self._being_stored, self._reports_at = Batch(), self._timer() + REPORTS_EVERY_S
             self._stale_days |= bool(batch.hours)
-            self._recovery.hear(batch, self._writer.keys)
+            self._recovery.note_batch(batch, self._writer.keys)
         self._link.acknowledge()
 
     def _refresh_days(self) -> None:

@@ -38,16 +38,16 @@ class _Hourly(payloads.Hourly, kw_only=True):
     replaces: Annotated[list[str], Meta(max_length=24)] | None = None  # type: ignore[assignment]
 
 
-class Hour(NamedTuple):
+class ReceivedHour(NamedTuple):
     """`row` has `time` and the store's columns. `replaces` is None from version 0.1.0."""
 
     row: dict[str, Any]
     simulated: bool
-    doubtful: bool
+    unverified: bool
     replaces: list[int] | None
 
 
-class Report(NamedTuple):
+class ReceivedReport(NamedTuple):
     """A `state`, `health` or `forecast`, with the columns of the node that it sets."""
 
     payload: payloads.State | payloads.Health | payloads.Forecast
@@ -60,11 +60,11 @@ class Report(NamedTuple):
 _decode_hourly = msgspec.json.Decoder(_Hourly).decode
 
 
-def hour(payload: bytes) -> Hour:
+def hour(payload: bytes) -> ReceivedHour:
     sent = _decode_hourly(payload)
-    texts, simulated, doubtful = _texts(sent.sensor, sent.serial_number, sent.model, *sent.flags)
+    texts, simulated, unverified = _texts(sent.sensor, sent.serial_number, sent.model, *sent.flags)
     time_s = seconds(sent.time)
-    if time_s % 60 or time_s < 0 or not (doubtful or time_s in PLAUSIBLE_TIMES_S):
+    if time_s % 60 or time_s < 0 or not (unverified or time_s in PLAUSIBLE_TIMES_S):
         raise ValueError(f"no hour starts at {sent.time}")
     row = {
         "time": time_s,
@@ -78,12 +78,12 @@ def hour(payload: bytes) -> Hour:
         **texts,
     }
     replaces = None if sent.replaces is None else list(map(seconds, sent.replaces))
-    if doubtful and not all(each in PLAUSIBLE_TIMES_S for each in replaces or ()):
+    if unverified and not all(each in PLAUSIBLE_TIMES_S for each in replaces or ()):
         raise ValueError("it replaces a time that no verified hour has")
-    return Hour(row, simulated, doubtful, replaces)
+    return ReceivedHour(row, simulated, unverified, replaces)
 
 
-def report(topic: Topic, payload: bytes, live: bool) -> Report:
+def report(topic: Topic, payload: bytes, live: bool) -> ReceivedReport:
     sent: payloads.State | payloads.Health | payloads.Forecast
     columns: dict[str, Any] = {}
     if topic is Topic.HEALTH:
@@ -103,7 +103,7 @@ def report(topic: Topic, payload: bytes, live: bool) -> Report:
         sent.model = clean_name(sent.model)
     _check(sent)
     columns[topic.value] = msgspec.json.encode(sent).decode()
-    return Report(sent, simulated, columns, live)
+    return ReceivedReport(sent, simulated, columns, live)
 
 
 @lru_cache(maxsize=2**14)
@@ -127,7 +127,7 @@ def _flags(*flags: str) -> str:
 def _texts(
     sensor: str | None, serial_number: str | None, model: str | None, *flags: str
 ) -> tuple[dict[str, str | None], bool, bool]:
-    """The columns of text, and whether the hour is simulated and doubtful. They seldom change."""
+    """The columns of text, and whether the hour is simulated and unverified. They seldom change."""
     names = {"sensor": sensor, "serial_number": serial_number, "model": model}
     if any(len(name or "") > MAX_TEXT_CHARACTERS for name in names.values()):
         raise ValueError(f"a name in it is over {MAX_TEXT_CHARACTERS} characters")

@@ -11,9 +11,9 @@ from tyndall_hub.collector import gaps
 from tyndall_hub.collector.inbox import Batch
 from tyndall_hub.store import Store, checkpoints
 from tyndall_hub.store.checkpoints import Checkpoint
-from tyndall_hub.times import MAX_AHEAD_S, stamp
+from tyndall_hub.times import MAX_AHEAD_S
 from tyndall_shared.backoff import Backoff
-from tyndall_shared.hours import HOUR_S
+from tyndall_shared.hours import HOUR_S, stamp
 from tyndall_shared.payloads import MAX_REQUESTS_PER_MINUTE, Health, Resend, Resent
 from tyndall_shared.topics import Topic
 
@@ -21,17 +21,17 @@ log = logging.getLogger("tyndall")
 
 REQUEST_EVERY_S = 1.2 * 60 / MAX_REQUESTS_PER_MINUTE
 # `health` can overtake the hours that it counts.
-SETTLING_S = 1.0
+HEALTH_DELAY_S = 1.0
 # A node that sends nothing for so long after a request is asked again later.
 TIMEOUT_S = 20.0
 FIRST_RETRY_S, MAX_RETRY_S = 5.0, 6 * HOUR_S
-# Comparisons in one turn, so that a thousand of them do not hold up the messages.
+# Comparisons in one poll, so that a thousand of them do not hold up the messages.
 CHECKS_PER_TURN = 50
 
 
 @dataclass
-class _Claim:
-    """A node's record that the store has yet to be found to have."""
+class _Pending:
+    """A node's record, while the store is not yet known to have all of it."""
 
     key: int
     record: Checkpoint
@@ -60,26 +60,26 @@ class Recovery:
     ) -> None:
         self._store, self._send, self._clock, self._timer = store, send, clock, timer
         with store.read() as db:
-            self._reached = checkpoints.every(db)
+            self._checkpoints = checkpoints.every(db)
         self._unsaved: dict[int, Checkpoint] = {}
-        self._claims: dict[str, _Claim] = {}
+        self._pending: dict[str, _Pending] = {}
         self._searches: dict[str, _Search] = {}
         self._offline: set[str] = set()
 
     @property
     def nodes_with_gaps(self) -> int:
-        return sum(claim.has_gap for claim in self._claims.values())
+        return sum(pending.has_gap for pending in self._pending.values())
 
-    def hear(self, batch: Batch, keys: dict[tuple[str, bool], int]) -> None:
+    def note_batch(self, batch: Batch, keys: dict[tuple[str, bool], int]) -> None:
         """Take note of a batch that has been committed."""
         for (node_id, _, simulated), report in batch.reports.items():
             if isinstance(report.payload, Health) and report.payload.record:
-                record = gaps.claim_of(report.payload.record)
+                record = gaps.target_of(report.payload.record)
                 # The store takes no verified hours from the future, so asking would not help.
                 if simulated or record.end_s <= self._clock() + MAX_AHEAD_S:
-                    self._hear_claim(node_id, keys[node_id, simulated], record)
+                    self._note_record(node_id, keys[node_id, simulated], record)
         for node_id, online in batch.online.items():
-            self._hear_status(node_id, online)
+            self._note_status(node_id, online)
         senders = {node_id for node_id, _ in batch.hours}
         for node_id, search in self._searches.items():
             answer = batch.answers.get(node_id)
@@ -99,17 +99,17 @@ class Recovery:
             if now >= search.due_at:
                 self._continue(node_id, search)
         waiting = [
-            (node_id, claim)
-            for node_id, claim in self._claims.items()
-            if now >= claim.due_at and claim.backoff.ready and node_id not in self._searches
+            (node_id, pending)
+            for node_id, pending in self._pending.items()
+            if now >= pending.due_at and pending.backoff.ready and node_id not in self._searches
         ]
-        for node_id, claim in [each for each in waiting if not each[1].has_gap][:CHECKS_PER_TURN]:
-            self._compare(node_id, claim)
-        for node_id, claim in waiting:
+        for node_id, pending in [each for each in waiting if not each[1].has_gap][:CHECKS_PER_TURN]:
+            self._compare(node_id, pending)
+        for node_id, pending in waiting:
             free = len(self._searches) < max(max_hours // gaps.PAGE_HOURS, 1)
-            if free and claim.has_gap and node_id not in self._offline:
-                reached = self._reached.get(claim.key)
-                pages = gaps.search(self._store, claim.key, claim.record, reached)
+            if free and pending.has_gap and node_id not in self._offline:
+                checkpoint = self._checkpoints.get(pending.key)
+                pages = gaps.search(self._store, pending.key, pending.record, checkpoint)
                 self._searches[node_id] = _Search(pages)
                 self._continue(node_id, self._searches[node_id])
         if self._unsaved:
@@ -117,39 +117,41 @@ class Recovery:
                 checkpoints.save(db, self._unsaved)
             self._unsaved = {}
 
-    def _hear_status(self, node_id: str, online: bool) -> None:
+    def _note_status(self, node_id: str, online: bool) -> None:
         if not online:
             self._offline.add(node_id)
             self._searches.pop(node_id, None)
         elif node_id in self._offline:
             self._offline.remove(node_id)
-            if node_id in self._claims:
-                self._claims[node_id].backoff.reset()
+            if node_id in self._pending:
+                self._pending[node_id].backoff.reset()
 
-    def _hear_claim(self, node_id: str, key: int, record: Checkpoint) -> None:
-        claim, reached = self._claims.get(node_id), self._reached.get(key)
-        if claim and claim.key == key:
-            claim.record = record
+    def _note_record(self, node_id: str, key: int, record: Checkpoint) -> None:
+        pending, checkpoint = self._pending.get(node_id), self._checkpoints.get(key)
+        if pending and pending.key == key:
+            pending.record = record
             return
         # A simulated node may have taken over a real one's id, or the other way round.
-        self._claims.pop(node_id, None)
+        self._pending.pop(node_id, None)
         self._searches.pop(node_id, None)
-        if not reached or reached._replace(doubtful_unobtainable=0) != record:
+        if not checkpoint or checkpoint._replace(unverified_unobtainable=0) != record:
             backoff = Backoff(FIRST_RETRY_S, MAX_RETRY_S, self._timer)
-            self._claims[node_id] = _Claim(key, record, self._timer() + SETTLING_S, backoff)
+            self._pending[node_id] = _Pending(key, record, self._timer() + HEALTH_DELAY_S, backoff)
 
-    def _compare(self, node_id: str, claim: _Claim) -> None:
-        reached = self._reached.get(claim.key)
+    def _compare(self, node_id: str, pending: _Pending) -> None:
+        checkpoint = self._checkpoints.get(pending.key)
         with self._store.read() as db:
-            missing = sum(gaps.shortfall(db, claim.key, claim.record, reached))
+            missing = sum(gaps.count_missing(db, pending.key, pending.record, checkpoint))
         if missing:
-            claim.has_gap = True
+            pending.has_gap = True
             log.info("%s has %d hours that the hub lacks", node_id, missing)
         else:
             unobtainable = (
-                min(reached.doubtful_unobtainable, claim.record.doubtful) if reached else 0
+                min(checkpoint.unverified_unobtainable, pending.record.unverified)
+                if checkpoint
+                else 0
             )
-            self._settle(node_id, claim.record._replace(doubtful_unobtainable=unobtainable))
+            self._complete(node_id, pending.record._replace(unverified_unobtainable=unobtainable))
 
     def _continue(self, node_id: str, search: _Search) -> None:
         answer, search.answer = search.answer, None
@@ -170,7 +172,7 @@ class Recovery:
             else:
                 log.info("%s: the hub has its whole record", node_id)
                 del self._searches[node_id]
-                self._settle(node_id, ending.value)
+                self._complete(node_id, ending.value)
             return
         search.request_id, search.due_at = os.urandom(8).hex(), self._timer() + TIMEOUT_S
         start, end = (None if each is None else stamp(each) for each in page)
@@ -181,10 +183,10 @@ class Recovery:
         log.warning("%s was asked for its hours, and will be again: it %s", node_id, reason)
         del self._searches[node_id]
         # To the back of the queue.
-        claim = self._claims[node_id] = self._claims.pop(node_id)
-        claim.backoff.fail()
+        pending = self._pending[node_id] = self._pending.pop(node_id)
+        pending.backoff.fail()
 
-    def _settle(self, node_id: str, reached: Checkpoint) -> None:
-        claim = self._claims.pop(node_id)
-        self._reached[claim.key] = self._unsaved[claim.key] = reached
-        self._hear_claim(node_id, claim.key, claim.record)  # It may have grown meanwhile.
+    def _complete(self, node_id: str, checkpoint: Checkpoint) -> None:
+        pending = self._pending.pop(node_id)
+        self._checkpoints[pending.key] = self._unsaved[pending.key] = checkpoint
+        self._note_record(node_id, pending.key, pending.record)  # It may have grown meanwhile.

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from tyndall_hub.collector.inbox import Batch
 from tyndall_hub.collector.limits import Dropped
-from tyndall_hub.collector.messages import MALFORMED, Hour, clean_name
+from tyndall_hub.collector.messages import MALFORMED, ReceivedHour, clean_name
 from tyndall_hub.store import Store, hours, ingest, nodes
 from tyndall_hub.times import MAX_AHEAD_S
 from tyndall_shared.flags import Flag
@@ -20,7 +20,7 @@ HEARD_EVERY_S = 60
 # Stores a node's reply to a roll-out, given its id in topics, the rest of the topic, and payload.
 ReplyHandler = Callable[[sa.Connection, str, str, bytes], None]
 
-Rows = dict[tuple[int, int], dict[str, Any]]
+RowsByHour = dict[tuple[int, int], dict[str, Any]]
 
 
 class Writer:
@@ -31,9 +31,10 @@ class Writer:
         with store.read() as db:
             known = sorted(nodes.every(db), key=lambda node: node.heard_s or 0)
         self.keys = {(node.mqtt_id, node.simulated): node.key for node in known if node.mqtt_id}
-        # `status` does not say whether it is simulated, so it is that of the one heard last.
+        # `status` does not say whether it is simulated, so it goes to whichever was heard last.
         self._last_heard = {node_id: key for (node_id, _), key in self.keys.items()}
-        self._unclaimed_status: dict[str, bool] = {}
+        # Those that came before any message that says which node they are of.
+        self._early_statuses: dict[str, bool] = {}
         self._heard_s: dict[int, int] = {}
         self._serial_numbers: dict[int, str | None] = {}
 
@@ -78,18 +79,18 @@ class Writer:
                     columns["state_heard_s"] = now_s
             if isinstance(report.payload, Health):
                 self._serial_numbers[key] = clean_name(report.payload.sps30.serial_number)
-        statuses, self._unclaimed_status = self._unclaimed_status | batch.online, {}
+        statuses, self._early_statuses = self._early_statuses | batch.online, {}
         for node_id, online in statuses.items():
             if node_id in self._last_heard:
                 changes.setdefault(self._last_heard[node_id], {})["online"] = online
             else:
-                self._unclaimed_status[node_id] = online
+                self._early_statuses[node_id] = online
         return changes
 
     def _write_hours(self, db: sa.Connection, batch: Batch, now_s: int) -> None:
         """In the order of arrival: an hour may replace one that came in the same batch."""
-        verified: Rows = {}
-        doubtful: Rows = {}
+        verified: RowsByHour = {}
+        unverified: RowsByHour = {}
         withdrawn, corrected, confirmed = set(), set(), set()
         for node_id, hour in batch.hours:
             row = hour.row
@@ -97,12 +98,12 @@ class Writer:
             if hour.replaces is None:
                 self._fill_in_sensor(hour, now_s)
             replaced = [(key, time_s) for time_s in hour.replaces] if hour.replaces else []
-            if hour.doubtful:
-                doubtful[key, row["time"]] = row
+            if hour.unverified:
+                unverified[key, row["time"]] = row
                 withdrawn.update(replaced)
             elif row["time"] > now_s + MAX_AHEAD_S and not hour.simulated:
                 flags = f"{row['flags']} {Flag.CLOCK_UNVERIFIED}".strip()
-                doubtful[key, row["time"]] = row | {"flags": flags}
+                unverified[key, row["time"]] = row | {"flags": flags}
             else:
                 verified[key, row["time"]] = row
                 corrected.update(replaced)
@@ -110,14 +111,14 @@ class Writer:
                     # Version 0.1.0 names none, but sends a time that proved right a second time.
                     confirmed.add((key, row["time"]))
             for each in replaced:
-                (verified if hour.doubtful else doubtful).pop(each, None)
+                (verified if hour.unverified else unverified).pop(each, None)
         ingest.remove_hours(db, hours.table, withdrawn)
-        ingest.remove_hours(db, hours.doubtful, corrected)
-        ingest.add_doubtful_hours(db, list(doubtful.values()))
+        ingest.remove_hours(db, hours.unverified, corrected)
+        ingest.add_unverified_hours(db, list(unverified.values()))
         ingest.add_hours(db, list(verified.values()), refresh=False)
-        ingest.remove_hours(db, hours.doubtful, ingest.among_doubtful(db, confirmed))
+        ingest.remove_hours(db, hours.unverified, ingest.among_unverified(db, confirmed))
 
-    def _fill_in_sensor(self, hour: Hour, now_s: int) -> None:
+    def _fill_in_sensor(self, hour: ReceivedHour, now_s: int) -> None:
         """Version 0.1.0 runs only one sensor, and names its present unit in `health`."""
         hour.row["sensor"] = "Sensirion SPS30"
         if now_s - hour.row["time"] < 2 * HOUR_S:

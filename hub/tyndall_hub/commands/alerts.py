@@ -10,11 +10,11 @@ import typer
 
 from tyndall_hub import config as settings
 from tyndall_hub.commands import options
-from tyndall_hub.times import stamp
 from tyndall_shared.errors import TyndallError
+from tyndall_shared.hours import stamp
 
 if TYPE_CHECKING:
-    from tyndall_hub.alerts import Alert
+    from tyndall_hub.alerts import DescribedAlert
     from tyndall_hub.store import Store
 
 COLUMNS = ("node", "kind", "raised", "cleared", "since", "seen", "advice")
@@ -33,14 +33,16 @@ def command(
 ) -> None:
     """Show the nodes that are silent, stuck, faulty or drifting, and what to do about each."""
     from tyndall_hub import alerts, export
-    from tyndall_hub.alerts import announcing
+    from tyndall_hub.alerts import notifications
     from tyndall_hub.store import configured_store
 
     loaded = settings.load(config, store=store)
     if test_notification:
         if (services := loaded.alerts.notify_file) is None:
             raise TyndallError("set alerts.notify_file to a file of Apprise URLs first")
-        announcing.notify(services, "Tyndall: test", "Alerts from the hub will arrive like this.")
+        notifications.notify(
+            services, "Tyndall: test", "Alerts from the hub will arrive like this."
+        )
         print("Sent.")
         return
     with configured_store(loaded, create=False) as opened:
@@ -48,7 +50,7 @@ def command(
         found = alerts.list_alerts(opened, node, open_only=not out, limit=None)
         if out:
             rows = [
-                [each[name] for name in COLUMNS] for each in map(announcing.fields, found[::-1])
+                [each[name] for name in COLUMNS] for each in map(notifications.fields, found[::-1])
             ]
             options.write_csv(out, [export.csv_text([COLUMNS, *rows])], opened)
             print(f"Wrote {len(found)} alerts to {out}", file=sys.stderr)
@@ -56,7 +58,7 @@ def command(
             _show(opened, found, node)
 
 
-def _show(store: "Store", found: "list[Alert]", node: str | None) -> None:
+def _show(store: "Store", found: "list[DescribedAlert]", node: str | None) -> None:
     from tyndall_hub.store import maintenance, nodes
 
     for alert in found:

@@ -26,7 +26,7 @@ def command(
     from tyndall_hub import alerts, export, interpolation
     from tyndall_hub.geography import points_of
     from tyndall_hub.importing.sites import read_sites
-    from tyndall_hub.store import configured_store, rollups, structures
+    from tyndall_hub.store import configured_store, nodes, rollups
 
     places = read_sites(sites)
     if unplaced := [name for name, site in places.items() if site.latitude is None]:
@@ -41,7 +41,7 @@ def command(
         interpolation.refit(opened, now_s)
         with opened.read() as db:
             start_s, end_s = rollups.days_span_s(db, *days)
-            simulated = structures.all_simulated(db)
+            simulated = nodes.all_simulated(db)
         hours = interpolation.estimate_hours(opened, targets, start_s, end_s)
         options.write_csv(out, export.estimates_csv(list(places), hours, simulated), opened)
         accuracy = interpolation.accuracy(opened, end_s - 1)

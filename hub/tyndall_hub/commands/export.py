@@ -32,12 +32,12 @@ def command(
         with opened.read() as db:
             chosen = export.chosen_nodes(db, node)
             start_s, end_s = rollups.days_span_s(db, *days)
-            doubtful = hours.count_doubtful(db, [each.key for each in chosen], start_s, end_s)
+            left_out = hours.count_unverified(db, [each.key for each in chosen], start_s, end_s)
         options.write_csv(out, export.csv_chunks(opened, node, start_s, end_s, unverified), opened)
         if sites:
             options.write_csv(sites, [export.sites_csv(chosen)], opened)
     print(f"Wrote the hours of {len(chosen)} nodes to {out}", file=sys.stderr)
-    if doubtful and not unverified:
+    if left_out and not unverified:
         print(
-            f"Left out {doubtful} with unverified times, which need --unverified", file=sys.stderr
+            f"Left out {left_out} with unverified times, which need --unverified", file=sys.stderr
         )

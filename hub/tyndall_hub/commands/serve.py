@@ -26,7 +26,7 @@ def command(
 
     logging.basicConfig(format="%(message)s")
     logging.getLogger("tyndall").setLevel(logging.INFO)
-    # The store and the sockets let go of Python's lock for every row and packet, and would wait
+    # The store and the sockets release the GIL for every row and packet, and would wait
     # 5 ms each time for a busy job to hand it back.
     sys.setswitchinterval(0.0002)
     gc.freeze()  # The garbage collector need not go through the libraries again and again.

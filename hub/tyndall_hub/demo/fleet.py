@@ -7,33 +7,34 @@ import msgspec
 import numpy as np
 
 from tyndall_hub.demo import forecaster
-from tyndall_hub.demo.town import AILING_S, SENSORS, Sensor, Town
+from tyndall_hub.demo.town import SENSORS, TROUBLE_AGE_S, DemoSensor, Town
 from tyndall_hub.store.nodes import simulated_id
-from tyndall_hub.times import stamp
 from tyndall_shared import __version__, payloads
 from tyndall_shared.flags import Flag
-from tyndall_shared.hours import HOUR_S
+from tyndall_shared.hours import HOUR_S, stamp
 from tyndall_shared.topics import OFFLINE, ONLINE, Topic
 
 OWN_MODEL = payloads.ModelHealth("ok", "5e0d1c7a94b2", "Demo calibration", basis="colocation")
 LOOSE_WIRE = "no answer on I2C. Check its wiring."
+# The hub works these out from the hours.
+_NO_INDICES: dict[str, Any] = dict.fromkeys(("aqi", "aqi_category", "eu_index"))
 
-Message = tuple[str, bytes]
+TopicAndPayload = tuple[str, bytes]
 
 
-def node_id(sensor: Sensor) -> str:
+def node_id(sensor: DemoSensor) -> str:
     """Its id in the hub's store."""
     return simulated_id(sensor.id)
 
 
-def readings(town: Town, sensor: Sensor, starts_s: Sequence[int]) -> list[dict[str, Any]]:
+def readings(town: Town, sensor: DemoSensor, starts_s: Sequence[int]) -> list[dict[str, Any]]:
     columns = town.readings(sensor, np.array(starts_s, float))
     rows = [
         dict(zip(columns, row, strict=True)) for row in np.array([*columns.values()]).T.tolist()
     ]
     for start_s, row in zip(starts_s, rows, strict=True):
         row.update(model=OWN_MODEL.id, flags=[Flag.SIMULATED])
-        if sensor.ailment == "faulty" and start_s > town.start_s - AILING_S["faulty"]:
+        if sensor.trouble == "faulty" and start_s > town.start_s - TROUBLE_AGE_S["faulty"]:
             row.update(
                 temperature=None, humidity=None, flags=[Flag.SIMULATED, Flag.MISSING_CHANNEL]
             )
@@ -42,7 +43,7 @@ def readings(town: Town, sensor: Sensor, starts_s: Sequence[int]) -> list[dict[s
     return rows
 
 
-def hours_ended(town: Town, after_s: int, until_s: int) -> Iterator[Message]:
+def hours_ended(town: Town, after_s: int, until_s: int) -> Iterator[TopicAndPayload]:
     """The hours that ended after one time and by another, and the forecasts from the last."""
     first_s, end_s = (each // HOUR_S * HOUR_S for each in (after_s, until_s))
     for sensor in SENSORS:
@@ -54,7 +55,9 @@ def hours_ended(town: Town, after_s: int, until_s: int) -> Iterator[Message]:
             yield _message(Topic.FORECAST, sensor, _forecast(town, sensor, end_s))
 
 
-def minute(town: Town, now_s: int, models: Mapping[str, payloads.ModelHealth]) -> Iterator[Message]:
+def minute(
+    town: Town, now_s: int, models: Mapping[str, payloads.ModelHealth]
+) -> Iterator[TopicAndPayload]:
     """What each working node says every minute. `models` are those rolled out, by node id."""
     for sensor in SENSORS:
         if town.reports(sensor, now_s):
@@ -66,20 +69,16 @@ def minute(town: Town, now_s: int, models: Mapping[str, payloads.ModelHealth]) -
             yield _message(Topic.STATE, sensor, state)
 
 
-def statuses(town: Town) -> Iterator[Message]:
+def statuses(town: Town) -> Iterator[TopicAndPayload]:
     for sensor in SENSORS:
         yield Topic.STATUS.of(sensor.id), ONLINE if town.reports(sensor, town.start_s) else OFFLINE
 
 
-# The hub works these out from the hours.
-_NO_INDICES: dict[str, Any] = dict.fromkeys(("aqi", "aqi_category", "eu_index"))
-
-
-def _message(topic: Topic, sensor: Sensor, payload: msgspec.Struct) -> Message:
+def _message(topic: Topic, sensor: DemoSensor, payload: msgspec.Struct) -> TopicAndPayload:
     return topic.of(sensor.id), msgspec.json.encode(payload)
 
 
-def _forecast(town: Town, sensor: Sensor, end_s: int) -> payloads.Forecast:
+def _forecast(town: Town, sensor: DemoSensor, end_s: int) -> payloads.Forecast:
     past_s = np.arange(end_s - forecaster.PAST_HOURS * HOUR_S, end_s, HOUR_S, dtype=float)
     ahead = forecaster.forecast(town.readings(sensor, past_s)["pm25"]).tolist()
     return payloads.Forecast(
@@ -94,8 +93,8 @@ def _forecast(town: Town, sensor: Sensor, end_s: int) -> payloads.Forecast:
     )
 
 
-def _health(sensor: Sensor, now_s: int, model: payloads.ModelHealth) -> payloads.Health:
-    faulty, number = sensor.ailment == "faulty", SENSORS.index(sensor) + 1
+def _health(sensor: DemoSensor, now_s: int, model: payloads.ModelHealth) -> payloads.Health:
+    faulty, number = sensor.trouble == "faulty", SENSORS.index(sensor) + 1
     location = payloads.Location(sensor.latitude, sensor.longitude)
     return payloads.Health(
         time=stamp(now_s),

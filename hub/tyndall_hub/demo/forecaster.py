@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtr
 
-from tyndall_hub.geography import Floats
+from tyndall_shared.arrays import Doubles
 from tyndall_shared.hours import FORECAST_HOURS
 
 PAST_HOURS = 14 * 24
@@ -12,7 +12,7 @@ FADING_HOURS = 9
 Z_90 = 1.645
 
 
-def forecast(past: Floats) -> Floats:
+def forecast(past: Doubles) -> Doubles:
     """[hour ahead, (value, low, high, exceedance)], as the last hour fades into the usual day."""
     usual = np.median(np.log(past[-PAST_HOURS:]).reshape(-1, 24), axis=0)
     kept = np.exp(-np.arange(1, FORECAST_HOURS + 1) / FADING_HOURS)

@@ -5,11 +5,11 @@ import numpy as np
 from tyndall_hub import pausing
 from tyndall_hub.demo import fleet, forecaster
 from tyndall_hub.demo.fleet import node_id
-from tyndall_hub.demo.town import AILING_S, HISTORY_S, SENSORS, Sensor, Town
+from tyndall_hub.demo.town import HISTORY_S, SENSORS, TROUBLE_AGE_S, DemoSensor, Town
 from tyndall_hub.forecasts import Outlook
 from tyndall_hub.store import Store, forecasts, ingest, nodes, rollups
 from tyndall_shared.flags import Flag
-from tyndall_shared.hours import HOUR_S
+from tyndall_shared.hours import DAY_S, HOUR_S
 
 FORECAST_DAYS = 6
 NOTES = {"paused": "Taken down while its mast is painted.", "retired": "The building was sold."}
@@ -33,19 +33,19 @@ def write_history(store: Store, town: Town, until_s: int) -> None:
             made = [
                 _outlook(start_s, forecaster.forecast(pm25[: place + 1])).row(key)
                 for place, start_s in enumerate(starts_s)
-                if start_s > end_s - FORECAST_DAYS * rollups.DAY_S and place % 6 == 0
+                if start_s > end_s - FORECAST_DAYS * DAY_S and place % 6 == 0
             ]
             forecasts.add(db, made)
 
 
 def take_out_of_service(store: Store, town: Town) -> None:
     for sensor in SENSORS:
-        if sensor.ailment == "paused" or sensor.ailment == "retired":
-            since_s, note = town.start_s - AILING_S[sensor.ailment], NOTES[sensor.ailment]
-            pausing.take_out(store, node_id(sensor), sensor.ailment, note, town.start_s, since_s)
+        if sensor.trouble == "paused" or sensor.trouble == "retired":
+            since_s, note = town.start_s - TROUBLE_AGE_S[sensor.trouble], NOTES[sensor.trouble]
+            pausing.take_out(store, node_id(sensor), sensor.trouble, note, town.start_s, since_s)
 
 
-def _known(sensor: Sensor, last_hour_s: int) -> dict[str, object]:
+def _known(sensor: DemoSensor, last_hour_s: int) -> dict[str, object]:
     known = {"mqtt_id": sensor.id, "announced_name": sensor.name, "heard_s": last_hour_s + HOUR_S}
     if sensor.shares_location:
         known |= {"announced_latitude": sensor.latitude, "announced_longitude": sensor.longitude}

@@ -4,7 +4,7 @@ import msgspec
 from paho.mqtt.client import Client, MQTTMessage
 
 from tyndall_hub import rollout
-from tyndall_hub.demo.town import SENSORS, Sensor, Town
+from tyndall_hub.demo.town import SENSORS, DemoSensor, Town
 from tyndall_hub.store import Store
 from tyndall_shared import signing
 from tyndall_shared.broker import MqttSettings
@@ -43,7 +43,7 @@ def roll_out(
     }
 
 
-def _reply(sensor: Sensor, payload: bytes, public_key: str) -> Reply:
+def _reply(sensor: DemoSensor, payload: bytes, public_key: str) -> Reply:
     pinned = public_key if sensor.accepts_models else None
     try:
         order = verify_order(payload, pinned, sensor.id, "calibration", 0)

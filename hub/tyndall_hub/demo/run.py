@@ -1,4 +1,4 @@
-"""Starting the demo's broker, hub and nodes, and keeping the nodes talking."""
+"""Starting the demo's broker, hub and nodes, and keeping the nodes publishing."""
 
 import threading
 import time
@@ -64,25 +64,25 @@ def running_demo(listen: str) -> Iterator[service.Hub]:
         alerts.update(hub.store, town.start_s)
         interpolation.refit(hub.store, town.start_s)
         update_scores(hub.store, town.start_s)
-        talk = partial(_keep_talking, client, town, models, hub.stop)
-        threading.Thread(target=talk, daemon=True).start()
+        publishing = partial(_keep_publishing, client, town, models, hub.stop)
+        threading.Thread(target=publishing, daemon=True).start()
         yield hub
 
 
-def _publish(client: Client, messages: Iterable[fleet.Message]) -> None:
+def _publish(client: Client, messages: Iterable[fleet.TopicAndPayload]) -> None:
     for topic, payload in messages:
         client.publish(topic, payload, qos=1)
 
 
-def _keep_talking(
+def _keep_publishing(
     client: Client, town: Town, models: Mapping[str, ModelHealth], stop: threading.Event
 ) -> None:
-    said_s = town.start_s
+    published_s = town.start_s
     while not stop.wait(60):
         now_s = int(time.time())
-        _publish(client, fleet.hours_ended(town, said_s, now_s))
+        _publish(client, fleet.hours_ended(town, published_s, now_s))
         _publish(client, fleet.minute(town, now_s, models))
-        said_s = now_s
+        published_s = now_s
 
 
 def _heard_all(store: Store, town: Town) -> bool:

@@ -1,6 +1,6 @@
 """Each node's next 24 hours, and how good such forecasts have been."""
 
 from tyndall_hub.forecasts.outlook import Outlook, current
-from tyndall_hub.forecasts.scoring import Score, score
+from tyndall_hub.forecasts.scoring import RunningScore, score
 
-__all__ = ["Outlook", "Score", "current", "score"]
+__all__ = ["Outlook", "RunningScore", "current", "score"]

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import sqlalchemy as sa
-from numpy.typing import NDArray
 
 from tyndall_hub.config.forecast import ForecastSettings
-from tyndall_hub.forecasts.neighbours import nearest
 from tyndall_hub.forecasts.outlook import Outlook, last_hour, published
 from tyndall_hub.forecasts.weather import stored_weather
+from tyndall_hub.neighbours import find_neighbours
 from tyndall_hub.store import Store, exclusions, forecasts, hours, nodes
+from tyndall_shared.arrays import Floats, Mask
 from tyndall_shared.channels import CLIMATE
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.flags import Flag
@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 WAIT_S = 60
 # Nodes in one call to the model, which bounds its memory.
 CHUNK = 64
+# Of a neighbour.
+MAX_DISTANCE_KM = 100
 
 
 def load_forecaster(path: Path) -> "Model":
@@ -58,9 +60,9 @@ def update_forecasts(store: Store, settings: ForecastSettings, now_s: float) -> 
         wanted = [node for node in reporting if node.key in due]
         if settings.model:
             excluded = {each.node for each in exclusions.between(db, hour_s, hour_s + HOUR_S)}
-            informants = [node for node in reporting if node.key not in excluded]
+            trusted = [node for node in reporting if node.key not in excluded]
             model = load_forecaster(settings.model)  # Afresh, so that the file can be replaced.
-            made = dict(_forecast(db, model, settings, hour_s, wanted, informants))
+            made = dict(_forecast(db, model, settings, hour_s, wanted, trusted))
         else:
             own = {key: published(each, now_s) for key, each in nodes.published_forecasts(db, due)}
             made = {key: each for key, each in own.items() if each and each.time_s == hour_s}
@@ -79,9 +81,11 @@ def _forecast(
     settings: ForecastSettings,
     hour_s: int,
     wanted: Sequence[nodes.Node],
-    informants: Sequence[nodes.Node],
+    trusted: Sequence[nodes.Node],
 ) -> Iterator[tuple[int, Outlook]]:
-    neighbours = nearest(wanted, informants if model.card.neighbours else [])
+    network = trusted if model.card.neighbours else []
+    nearest = find_neighbours(wanted, network, MAX_NEIGHBOURS, MAX_DISTANCE_KM)
+    neighbours = {node.key: nearest.of(row) for row, node in enumerate(wanted)}
     keys = sorted({*neighbours, *(key for near in neighbours.values() for key in near)})
     history = _windows(db, hour_s, model.card.window_hours, "pm25", keys)
     history = np.vstack([history, np.full_like(history[0], np.nan)])  # The last row pads.
@@ -121,7 +125,7 @@ def _weather(
     settings: ForecastSettings,
     hour_s: int,
     wanted: Sequence[nodes.Node],
-) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+) -> tuple[Floats, Mask]:
     """The service's weather where there is some, or else the node's own thermometer's."""
     use_service = settings.weather and model.card.weather
     weather = stored_weather(db, wanted, hour_s) if use_service else no_weather(len(wanted))
@@ -137,7 +141,7 @@ def _weather(
 
 def _windows(
     db: sa.Connection, hour_s: int, length: int, column: str, keys: Sequence[int]
-) -> NDArray[np.float32]:
+) -> Floats:
     """[node, hour], ending with the hour at `hour_s`."""
     start_s, end_s = hour_s - (length - 1) * HOUR_S, hour_s + HOUR_S
     return hours.wide(db, start_s, end_s, column, keys).to_numpy(np.float32).T

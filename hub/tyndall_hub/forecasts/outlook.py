@@ -5,9 +5,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
-from numpy.typing import NDArray
 
 from tyndall_hub.store import forecasts, nodes
+from tyndall_shared.arrays import Floats
 from tyndall_shared.hours import FORECAST_HOURS, HOUR_S
 
 VALUES = ("pm25", "pm25_low", "pm25_high", "exceedance")
@@ -30,7 +30,7 @@ class Outlook(NamedTuple):
     level: float
     neighbours: int
     weather: bool
-    hours: NDArray[np.float32]
+    hours: Floats
 
     @property
     def starts_s(self) -> range:
@@ -63,8 +63,8 @@ def current(db: sa.Connection, node: nodes.Node, now_s: float) -> Outlook | None
     )
 
 
-def published(payload: nodes.Payload | None, now_s: float) -> Outlook | None:
-    """A node's `forecast` payload, unless it is void, expired or of a doubtful time."""
+def published(payload: nodes.JsonObject | None, now_s: float) -> Outlook | None:
+    """A node's `forecast` payload, unless it is void, expired or of an unverified time."""
     if not payload or not payload["time"] or len(payload["hours"]) != FORECAST_HOURS:
         return None
     time_s = int(datetime.fromisoformat(payload["time"]).timestamp())

@@ -4,19 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
-from numpy.typing import NDArray
 
 from tyndall_hub.forecasts.outlook import STORED, VALUES
 from tyndall_hub.store import Store, forecasts, hours, nodes
-from tyndall_hub.store.rollups import DAY_S
-from tyndall_shared.hours import FORECAST_HOURS, HOUR_S
+from tyndall_shared.arrays import Doubles
+from tyndall_shared.hours import DAY_S, FORECAST_HOURS, HOUR_S
 
 # Forecasts are scored afresh while they are kept, so hours that arrive days late still count.
 FORECAST_DAYS = 7
 SCORE_DAYS = 30
 
 
-class Score(NamedTuple):
+class RunningScore(NamedTuple):
     """Over `hours` forecast hours, made on `days` days since `since_s`. Errors are in µg/m³.
 
     `coverage` is the share that fell in the 90 % interval. `by_horizon` has the `rmse` and the
@@ -32,7 +31,7 @@ class Score(NamedTuple):
     by_horizon: dict[int, tuple[float, float]]
 
 
-def score(db: sa.Connection, key: int | None = None) -> Score | None:
+def score(db: sa.Connection, key: int | None = None) -> RunningScore | None:
     """One node's running score, or that of all real nodes. None until an hour has been scored."""
     daily = forecasts.daily_scores(db, forecasts.NETWORK if key is None else key)
     if not daily:
@@ -40,7 +39,7 @@ def score(db: sa.Connection, key: int | None = None) -> Score | None:
     sums = np.array([np.frombuffer(each, STORED) for _, each in daily], float).sum(axis=0)
     count, error, persistence, inside = sums.reshape(4, FORECAST_HOURS)
     total = count.sum()
-    return Score(
+    return RunningScore(
         since_s=min(day_s for day_s, _ in daily),
         days=len(daily),
         hours=int(total),
@@ -79,7 +78,7 @@ def update_scores(store: Store, now_s: float) -> None:
         forecasts.expire(db, today_s - FORECAST_DAYS * DAY_S, today_s - SCORE_DAYS * DAY_S)
 
 
-def _sums_of_day(db: sa.Connection, day_s: int) -> dict[int, NDArray[np.float64]]:
+def _sums_of_day(db: sa.Connection, day_s: int) -> dict[int, Doubles]:
     made_for, times_s, stored = zip(*forecasts.between(db, day_s, day_s + DAY_S), strict=True)
     keys, columns = np.unique(made_for, return_inverse=True)
     forecast = np.frombuffer(b"".join(stored), STORED).reshape(-1, FORECAST_HOURS, len(VALUES))

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 import sqlalchemy as sa
-from numpy.typing import NDArray
 
 from tyndall_hub import geography
-from tyndall_hub.forecasts.neighbours import points_km
 from tyndall_hub.store import Store, nodes, notes
+from tyndall_shared.arrays import Floats
 from tyndall_shared.forecast_inputs import WEATHER_CHANNELS, WEATHER_OFFSETS, no_weather
 from tyndall_shared.hours import HOUR_S
 from tyndall_shared.open_meteo import OpenMeteo, Place
@@ -45,9 +44,7 @@ def fetch_weather(store: Store, service: OpenMeteo, now_s: float) -> None:
         notes.put(db, "weather_time_s", int(now_s))
 
 
-def stored_weather(
-    db: sa.Connection, wanted: Sequence[nodes.Node], hour_s: int
-) -> NDArray[np.float32]:
+def stored_weather(db: sa.Connection, wanted: Sequence[nodes.Node], hour_s: int) -> Floats:
     """A forecaster's `weather` for each node at the hour `hour_s`, NaN where there is none."""
     weather = no_weather(len(wanted))
     located = [place for place, node in enumerate(wanted) if node.latitude is not None]
@@ -61,6 +58,6 @@ def stored_weather(
             if (offset := (time_s - hour_s) // HOUR_S) in WEATHER_OFFSETS:
                 window[offset - WEATHER_OFFSETS.start] = row
     places = geography.points_km(*np.array([each["place"] for each in kept]).T)
-    rows, km = geography.nearest(places, points_km([wanted[each] for each in located]), 1)
+    rows, km = geography.nearest(places, geography.points_of(wanted[row] for row in located), 1)
     weather[located] = at_places[np.where(km <= MAX_DISTANCE_KM, rows, -1)[:, 0]]
     return weather

@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
 
-from tyndall_hub.importing.table import Table, text, times
+from tyndall_hub.importing.table import CsvTable, text, times
 from tyndall_hub.store import hours
 from tyndall_hub.store.nodes import SIMULATED_SUFFIX, simulated_id
 from tyndall_hub.times import MAX_AHEAD_S, PLAUSIBLE_TIMES_S
@@ -25,7 +25,7 @@ REMEMBERED_ROWS = 400_000
 MADE_UP_FLAGS = {Flag.SIMULATED, "synthetic"}
 
 # `node` is still an id here.
-Row = dict[str, Any]
+HourRow = dict[str, Any]
 
 
 class Extent(NamedTuple):
@@ -38,7 +38,7 @@ class Extent(NamedTuple):
 class HistoryReader:
     """`node_id` names the node of a table that does not. `codes` counts the values left out."""
 
-    def __init__(self, table: Table, zone: tzinfo | None, node_id: str | None) -> None:
+    def __init__(self, table: CsvTable, zone: tzinfo | None, node_id: str | None) -> None:
         self.codes: Counter[float] = Counter()
         self._table, self._zone, self._node_id = table, zone, node_id
         apart = "date" in table.names and "time" in table.names
@@ -50,7 +50,7 @@ class HistoryReader:
         self._extents: dict[str | None, Extent] = {}
         self._seen: dict[tuple[str | None, int], int] = {}
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[HourRow]:
         names, path = self._table.names, self._table.path
         if "pm25" not in names:
             if self._node_id:
@@ -68,7 +68,7 @@ class HistoryReader:
         """Of the rows that have been read. In a wide table, that of all its sites."""
         return self._extents.get(node_id) or self._extents.get(None)
 
-    def _wide(self) -> Iterator[Row]:
+    def _wide(self) -> Iterator[HourRow]:
         table = self._table
         # A column with no name is a spreadsheet's or a data frame's row number.
         sites = {
@@ -85,7 +85,7 @@ class HistoryReader:
                         flags = _flags(hours.IMPORTED, site)
                         yield {"node": site, "time": time_s, "pm25": value, "flags": flags}
 
-    def _long(self) -> Iterator[Row]:
+    def _long(self) -> Iterator[HourRow]:
         table, cached_text = self._table, lru_cache(maxsize=4096)(text)
         readers: dict[str, Callable[[str], object]] = {
             **dict.fromkeys(hours.NUMBERS, table.number),
@@ -94,7 +94,7 @@ class HistoryReader:
         }
         columns = [(n, place, readers[n]) for place, n in enumerate(table.names) if n in readers]
         for cells in table.rows():
-            row: Row = {name: read(cells[place]) for name, place, read in columns}
+            row: HourRow = {name: read(cells[place]) for name, place, read in columns}
             site = row.pop("site", None)
             if not (node_id := self._node_id or row.get("node") or site):
                 raise ValueError("it names no node")

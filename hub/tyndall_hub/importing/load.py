@@ -13,7 +13,7 @@ from typing import IO, Any
 
 import sqlalchemy as sa
 
-from tyndall_hub.importing.history import TIME_NAMES, Extent, HistoryReader, Row
+from tyndall_hub.importing.history import TIME_NAMES, Extent, HistoryReader, HourRow
 from tyndall_hub.importing.sites import Site
 from tyndall_hub.importing.table import open_table
 from tyndall_hub.store import Store, hours, ingest, nodes
@@ -26,17 +26,17 @@ BATCH = 50_000
 
 
 @dataclass
-class History:
+class CheckedFile:
     """A file that has been checked to its end. Its rows wait on disk."""
 
     hours: Counter[str]
     extents: dict[str, Extent | None]
     codes: Counter[float]
-    batches: Iterator[list[Row]]
+    batches: Iterator[list[HourRow]]
 
 
 @contextmanager
-def read_history(path: Path, zone: tzinfo | None, node_id: str | None) -> Iterator[History]:
+def read_history(path: Path, zone: tzinfo | None, node_id: str | None) -> Iterator[CheckedFile]:
     counts: Counter[str] = Counter()
     with tempfile.TemporaryFile() as spool:
         with open_table(path, TIME_NAMES) as table:
@@ -48,10 +48,10 @@ def read_history(path: Path, zone: tzinfo | None, node_id: str | None) -> Iterat
         if not counts:
             raise TyndallError(f"{path} has no values")
         extents = {each: reader.extent(each) for each in counts}
-        yield History(counts, extents, reader.codes, _replay(spool))
+        yield CheckedFile(counts, extents, reader.codes, _spooled_batches(spool))
 
 
-def store_history(store: Store, history: History, reference: bool, replace: bool) -> None:
+def store_history(store: Store, history: CheckedFile, reference: bool, replace: bool) -> None:
     """An hour that a node sent stays as it is, unless it is to be `replace`d.
 
     Even then, the measurements for which the file has no column are kept.
@@ -62,15 +62,15 @@ def store_history(store: Store, history: History, reference: bool, replace: bool
         if reference:
             nodes.update(db, {key: {"kind": "reference"} for key in keys.values()})
     for batch in history.batches:
-        verified: list[Row] = []
-        doubtful: list[Row] = []
+        verified: list[HourRow] = []
+        unverified: list[HourRow] = []
         for row in batch:
             row["node"] = keys[row["node"]]
-            (doubtful if Flag.CLOCK_UNVERIFIED in row["flags"] else verified).append(row)
+            (unverified if Flag.CLOCK_UNVERIFIED in row["flags"] else verified).append(row)
         only_over = None if replace else hours.IS_IMPORTED
         kept = [name for name in hours.MEASURED if name not in batch[0]]
         with store.write() as db:
-            ingest.add_doubtful_hours(db, doubtful)
+            ingest.add_unverified_hours(db, unverified)
             ingest.add_hours(db, verified, only_over=only_over, kept=kept)
 
 
@@ -87,7 +87,7 @@ def store_sites(store: Store, sites: Mapping[str, Site]) -> list[str]:
     return [site_id for site_id in sites if site_id not in keys]
 
 
-def _refuse_shifted_hours(db: sa.Connection, history: History) -> None:
+def _refuse_shifted_hours(db: sa.Connection, history: CheckedFile) -> None:
     for node in nodes.every(db):
         if (extent := history.extents.get(node.id)) and node.first_hour_s and node.last_hour_s:
             overlaps = extent.first_s < node.last_hour_s and extent.last_s > node.first_hour_s
@@ -105,7 +105,7 @@ def _register(db: sa.Connection, ids: list[str]) -> dict[str, int]:
     return nodes.register(db, ids, "imported")
 
 
-def _replay(spool: IO[bytes]) -> Iterator[list[Row]]:
+def _spooled_batches(spool: IO[bytes]) -> Iterator[list[HourRow]]:
     size = spool.tell()
     spool.seek(0)
     while spool.tell() < size:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from tyndall_hub.importing.table import Table, open_table, text
+from tyndall_hub.importing.table import CsvTable, open_table, text
 from tyndall_shared.errors import TyndallError
 
 ALIASES = {"lat": "latitude", "lon": "longitude", "lng": "longitude", "long": "longitude"}
@@ -35,7 +35,7 @@ def read_sites(path: Path) -> dict[str, Site]:
     return sites
 
 
-def _site(table: Table, cells: dict[str, str]) -> Site:
+def _site(table: CsvTable, cells: dict[str, str]) -> Site:
     latitude, longitude = table.number(cells["latitude"]), table.number(cells["longitude"])
     if (latitude is None) != (longitude is None):
         raise ValueError("it has only one of latitude and longitude")

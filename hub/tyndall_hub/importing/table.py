@@ -22,7 +22,7 @@ MAX_TEXT_CHARACTERS = 200
 MISSING = {"", "-", "--", "–", "—", "na", "n/a", "#n/a", "nan", "none", "null", "nodata", "no data"}
 
 
-class Table:
+class CsvTable:
     """The header is the first line that has one of `key_names`. `key` is that column's place."""
 
     def __init__(self, file: TextIO, path: Path, key_names: Collection[str]) -> None:
@@ -77,12 +77,12 @@ class Table:
 
 
 @contextmanager
-def open_table(path: Path, key_names: Collection[str]) -> Iterator[Table]:
+def open_table(path: Path, key_names: Collection[str]) -> Iterator[CsvTable]:
     """Within the block, a ValueError becomes a message that names the file and the line."""
     with path.open(encoding="utf-8-sig", newline="") as file:
         table = None
         try:
-            yield (table := Table(file, path, key_names))
+            yield (table := CsvTable(file, path, key_names))
         except UnicodeDecodeError:
             raise TyndallError(f"{path} is not UTF-8 text: save it as CSV in UTF-8") from None
         except (ValueError, csv.Error) as error:

@@ -4,9 +4,9 @@ from tyndall_hub.interpolation.learning import Accuracy
 from tyndall_hub.interpolation.months import refit
 from tyndall_hub.interpolation.queries import (
     Bounds,
-    Estimate,
+    GridEstimate,
     NoEstimateError,
-    Surface,
+    PointEstimate,
     accuracy,
     estimate,
     estimate_hours,
@@ -16,9 +16,9 @@ from tyndall_hub.interpolation.queries import (
 __all__ = [
     "Accuracy",
     "Bounds",
-    "Estimate",
+    "GridEstimate",
     "NoEstimateError",
-    "Surface",
+    "PointEstimate",
     "accuracy",
     "estimate",
     "estimate_hours",

@@ -10,9 +10,10 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from tyndall_hub.geography import Floats, Indices, points_km
+from tyndall_hub.geography import Indices, points_km
 from tyndall_hub.interpolation.kriging import Neighbourhoods, weighted
 from tyndall_hub.medians import median
+from tyndall_shared.arrays import Doubles
 
 # Added before a square root or a ratio, since noise does not vanish in clean air [µg/m³].
 OFFSET = 3.0
@@ -29,16 +30,16 @@ SAME_PLACE_KM = 0.05
 class Sites(NamedTuple):
     """What `Structure` says of each of some sites."""
 
-    levels: Floats
-    nuggets_km: Floats
-    plume_shares: Floats
+    levels: Doubles
+    nuggets_km: Doubles
+    plume_shares: Doubles
 
 
 class Targets(NamedTuple):
     """Points at which to estimate, and the usual level at each."""
 
-    points: Floats
-    levels: Floats
+    points: Doubles
+    levels: Doubles
 
 
 class Structure(msgspec.Struct, frozen=True):
@@ -56,7 +57,7 @@ class Structure(msgspec.Struct, frozen=True):
     smoothing: float
     # The usual distance from a site to the neighbours that it is estimated from.
     reach_km: float
-    # Sites that so often peak alone that the source is probably at their doorstep.
+    # Sites that so often peak alone that the source is probably right beside them.
     spiky: tuple[int, ...] = ()
     # A left-out site's usual kriging variance, and its usual error in square roots.
     variance_km: float = 1.0
@@ -64,7 +65,7 @@ class Structure(msgspec.Struct, frozen=True):
     # The 5th and 95th percentiles of left-out sites' errors, in spreads.
     quantiles: tuple[float, float] = (-1.645, 1.645)
 
-    def of_sites(self, sites: pd.Index, points: Floats) -> Sites:
+    def of_sites(self, sites: pd.Index, points: Doubles) -> Sites:
         """A site that came after the learning counts as an ordinary one."""
         row = pd.Index(self.sites).get_indexer(sites)
         levels, new = np.exp(np.take(self.log_levels, row)), row < 0
@@ -73,10 +74,10 @@ class Structure(msgspec.Struct, frozen=True):
         nuggets = np.where(new, self.nugget_km, np.take(self.nuggets_km, row))
         return Sites(levels, nuggets, np.where(sites.isin(self.spiky), SPIKY_SHARE, 1))
 
-    def targets(self, points: Floats) -> Targets:
+    def targets(self, points: Doubles) -> Targets:
         return Targets(points, self.levels_at(points))
 
-    def levels_at(self, targets: Floats | None) -> Floats:
+    def levels_at(self, targets: Doubles | None) -> Doubles:
         """The usual level at each target. With None, at each site as the others imply it."""
         sites = points_km(*np.transpose(self.places))
         around = Neighbourhoods(np.ones((1, len(sites)), bool), sites, targets)
@@ -87,21 +88,21 @@ class Structure(msgspec.Struct, frozen=True):
 class Estimates(NamedTuple):
     """Each is [hour, target], and NaN where no site reports."""
 
-    pm25: Floats
-    low: Floats
-    high: Floats
-    nearest_km: Floats
+    pm25: Doubles
+    low: Doubles
+    high: Doubles
+    nearest_km: Doubles
 
 
 class Kriged(NamedTuple):
     """Each is [hour, target]."""
 
-    pm25: Floats
+    pm25: Doubles
     # How far the square roots of the nearby readings lie from the estimate's.
-    scatter: Floats
-    variance_km: Floats
+    scatter: Doubles
+    variance_km: Doubles
 
-    def spread(self, structure: Structure) -> Floats:
+    def spread(self, structure: Structure) -> Doubles:
         """The scale of the error, in square roots."""
         relative_variance = (self.variance_km + structure.nugget_km) / structure.variance_km
         return np.asarray(np.sqrt((self.scatter**2 + structure.noise**2) * relative_variance))
@@ -132,7 +133,7 @@ def interpolate(
     return Estimates(pm25, low, high, nearest_km)
 
 
-def krige(around: Neighbourhoods, values: Floats, sites: Sites, target_levels: Floats) -> Kriged:
+def krige(around: Neighbourhoods, values: Doubles, sites: Sites, target_levels: Doubles) -> Kriged:
     """`values` is [hour, site]."""
     weights, variance = around.weights(sites.nuggets_km)
     readings = around.gather(values)
@@ -151,12 +152,12 @@ def krige(around: Neighbourhoods, values: Floats, sites: Sites, target_levels: F
     return Kriged(pm25, np.sqrt(weighted(closeness, gaps**2)), variance)
 
 
-def plume_threshold(readings: Floats) -> Floats:
+def plume_threshold(readings: Doubles) -> Doubles:
     """Of [hour, target, neighbour]: the level above which a reading is a local plume."""
     return PLUME_FACTOR * (median(readings, axis=-1) + OFFSET)
 
 
-def smoothed(values: Floats, weight: float, rows: Indices | slice) -> Floats:
+def smoothed(values: Doubles, weight: float, rows: Indices | slice) -> Doubles:
     """Those hours, blended with the ones on both sides. The newest has none, so it never lags."""
     hours = np.arange(len(values))[rows]
     before, now, after = (
@@ -168,6 +169,6 @@ def smoothed(values: Floats, weight: float, rows: Indices | slice) -> Floats:
     return np.asarray(now + np.clip(weight * curvature, -limit, limit))
 
 
-def root(pm25: Floats) -> Floats:
+def root(pm25: Doubles) -> Doubles:
     """The scale on which errors are about as large in clean air as in dirty."""
     return np.sqrt(pm25 + OFFSET)

@@ -6,9 +6,9 @@ with distance.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tyndall_hub.geography import Floats, Indices, nearest
+from tyndall_hub.geography import Indices, nearest
+from tyndall_shared.arrays import Doubles, Mask
 
 NEIGHBOURS = 20
 # Nuggets to choose from, as shares of the network's reach: from nearly exact to a plain mean.
@@ -24,9 +24,7 @@ BATCH = 256
 class Neighbourhoods:
     """For each hour and target, the nearest sites that report. Arrays are [hour, target, ...]."""
 
-    def __init__(
-        self, reporting: NDArray[np.bool_], sites: Floats, targets: Floats | None = None
-    ) -> None:
+    def __init__(self, reporting: Mask, sites: Doubles, targets: Doubles | None = None) -> None:
         """`reporting` is [hour, site]. With no `targets`, each site is one, and is left out."""
         # Hours in which the same sites report share their weights.
         seen: dict[bytes, int] = {}
@@ -40,16 +38,16 @@ class Neighbourhoods:
                 index, self._distance[pattern] = nearest(sites[present], places, shape[2], own)
                 self._index[pattern] = present[index]
         self._sites = sites
-        self.distance_km: Floats = self._distance[self._pattern]
+        self.distance_km: Doubles = self._distance[self._pattern]
 
-    def gather(self, values: Floats) -> Floats:
+    def gather(self, values: Doubles) -> Doubles:
         """The neighbours' values, from [hour, site]. NaN where there is no neighbour."""
         hours = np.arange(len(values))[:, None, None]
-        found: Floats = values[hours, self._index[self._pattern]]
+        found: Doubles = values[hours, self._index[self._pattern]]
         found[np.isinf(self.distance_km)] = np.nan
         return found
 
-    def weights(self, nuggets_km: Floats) -> tuple[Floats, Floats]:
+    def weights(self, nuggets_km: Doubles) -> tuple[Doubles, Doubles]:
         """The neighbours' weights, and the kriging variance without the target's own nugget."""
         count = self._index.shape[-1]
         index, distance = self._index.reshape(-1, count), self._distance.reshape(-1, count)
@@ -61,7 +59,9 @@ class Neighbourhoods:
         shape = self._index.shape
         return weights.reshape(shape)[self._pattern], variance.reshape(shape[:2])[self._pattern]
 
-    def _solve(self, index: Indices, distance: Floats, nuggets: Floats) -> tuple[Floats, Floats]:
+    def _solve(
+        self, index: Indices, distance: Doubles, nuggets: Doubles
+    ) -> tuple[Doubles, Doubles]:
         cases, count = index.shape
         absent, diagonal = np.isinf(distance), np.arange(count)
         system = np.ones((cases, count + 1, count + 1))
@@ -73,7 +73,7 @@ class Neighbourhoods:
         return solution[:, :count], np.maximum((solution * target).sum(axis=1), 0)
 
 
-def _between(points: Floats) -> Floats:
+def _between(points: Doubles) -> Doubles:
     """The distances within each group of [group, point, 3]."""
     local = points - points[:, :1]  # Or the Earth's radius would swamp them in rounding.
     squares = (local**2).sum(axis=-1)
@@ -81,6 +81,6 @@ def _between(points: Floats) -> Floats:
     return np.asarray(np.sqrt(np.abs(squares[:, :, None] + squares[:, None, :] - 2 * products)))
 
 
-def weighted(weights: Floats, values: Floats) -> Floats:
+def weighted(weights: Doubles, values: Doubles) -> Doubles:
     """The weighted sum over the neighbours that there are."""
     return np.asarray(np.sum(weights * values, axis=-1, where=~np.isnan(values)))

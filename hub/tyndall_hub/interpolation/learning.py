@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
-from tyndall_hub.geography import Floats, Indices, nearest, points_km
+from tyndall_hub.geography import Indices, nearest, points_km
 from tyndall_hub.interpolation.field import (
     Kriged,
     Structure,
@@ -16,6 +16,7 @@ from tyndall_hub.interpolation.field import (
 )
 from tyndall_hub.interpolation.kriging import NEIGHBOURS, NUGGETS, TINY, Neighbourhoods, weighted
 from tyndall_hub.interpolation.levels import level_nuggets, log_levels_of
+from tyndall_shared.arrays import Doubles
 
 MIN_SITES = 3
 SMOOTHINGS = (0.0, 0.1, 0.2)
@@ -76,7 +77,7 @@ def learn(readings: pd.DataFrame, sites: pd.DataFrame) -> tuple[Structure, Accur
     return trial.with_intervals(trial.with_spiky_sites(trial.with_nuggets(structure, relative)))
 
 
-def _relative_nuggets(uncertainty: Floats) -> Floats:
+def _relative_nuggets(uncertainty: Doubles) -> Doubles:
     """Each site's nugget over an ordinary one's. Half is the place's, and half the instrument's."""
     stated = uncertainty[uncertainty > 0]
     ratio = uncertainty / (np.median(stated) if len(stated) else 1)
@@ -87,7 +88,7 @@ class _LeaveOneOut:
     """Every site estimated from the others, in a sample of the hours."""
 
     def __init__(
-        self, structure: Structure, values: Floats, usable: Indices, points: Floats
+        self, structure: Structure, values: Doubles, usable: Indices, points: Doubles
     ) -> None:
         count = min(max(SAMPLE_READINGS // len(points), MIN_HOURS), len(usable))
         # At random, since even steps could keep hitting one time of day.
@@ -96,7 +97,7 @@ class _LeaveOneOut:
         self._around = Neighbourhoods(np.isfinite(self._truth), points)
         self._levels, self._points = np.exp(structure.log_levels), points
 
-    def with_nuggets(self, structure: Structure, relative: Floats) -> Structure:
+    def with_nuggets(self, structure: Structure, relative: Doubles) -> Structure:
         """The nugget and smoothing that predict the hour's air best, and more for noisy sites."""
         truth = root(self._truth / self._levels)
         air = {each: root(self._blended(each) / self._levels) for each in SMOOTHINGS}
@@ -155,16 +156,16 @@ class _LeaveOneOut:
         ]
         return Kriged(*(np.concatenate(each) for each in zip(*parts, strict=True)))
 
-    def _blended(self, smoothing: float) -> Floats:
+    def _blended(self, smoothing: float) -> Doubles:
         return smoothed(self._values, smoothing, self._hours)
 
 
-def _quantiles(scores: Floats) -> tuple[float, float]:
+def _quantiles(scores: Doubles) -> tuple[float, float]:
     low, high = np.quantile(scores, [0.05, 0.95])
     return min(float(low), 0), max(float(high), 0)
 
 
-def _coverage(scores: Floats) -> float:
+def _coverage(scores: Doubles) -> float:
     """Of [hour, site]. Judged on the sites that sized them, intervals would always hold 90 %."""
     halves = [half[np.isfinite(half)] for half in (scores[:, 0::2], scores[:, 1::2])]
     inside = [

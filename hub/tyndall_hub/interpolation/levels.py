@@ -1,22 +1,22 @@
 """Each site's usual level, and how far it speaks for its surroundings rather than for its unit."""
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
-from tyndall_hub.geography import Floats, Indices, districts
+from tyndall_hub.geography import Indices, compact_groups
 from tyndall_hub.interpolation.kriging import NUGGETS, TINY
 from tyndall_hub.medians import median
+from tyndall_shared.arrays import Doubles, Mask
 
 # Of the Student's t distribution that the units' own departures are taken to follow.
 DEGREES_OF_FREEDOM = 4
 REWEIGHTINGS = 6
-# A larger network is fitted in districts, so that the work grows only in step with it.
-MAX_DISTRICT = 128
+# A larger network is fitted in groups of nearby sites, so that the work grows only in step with it.
+MAX_GROUP = 128
 BATCH_HOURS = 168
 
 
-def log_levels_of(values: Floats, hours: Indices) -> Floats:
+def log_levels_of(values: Doubles, hours: Indices) -> Doubles:
     """From those rows of [hour, site]: each site's mean over that of the network's median."""
     own, network = np.zeros((2, values.shape[1]))
     for rows in np.array_split(hours, -(-len(hours) // BATCH_HOURS)):
@@ -27,14 +27,14 @@ def log_levels_of(values: Floats, hours: Indices) -> Floats:
 
 
 def level_nuggets(
-    points: Floats, log_levels: Floats, unit_km: Floats, reference: NDArray[np.bool_]
-) -> Floats:
+    points: Doubles, log_levels: Doubles, unit_km: Doubles, reference: Mask
+) -> Doubles:
     """The sites' nuggets for each share of `unit_km` in `NUGGETS`, averaged by likelihood.
 
     A site far from the levels around it gets a larger one, unless it is a reference monitor.
     """
     nuggets = np.empty(len(points))
-    for rows in districts(points, MAX_DISTRICT):
+    for rows in compact_groups(points, MAX_GROUP):
         between = cdist(points[rows], points[rows])
         fits = [
             _fit(between, log_levels[rows], share * unit_km[rows], reference[rows])
@@ -47,8 +47,8 @@ def level_nuggets(
 
 
 def _fit(
-    between_km: Floats, log_levels: Floats, nuggets: Floats, reference: NDArray[np.bool_]
-) -> tuple[Floats, float]:
+    between_km: Doubles, log_levels: Doubles, nuggets: Doubles, reference: Mask
+) -> tuple[Doubles, float]:
     """The nuggets as expectation-maximisation widens them, and the restricted log-likelihood."""
     count = len(nuggets)
     system = np.ones((count + 1, count + 1))

@@ -1,15 +1,13 @@
 """Keeping a learned structure in the store for each month of the record."""
 
 import hashlib
-from datetime import date, timedelta
 
 import msgspec
 import pandas as pd
 
 from tyndall_hub.interpolation.learning import learn
-from tyndall_hub.store import Store, exclusions, hours, rollups, structures
-from tyndall_hub.store.rollups import DAY_S
-from tyndall_shared.hours import HOUR_S
+from tyndall_hub.store import Store, exclusions, hours, nodes, rollups, structures
+from tyndall_shared.hours import DAY_S, HOUR_S
 
 # A month that has only begun is learned together with the end of the one before.
 MIN_WINDOW_S = 28 * DAY_S
@@ -23,12 +21,13 @@ def refit(store: Store, now_s: int) -> None:
         sites = structures.sites(db)
         if sites.empty:
             return
-        simulated, keys = structures.all_simulated(db), sites.index.tolist()
-        months, known = rollups.monthly(db, keys=keys), structures.bases(db, simulated)
+        simulated, keys = nodes.all_simulated(db), sites.index.tolist()
+        months, known = rollups.monthly(db, keys=keys), structures.fingerprints(db, simulated)
         excluded = exclusions.between(db, 0, hours.END_OF_TIME_S)
     record_end_s = min(int(sites["last_hour_s"].max()), now_s) + HOUR_S
     for _, month in reversed(list(months[months["hours"] > 0].groupby("date"))):
-        month_s, next_month_s = _bounds_s(month["date"].iloc[0].date())
+        first_day = rollups.day_number(month["date"].iloc[0].date())
+        month_s, next_month_s = (day * DAY_S for day in rollups.month_bounds(first_day))
         end_s = min(next_month_s, record_end_s)
         start_s = min(month_s, end_s - MIN_WINDOW_S)
         # Only what is fixed goes into the digest, and so no end that moves with the clock.
@@ -49,7 +48,7 @@ def refit(store: Store, now_s: int) -> None:
         readings, texts = _learn(store, sites, start_s, end_s)
         with store.write() as db:
             structures.save(
-                db, month_s, simulated, structures.Basis(digest, count, readings), *texts
+                db, month_s, simulated, structures.Fingerprint(digest, count, readings), *texts
             )
 
 
@@ -66,9 +65,3 @@ def _learn(
         return int(count), (None, None)
     structure, accuracy = (msgspec.json.encode(each).decode() for each in learned)
     return int(count), (structure, accuracy)
-
-
-def _bounds_s(first: date) -> tuple[int, int]:
-    """Where the month that begins on that day starts and ends in UTC."""
-    following = (first + timedelta(31)).replace(day=1)
-    return rollups.day_number(first) * DAY_S, rollups.day_number(following) * DAY_S

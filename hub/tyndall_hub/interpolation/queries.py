@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
-from tyndall_hub.geography import EARTH_RADIUS_KM, Floats, nearest, points_km
+from tyndall_hub.geography import EARTH_RADIUS_KM, nearest, points_km
 from tyndall_hub.interpolation.field import Estimates, Structure, Targets, interpolate
 from tyndall_hub.interpolation.learning import MIN_SITES, Accuracy
-from tyndall_hub.store import Store, exclusions, hours, structures
+from tyndall_hub.store import Store, exclusions, hours, nodes, structures
+from tyndall_shared.arrays import Doubles
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.hours import HOUR_S
 
@@ -32,7 +33,7 @@ class NoEstimateError(TyndallError):
     """Too little is known for an estimate. The message says what is lacking."""
 
 
-class Estimate(NamedTuple):
+class PointEstimate(NamedTuple):
     """PM2.5 and its 90 % interval [µg/m³]. `certainty` falls from 1 at a site to 0 far from all."""
 
     pm25: float
@@ -41,44 +42,44 @@ class Estimate(NamedTuple):
     certainty: float
 
 
-class Surface(NamedTuple):
+class GridEstimate(NamedTuple):
     """Cells in rows from north to south, within those edges. `pm25` is NaN far from all sites."""
 
     south: float
     west: float
     north: float
     east: float
-    pm25: Floats
-    certainty: Floats
+    pm25: Doubles
+    certainty: Doubles
     nodes: int
 
 
-class _Hour(NamedTuple):
+class _MapHour(NamedTuple):
     structure: Structure
     sites: pd.DataFrame
     # With the hour before and the hour after.
     readings: pd.DataFrame
 
-    def at(self, targets: Targets) -> list[Floats]:
+    def at(self, targets: Targets) -> list[Doubles]:
         """PM2.5, low, high and certainty at each target."""
         found = interpolate(self.structure, self.readings, self.sites, targets, slice(1, 2))
         certainty = np.exp(-((found.nearest_km[0] / self.structure.reach_km) ** 2))
         return [*(each[0] for each in _within_range(found, self.structure)), certainty]
 
 
-def surface(store: Store, hour_s: int, bounds: Bounds | None = None) -> Surface:
+def surface(store: Store, hour_s: int, bounds: Bounds | None = None) -> GridEstimate:
     """The air in that hour within `bounds`, or else over the whole network."""
     hour = _read_hour(store, hour_s)
     bounds, shape, cells = _grid(hour.structure, bounds)
     pm25, _, _, certainty = hour.at(cells)
     grids = pm25.reshape(shape), certainty.reshape(shape)
-    return Surface(*bounds, *grids, int(hour.readings.iloc[1].count()))
+    return GridEstimate(*bounds, *grids, int(hour.readings.iloc[1].count()))
 
 
-def estimate(store: Store, hour_s: int, latitude: float, longitude: float) -> Estimate:
+def estimate(store: Store, hour_s: int, latitude: float, longitude: float) -> PointEstimate:
     hour = _read_hour(store, hour_s)
     values = hour.at(hour.structure.targets(points_km(latitude, longitude)))
-    found = Estimate(*(float(each[0]) for each in values))
+    found = PointEstimate(*(float(each[0]) for each in values))
     if np.isnan(found.pm25):
         raise NoEstimateError(f"no node within {MAX_DISTANCE_KM} km reported in this hour")
     return found
@@ -87,17 +88,17 @@ def estimate(store: Store, hour_s: int, latitude: float, longitude: float) -> Es
 def accuracy(store: Store, time_s: int = hours.END_OF_TIME_S) -> Accuracy | None:
     """The error when each node is left out, in the month of that time or else the latest."""
     with store.read() as db:
-        text = structures.in_force(db, structures.all_simulated(db), time_s, "accuracy")
+        text = structures.in_force(db, nodes.all_simulated(db), time_s, "accuracy")
     return msgspec.json.decode(text, type=Accuracy) if text else None
 
 
 def estimate_hours(
-    store: Store, points: Floats, start_s: int, end_s: int
+    store: Store, points: Doubles, start_s: int, end_s: int
 ) -> Iterator[tuple[int, list[list[float]]]]:
     """Each hour in which any site reported, with PM2.5, low and high at each of the points."""
     with store.read() as db:
         sites, span = _enough_sites(db), hours.span(db) or (0, 0)
-        months = sorted(structures.bases(db, structures.all_simulated(db)))
+        months = sorted(structures.fingerprints(db, nodes.all_simulated(db)))
     start_s, end_s = max(start_s, span[0] // HOUR_S * HOUR_S), min(end_s, span[1])
     if start_s >= end_s:
         raise NoEstimateError("the store has no hours in that period")
@@ -116,7 +117,7 @@ def estimate_hours(
             yield from zip(stored.index[rows].tolist(), values.tolist(), strict=True)
 
 
-def _read_hour(store: Store, hour_s: int) -> _Hour:
+def _read_hour(store: Store, hour_s: int) -> _MapHour:
     hour_s = hour_s // HOUR_S * HOUR_S
     with store.read() as db:
         sites = _enough_sites(db)
@@ -128,7 +129,7 @@ def _read_hour(store: Store, hour_s: int) -> _Hour:
                 f"the map needs {MIN_SITES} nodes that are in service and under no alert, "
                 f"and this hour has {count}"
             )
-        return _Hour(_structure(db, hour_s), sites, readings)
+        return _MapHour(_structure(db, hour_s), sites, readings)
 
 
 def _enough_sites(db: sa.Connection) -> pd.DataFrame:
@@ -141,7 +142,7 @@ def _enough_sites(db: sa.Connection) -> pd.DataFrame:
 
 
 def _structure(db: sa.Connection, time_s: int) -> Structure:
-    text = structures.in_force(db, structures.all_simulated(db), time_s, "structure")
+    text = structures.in_force(db, nodes.all_simulated(db), time_s, "structure")
     if text is None:
         raise NoEstimateError(
             f"the network's structure is not known yet: it is learned from hours in which "
@@ -150,7 +151,7 @@ def _structure(db: sa.Connection, time_s: int) -> Structure:
     return msgspec.json.decode(text, type=Structure)
 
 
-def _within_range(found: Estimates, structure: Structure) -> list[Floats]:
+def _within_range(found: Estimates, structure: Structure) -> list[Doubles]:
     near = found.nearest_km <= max(MAX_DISTANCE_KM, structure.reach_km)
     return [np.where(near, each, np.nan) for each in (found.pm25, found.low, found.high)]
 

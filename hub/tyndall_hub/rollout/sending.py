@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 import msgspec
 
-from tyndall_hub.rollout.session import Session
-from tyndall_hub.rollout.tracking import NodeRollout, ids_by_mqtt_id, outcome, status
+from tyndall_hub.rollout.session import OperatorSession
+from tyndall_hub.rollout.tracking import NodeRollout, outcome, status
 from tyndall_hub.store import Store, collector_status, maintenance, nodes, rollouts
 from tyndall_hub.store.rollouts import SentOrder, Target
 from tyndall_shared.broker import MqttSettings
@@ -35,7 +35,7 @@ def send(
     from tyndall_shared.runner import Model  # `serve` may have no other use for ONNX Runtime.
 
     card, sha256 = Model(content).card, hashlib.sha256(content).hexdigest()
-    with Session(broker) as session:
+    with OperatorSession(broker) as session:
         wanted: dict[Target, str | None] = {
             (node, card.kind): sha256 for node in _recipients(store, session, node_ids)
         }
@@ -68,7 +68,7 @@ def roll_back(
         histories = {key: steps for key, steps in rollouts.histories(db).items() if key[1] == kind}
     if not histories:
         raise TyndallError(f"this store knows of no {kind} roll-out to undo")
-    with Session(broker) as session:
+    with OperatorSession(broker) as session:
         if node_ids is None:
             last = max(steps[-1].sequence for steps in histories.values())
             targets = [key for key, steps in histories.items() if steps[-1].sequence == last]
@@ -88,16 +88,18 @@ def refresh(store: Store, broker: MqttSettings) -> None:
             return
     if all(each.state == "installed" for each in status(store)):
         return
-    with Session(broker) as session:
+    with OperatorSession(broker) as session:
         _save_replies(store, session)
 
 
-def _recipients(store: Store, session: Session, node_ids: Sequence[str] | None) -> list[str]:
+def _recipients(
+    store: Store, session: OperatorSession, node_ids: Sequence[str] | None
+) -> list[str]:
     """Their ids in topics. The broker may know nodes that the store does not."""
     with store.read() as db:
         known, periods = nodes.every(db), maintenance.current(db)
         ordered = {node for node, _ in rollouts.latest(db)}
-        store_ids = ids_by_mqtt_id(db)
+        store_ids = nodes.ids_by_mqtt_id(db)
     addresses = {node: node for node in (*session.online, *ordered, *store_ids)}
     addresses |= {node.id: node.mqtt_id for node in known if node.mqtt_id}
     if node_ids is not None:
@@ -112,7 +114,7 @@ def _recipients(store: Store, session: Session, node_ids: Sequence[str] | None) 
 
 def _order(
     store: Store,
-    session: Session,
+    session: OperatorSession,
     wanted: dict[Target, str | None],
     superseded: dict[Target, SentOrder],
     private_key: str,
@@ -121,7 +123,7 @@ def _order(
 ) -> list[NodeRollout]:
     """Publish the files and then the orders, and record those that the broker took."""
     with store.read() as db:
-        before, ids = rollouts.latest(db), ids_by_mqtt_id(db)
+        before, ids = rollouts.latest(db), nodes.ids_by_mqtt_id(db)
         files = {
             file_topic(sha): rollouts.file_content(db, sha) for sha in {*wanted.values()} if sha
         }
@@ -136,13 +138,13 @@ def _order(
         sent = SentOrder(node, kind, sequence, sha256, int(now), message, standing)
         orders[order_topic(node, kind)] = sent
 
-    _check(session.retain(files))
+    _raise_if_refused(session.retain(files))
     refused = session.retain({topic: order.message.encode() for topic, order in orders.items()})
     taken = {order.target: order for topic, order in orders.items() if topic not in refused}
     ended = [order._replace(standing=False) for key, order in superseded.items() if key in taken]
     with store.write() as db:
         rollouts.save_orders(db, [*ended, *taken.values()])
-    _check(refused)
+    _raise_if_refused(refused)
     obsolete = {each.sha256 for each in before.values()}
     obsolete -= {each.sha256 for each in (before | taken).values()}
     session.retain({file_topic(sha256): b"" for sha256 in obsolete if sha256})
@@ -157,13 +159,14 @@ def _order(
     return [each for each in status(store) if (each.node, each.kind) in shown]
 
 
-def _check(refused: dict[str, str]) -> None:
-    for topic, reason in refused.items():
+def _raise_if_refused(refused: dict[str, str]) -> None:
+    if refused:
+        topic, reason = next(iter(refused.items()))
         raise TyndallError(
             f"the broker refuses {topic} ({reason}): log in as a user who may write there"
         )
 
 
-def _save_replies(store: Store, session: Session) -> None:
+def _save_replies(store: Store, session: OperatorSession) -> None:
     with store.write() as db:
         rollouts.save_replies(db, session.replies)

@@ -24,7 +24,7 @@ ACKNOWLEDGE_TIMEOUT_S = 60
 OVERHEAD_BYTES = 256
 
 
-class Session:
+class OperatorSession:
     """Once entered, `online` and `replies` have what the broker retains, and follow the nodes."""
 
     def __init__(self, settings: MqttSettings) -> None:

@@ -1,6 +1,5 @@
 """Who has which model, and the part that `serve` plays without the key."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Literal, NamedTuple, get_args
 
@@ -12,8 +11,9 @@ from tyndall_hub.store.rollouts import SentOrder
 from tyndall_shared.model_card import Kind
 from tyndall_shared.rollout import Reply, file_topic, order_topic
 from tyndall_shared.text import printable
+from tyndall_shared.topics import Publish
 
-State = Literal["waiting", "installed", "refused"]
+RolloutState = Literal["waiting", "installed", "refused"]
 KINDS: dict[str, Kind] = {kind: kind for kind in get_args(Kind)}
 MODEL_ID_DIGITS = 12
 
@@ -25,7 +25,7 @@ class NodeRollout(NamedTuple):
     kind: Kind
     model: str | None
     name: str | None
-    state: State
+    state: RolloutState
     reason: str | None
     sent: int
 
@@ -34,7 +34,7 @@ def status(store: Store) -> list[NodeRollout]:
     """Each node's newest order of each kind, by node."""
     with store.read() as db:
         orders, replies = rollouts.latest(db), rollouts.last_replies(db)
-        names, ids = rollouts.file_names(db), ids_by_mqtt_id(db)
+        names, ids = rollouts.file_names(db), nodes.ids_by_mqtt_id(db)
     return [
         NodeRollout(
             ids.get(order.node, order.node),
@@ -48,7 +48,7 @@ def status(store: Store) -> list[NodeRollout]:
     ]
 
 
-def outcome(order: SentOrder, reply: Reply | None) -> tuple[State, str | None]:
+def outcome(order: SentOrder, reply: Reply | None) -> tuple[RolloutState, str | None]:
     if reply and (reply.sequence, reply.sha256) == (order.sequence, order.sha256):
         return "installed", None
     if reply and reply.refused and reply.refused.sequence == order.sequence:
@@ -64,7 +64,7 @@ def record_reply(db: sa.Connection, node: str, name: str, payload: bytes) -> Non
     rollouts.save_replies(db, {(node, kind): msgspec.json.decode(payload, type=Reply)})
 
 
-def on_connect(store: Store, publish: Callable[[str, bytes, bool], None]) -> None:
+def on_connect(store: Store, publish: Publish) -> None:
     """Publish the orders that are not carried out yet, which a restarted broker may have lost."""
     with suppress(StoreError), store.read() as db:
         replies = rollouts.last_replies(db)
@@ -77,10 +77,3 @@ def on_connect(store: Store, publish: Callable[[str, bytes, bool], None]) -> Non
             publish(file_topic(sha256), rollouts.file_content(db, sha256), True)
         for order in unfinished:
             publish(order_topic(order.node, order.kind), order.message.encode(), True)
-
-
-def ids_by_mqtt_id(db: sa.Connection) -> dict[str, str]:
-    """Where a real and a simulated node share their topics, the one that was heard last."""
-    node = nodes.table.c
-    query = sa.select(node.mqtt_id, node.id).where(node.mqtt_id.is_not(None))
-    return {row.mqtt_id: row.id for row in db.execute(query.order_by(node.heard_s.nulls_first()))}

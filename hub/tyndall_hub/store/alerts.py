@@ -2,17 +2,13 @@
 
 from collections.abc import Collection, Iterable
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import sqlalchemy as sa
 
-from tyndall_hub.store import hours, notes
-from tyndall_hub.store.tables import frame, metadata, upsert
-from tyndall_shared.hours import HOUR_S
-
-if TYPE_CHECKING:
-    import pandas as pd
+from tyndall_hub.store import nodes, notes
+from tyndall_hub.store.tables import metadata, upsert
 
 table = sa.Table(
     "alerts",
@@ -36,18 +32,18 @@ examined = sa.Table(
 )
 
 
-class Kind(StrEnum):
+class AlertKind(StrEnum):
     SILENT = "silent"
     STUCK = "stuck"
     FAULT = "fault"
     DRIFT = "drift"
 
 
-class Episode(msgspec.Struct):
+class StoredAlert(msgspec.Struct):
     """One node's trouble, which began at `since_s` and was noticed at `raised_s`."""
 
     node: int
-    kind: Kind
+    kind: AlertKind
     since_s: int
     raised_s: int
     cleared_s: int | None = None
@@ -65,10 +61,10 @@ class Span(NamedTuple):
 def find(
     db: sa.Connection,
     node: int | None = None,
-    kind: Kind | None = None,
+    kind: AlertKind | None = None,
     open_only: bool = False,
     limit: int | None = None,
-) -> list[Episode]:
+) -> list[StoredAlert]:
     """The newest first."""
     query = sa.select(table).order_by(table.c.raised_s.desc(), table.c.node, table.c.kind)
     if node is not None:
@@ -77,18 +73,23 @@ def find(
         query = query.where(table.c.kind == kind.value)
     if open_only:
         query = query.where(table.c.cleared_s.is_(None))
-    return [Episode(key, Kind(name), *rest) for key, name, *rest in db.execute(query.limit(limit))]
+    return [
+        StoredAlert(key, AlertKind(name), *rest)
+        for key, name, *rest in db.execute(query.limit(limit))
+    ]
 
 
-def save(db: sa.Connection, episodes: Iterable[Episode]) -> None:
-    rows = {(each.node, each.kind, each.raised_s): msgspec.to_builtins(each) for each in episodes}
+def save(db: sa.Connection, stored_alerts: Iterable[StoredAlert]) -> None:
+    rows = {
+        (each.node, each.kind, each.raised_s): msgspec.to_builtins(each) for each in stored_alerts
+    }
     upsert(db, table, list(rows.values()))
 
 
 def clear(db: sa.Connection, keys: Collection[int], now_s: int) -> None:
     """End those nodes' open alerts."""
     later = sa.case((table.c.raised_s > now_s, table.c.raised_s), else_=now_s)
-    still_open = hours.among(db, table.c.node, keys), table.c.cleared_s.is_(None)
+    still_open = nodes.among(db, table.c.node, keys), table.c.cleared_s.is_(None)
     db.execute(table.update().where(*still_open).values(cleared_s=later))
 
 
@@ -98,12 +99,12 @@ def clear_earlier(db: sa.Connection, key: int, time_s: int) -> None:
     db.execute(table.update().where(*earlier).values(cleared_s=time_s))
 
 
-def forget(db: sa.Connection, keys: Collection[int], kinds: Iterable[Kind]) -> None:
+def forget(db: sa.Connection, keys: Collection[int], kinds: Iterable[AlertKind]) -> None:
     """Delete those nodes' alerts of those kinds, so that their records can be examined afresh."""
     notes.put(db, "accepted_levels", accepted_levels(db))
     of_kinds = table.c.kind.in_([kind.value for kind in kinds])
-    db.execute(table.delete().where(hours.among(db, table.c.node, keys), of_kinds))
-    db.execute(examined.delete().where(hours.among(db, examined.c.node, keys)))
+    db.execute(table.delete().where(nodes.among(db, table.c.node, keys), of_kinds))
+    db.execute(examined.delete().where(nodes.among(db, examined.c.node, keys)))
 
 
 def accepted_levels(db: sa.Connection) -> list[tuple[int, int, float]]:
@@ -113,7 +114,7 @@ def accepted_levels(db: sa.Connection) -> list[tuple[int, int, float]]:
     """
     marked = [
         (each.cleared_s or each.raised_s, each.node, each.details["factor"])
-        for each in find(db, kind=Kind.DRIFT)
+        for each in find(db, kind=AlertKind.DRIFT)
         if each.details.get("accepted")
     ]
     return sorted({*marked, *map(tuple, notes.get(db, "accepted_levels", []))})
@@ -125,18 +126,3 @@ def examined_spans(db: sa.Connection) -> dict[int, Span]:
 
 def set_examined(db: sa.Connection, spans: dict[int, Span]) -> None:
     upsert(db, examined, [{"node": key, **span._asdict()} for key, span in spans.items()])
-
-
-def daily_models(
-    db: sa.Connection, start_s: int, end_s: int, keys: Collection[int]
-) -> "pd.DataFrame":
-    """`node`, `time` and `model` of the last hour in each UTC day, in that order."""
-    hour = hours.table.c
-    query = sa.select(hour.node, hour.time, hour.model).where(
-        hours.among(db, hour.node, keys),
-        hour.time >= start_s,
-        hour.time < end_s,
-        hour.time % (24 * HOUR_S) >= 23 * HOUR_S,
-        hour.model.is_not(None),
-    )
-    return frame(db, query.order_by(hour.node, hour.time))

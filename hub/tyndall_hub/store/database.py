@@ -53,7 +53,7 @@ class Store:
     def close(self) -> None:
         self._engine.dispose()
 
-    def preceded_by(self, call: Callable[[], None]) -> Self:
+    def with_hook(self, call: Callable[[], None]) -> Self:
         """The same store, where every `read` and `write` first makes that call."""
         view = copy.copy(self)
         view._before_each_use = call

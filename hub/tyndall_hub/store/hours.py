@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from tyndall_hub.store import nodes
 from tyndall_hub.store.tables import Query, fetch, frame, metadata
 from tyndall_shared.channels import CLIMATE, PARTICLES
-from tyndall_shared.hours import HOUR_S
+from tyndall_shared.hours import DAY_S, HOUR_S
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,7 +42,7 @@ def _hours_table(name: str) -> sa.Table:
 
 table = _hours_table("hours")
 # Hours whose time no clock vouched for. Only the export reads them.
-doubtful = _hours_table("doubtful_hours")
+unverified = _hours_table("doubtful_hours")
 
 # The first flag of an hour that came from a wide table, and so has only `pm25`.
 IMPORTED = "imported"
@@ -78,7 +78,7 @@ def between(
 ) -> "pd.DataFrame":
     """The hours of those nodes or all, in no order: `node` (its key), `time` and the columns."""
     query = sa.select(table.c.node, table.c.time, *(table.c[name] for name in columns)).where(
-        among(db, table.c.node, keys), table.c.time >= start_s, table.c.time < end_s
+        nodes.among(db, table.c.node, keys), table.c.time >= start_s, table.c.time < end_s
     )
     return frame(db, query).astype({"node": "int64", "time": "int64"})
 
@@ -95,7 +95,7 @@ def latest(db: sa.Connection, keys: Collection[int] | None = None) -> dict[int, 
     newest = (table.c.node == node.key) & (table.c.time == node.last_hour_s)
     query = sa.select(node.key, table.c.time, *(table.c[name] for name in USUAL))
     # With an inner join, SQLite reads every hour instead of one for each node.
-    query = query.outerjoin(table, newest).where(among(db, node.key, keys))
+    query = query.outerjoin(table, newest).where(nodes.among(db, node.key, keys))
     return {row["key"]: dict(row) for row in db.execute(query).mappings() if row["time"]}
 
 
@@ -135,18 +135,35 @@ def span(db: sa.Connection) -> tuple[int, int] | None:
     return None if first_s is None else (first_s, last_s + HOUR_S)
 
 
-def count_doubtful(db: sa.Connection, keys: Collection[int], start_s: int, end_s: int) -> int:
-    wanted = among(db, doubtful.c.node, keys), doubtful.c.time >= start_s, doubtful.c.time < end_s
+def received_times(db: sa.Connection, key: int, start_s: int, end_s: int) -> Sequence[int]:
+    """The verified hours that came from the node itself."""
+    hour = table.c
+    within = hour.node == key, hour.time >= start_s, hour.time < end_s
+    return db.scalars(sa.select(hour.time).where(*within, ~IS_IMPORTED)).all()
+
+
+def daily_models(
+    db: sa.Connection, start_s: int, end_s: int, keys: Collection[int]
+) -> "pd.DataFrame":
+    """`node`, `time` and `model` of the last hour in each UTC day, in that order."""
+    hour = table.c
+    query = sa.select(hour.node, hour.time, hour.model).where(
+        nodes.among(db, hour.node, keys),
+        hour.time >= start_s,
+        hour.time < end_s,
+        hour.time % DAY_S >= 23 * HOUR_S,
+        hour.model.is_not(None),
+    )
+    return frame(db, query.order_by(hour.node, hour.time))
+
+
+def count_unverified(db: sa.Connection, keys: Collection[int], start_s: int, end_s: int) -> int:
+    wanted = (
+        nodes.among(db, unverified.c.node, keys),
+        unverified.c.time >= start_s,
+        unverified.c.time < end_s,
+    )
     return db.scalar(sa.select(sa.func.count()).where(*wanted)) or 0
-
-
-def among(
-    db: sa.Connection, column: sa.ColumnElement[Any], keys: Collection[int] | None
-) -> sa.ColumnElement[bool]:
-    """Those nodes or all, spelled out so that the database uses an index that leads with them."""
-    keys = nodes.keys(db).values() if keys is None else keys
-    listed = ",".join(str(int(key)) for key in keys) or "NULL"
-    return column.op("IN", is_comparison=True)(sa.literal_column(f"({listed})"))
 
 
 def _of_node(source: sa.Table, key: int, start_s: int, end_s: int, columns: Sequence[str]) -> Query:

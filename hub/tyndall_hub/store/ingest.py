@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tyndall_hub.store import hours, rollups
+from tyndall_hub.store import hours, nodes, rollups
 from tyndall_hub.store.tables import fetch, upsert_many
 
 
@@ -31,9 +31,9 @@ def add_hours(
         rollups.refresh(db)
 
 
-def add_doubtful_hours(db: sa.Connection, rows: Sequence[Mapping[str, Any]]) -> None:
+def add_unverified_hours(db: sa.Connection, rows: Sequence[Mapping[str, Any]]) -> None:
     distinct = {(row["node"], row["time"]): row for row in rows}
-    upsert_many(db, hours.doubtful, list(distinct.values()))
+    upsert_many(db, hours.unverified, list(distinct.values()))
 
 
 def remove_hours(db: sa.Connection, table: sa.Table, times: Collection[tuple[int, int]]) -> None:
@@ -45,11 +45,11 @@ def remove_hours(db: sa.Connection, table: sa.Table, times: Collection[tuple[int
             rollups.mark_stale(db, times)
 
 
-def among_doubtful(db: sa.Connection, times: set[tuple[int, int]]) -> set[tuple[int, int]]:
-    """Those (key, time) pairs at which there is a doubtful hour."""
+def among_unverified(db: sa.Connection, times: set[tuple[int, int]]) -> set[tuple[int, int]]:
+    """Those (key, time) pairs at which there is an unverified hour."""
     if not times:
         return times
     keys, times_s = zip(*times, strict=True)
-    hour = hours.doubtful.c
-    near = hours.among(db, hour.node, set(keys)), hour.time.between(min(times_s), max(times_s))
+    hour = hours.unverified.c
+    near = nodes.among(db, hour.node, set(keys)), hour.time.between(min(times_s), max(times_s))
     return times.intersection(fetch(db, sa.select(hour.node, hour.time).where(*near)))

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from tyndall_hub.store.tables import metadata, upsert
 
-State = Literal["paused", "retired"]
+DowntimeState = Literal["paused", "retired"]
 
 table = sa.Table(
     "maintenance",
@@ -20,25 +20,25 @@ table = sa.Table(
 )
 
 
-class Period(NamedTuple):
+class Downtime(NamedTuple):
     """`end_s` is None while it lasts."""
 
     node: int
     start_s: int
     end_s: int | None
-    state: State
+    state: DowntimeState
     note: str
 
 
-def every(db: sa.Connection) -> list[Period]:
+def every(db: sa.Connection) -> list[Downtime]:
     """The oldest first."""
-    return [Period(*row) for row in db.execute(sa.select(table).order_by(table.c.start_s))]
+    return [Downtime(*row) for row in db.execute(sa.select(table).order_by(table.c.start_s))]
 
 
-def current(db: sa.Connection) -> dict[int, Period]:
+def current(db: sa.Connection) -> dict[int, Downtime]:
     """Of each node that is out of service now, by its key."""
     rows = db.execute(sa.select(table).where(table.c.end_s.is_(None)))
-    return {row.node: Period(*row) for row in rows}
+    return {row.node: Downtime(*row) for row in rows}
 
 
 def resumed(db: sa.Connection) -> dict[int, int | None]:
@@ -55,7 +55,7 @@ def action_times(db: sa.Connection) -> defaultdict[int, list[int]]:
     return times_s
 
 
-def add(db: sa.Connection, period: Period, now_s: int) -> None:
+def add(db: sa.Connection, period: Downtime, now_s: int) -> None:
     """It ends the node's present one."""
     lasting = table.c.node == period.node, table.c.end_s.is_(None)
     db.execute(table.update().where(*lasting).values(end_s=now_s))

@@ -10,8 +10,8 @@ from tyndall_hub.store.tables import metadata
 from tyndall_shared import topics
 from tyndall_shared.errors import TyndallError
 
-Kind = Literal["node", "imported", "reference"]
-Payload = dict[str, Any]
+NodeKind = Literal["node", "imported", "reference"]
+JsonObject = dict[str, Any]
 
 # No node's own id has a dot, so a simulated node never shares a real one's record.
 SIMULATED_SUFFIX = ".simulated"
@@ -52,7 +52,7 @@ class Node(msgspec.Struct, frozen=True):
 
     key: int
     id: str
-    kind: Kind
+    kind: NodeKind
     simulated: bool
     mqtt_id: str | None
     name: str
@@ -63,8 +63,8 @@ class Node(msgspec.Struct, frozen=True):
     online: bool | None
     heard_s: int | None
     state_heard_s: int | None
-    state: Payload | None
-    health: Payload | None
+    state: JsonObject | None
+    health: JsonObject | None
 
 
 _EFFECTIVE = {
@@ -107,19 +107,40 @@ def keys(db: sa.Connection) -> dict[str, int]:
     return {row.id: row.key for row in db.execute(sa.select(table.c.id, table.c.key))}
 
 
-def published_forecast(db: sa.Connection, key: int) -> Payload | None:
+def ids_by_mqtt_id(db: sa.Connection) -> dict[str, str]:
+    """Where a real and a simulated node share their topics, the one that was heard last."""
+    node = table.c
+    query = sa.select(node.mqtt_id, node.id).where(node.mqtt_id.is_not(None))
+    return {row.mqtt_id: row.id for row in db.execute(query.order_by(node.heard_s.nulls_first()))}
+
+
+def all_simulated(db: sa.Connection) -> bool:
+    """Only then do simulated nodes fill the map, under a banner that says so."""
+    return db.scalars(sa.select(table.c.simulated).distinct()).all() == [True]
+
+
+def among(
+    db: sa.Connection, column: sa.ColumnElement[Any], chosen: Collection[int] | None
+) -> sa.ColumnElement[bool]:
+    """Those keys or all, spelled out so that the database uses an index that leads with them."""
+    chosen = keys(db).values() if chosen is None else chosen
+    listed = ",".join(str(int(key)) for key in chosen) or "NULL"
+    return column.op("IN", is_comparison=True)(sa.literal_column(f"({listed})"))
+
+
+def published_forecast(db: sa.Connection, key: int) -> JsonObject | None:
     """The node's last `forecast` payload, which may have expired."""
     return _payload(db.scalar(sa.select(table.c.forecast).where(table.c.key == key)))
 
 
-def published_forecasts(db: sa.Connection, keys: Collection[int]) -> list[tuple[int, Payload]]:
+def published_forecasts(db: sa.Connection, keys: Collection[int]) -> list[tuple[int, JsonObject]]:
     """The same for those of many nodes that have one, with their keys."""
     rows = db.execute(sa.select(table.c.key, table.c.forecast).where(table.c.forecast.is_not(None)))
     return [(key, msgspec.json.decode(text)) for key, text in rows if key in keys]
 
 
 def register(
-    db: sa.Connection, ids: Iterable[str], kind: Kind = "node", simulated: bool = False
+    db: sa.Connection, ids: Iterable[str], kind: NodeKind = "node", simulated: bool = False
 ) -> dict[str, int]:
     """The keys of those ids. The unknown ones are added as being of that kind."""
     wanted, known = list(dict.fromkeys(ids)), keys(db)
@@ -165,5 +186,5 @@ def _node(row: Sequence[Any]) -> Node:
     return Node(*fields)
 
 
-def _payload(text: str | None) -> Payload | None:
+def _payload(text: str | None) -> JsonObject | None:
     return None if text is None else msgspec.json.decode(text)

@@ -16,12 +16,11 @@ import sqlalchemy as sa
 
 from tyndall_hub.store import hours, nodes, notes
 from tyndall_hub.store.tables import Query, frame, metadata, upsert_many
-from tyndall_shared.hours import COMPLETE_SHARE, HOUR_S
+from tyndall_shared.hours import COMPLETE_SHARE, DAY_S
 
 if TYPE_CHECKING:
     import pandas as pd
 
-DAY_S = 24 * HOUR_S
 COMPLETE_HOURS = round(24 * COMPLETE_SHARE)
 EPOCH = date(1970, 1, 1)
 MEANS = (*hours.ESTIMATE, "pm25_raw", "temperature", "humidity")
@@ -132,7 +131,7 @@ def mark_stale(db: sa.Connection, changed: Iterable[tuple[int, int]]) -> None:
 
 def refresh(db: sa.Connection) -> None:
     """Sum up the stale days and their months, and find where those nodes' records start and end."""
-    touched = {(key, _month(day)) for key, day in db.execute(sa.select(stale)).all()}
+    touched = {(key, month_bounds(day)) for key, day in db.execute(sa.select(stale)).all()}
     if not touched:
         return
     if db.dialect.name == "postgresql":
@@ -145,16 +144,16 @@ def refresh(db: sa.Connection) -> None:
     for (start, end), group in groupby(sorted(touched, key=itemgetter(1)), itemgetter(1)):
         keys = [key for key, _ in group]
         db.execute(
-            months.delete().where(months.c.day == start, hours.among(db, months.c.node, keys))
+            months.delete().where(months.c.day == start, nodes.among(db, months.c.node, keys))
         )
-        sums = _sum_month(start, end).where(hours.among(db, days.c.node, keys))
+        sums = _sum_month(start, end).where(nodes.among(db, days.c.node, keys))
         db.execute(months.insert().from_select(months.c.keys(), sums))
     own_times = (
         sa.select(hours.table.c.time).where(hours.table.c.node == nodes.table.c.key).limit(1)
     )
     db.execute(
         nodes.table.update()
-        .where(hours.among(db, nodes.table.c.key, {key for key, _ in touched}))
+        .where(nodes.among(db, nodes.table.c.key, {key for key, _ in touched}))
         .values(
             first_hour_s=own_times.order_by(hours.table.c.time).scalar_subquery(),
             last_hour_s=own_times.order_by(hours.table.c.time.desc()).scalar_subquery(),
@@ -202,7 +201,7 @@ def _over(limit: float) -> sa.ColumnElement[int]:
 
 
 @cache
-def _month(day: int) -> tuple[int, int]:
+def month_bounds(day: int) -> tuple[int, int]:
     """The first day of that day's month, and of the next."""
     first = (EPOCH + timedelta(day)).replace(day=1)
     return day_number(first), day_number((first + timedelta(31)).replace(day=1))
@@ -217,7 +216,7 @@ def _read(
     keys: Collection[int] | None,
 ) -> "pd.DataFrame":
     wanted = table.c.day.between(day_number(first), day_number(last))
-    query = query.where(hours.among(db, table.c.node, keys), wanted)
+    query = query.where(nodes.among(db, table.c.node, keys), wanted)
     found = frame(db, query.order_by(table.c.node, table.c.day))
     found["day"] = found["day"].to_numpy("int64").astype("datetime64[D]")
     return found.rename(columns={"day": "date"})

@@ -23,7 +23,7 @@ table = sa.Table(
 )
 
 
-class Basis(NamedTuple):
+class Fingerprint(NamedTuple):
     """What a month's structure was learned from, by which to tell that it is out of date."""
 
     # Of the sites, their places and their exclusions.
@@ -32,23 +32,27 @@ class Basis(NamedTuple):
     readings: int
 
 
-def bases(db: sa.Connection, simulated: bool) -> dict[int, Basis]:
+def fingerprints(db: sa.Connection, simulated: bool) -> dict[int, Fingerprint]:
     """By the start of the month."""
-    query = sa.select(table.c.start_s, *(table.c[name] for name in Basis._fields))
+    query = sa.select(table.c.start_s, *(table.c[name] for name in Fingerprint._fields))
     rows = db.execute(query.where(table.c.simulated == simulated))
-    return {start_s: Basis(*basis) for start_s, *basis in rows}
+    return {start_s: Fingerprint(*fingerprint) for start_s, *fingerprint in rows}
 
 
 def save(
     db: sa.Connection,
     start_s: int,
     simulated: bool,
-    basis: Basis,
+    fingerprint: Fingerprint,
     structure: str | None,
     accuracy: str | None,
 ) -> None:
     learned = {"structure": structure, "accuracy": accuracy}
-    upsert(db, table, [{"start_s": start_s, "simulated": simulated, **basis._asdict(), **learned}])
+    upsert(
+        db,
+        table,
+        [{"start_s": start_s, "simulated": simulated, **fingerprint._asdict(), **learned}],
+    )
 
 
 def in_force(db: sa.Connection, simulated: bool, time_s: int, column: str) -> str | None:
@@ -61,11 +65,6 @@ def in_force(db: sa.Connection, simulated: bool, time_s: int, column: str) -> st
     return found or db.scalar(learned.order_by(table.c.start_s).limit(1))
 
 
-def all_simulated(db: sa.Connection) -> bool:
-    """Only then do simulated nodes fill the map, under a banner that says so."""
-    return db.scalars(sa.select(nodes.table.c.simulated).distinct()).all() == [True]
-
-
 def sites(db: sa.Connection) -> pd.DataFrame:
     """The nodes that have a place and hours, by key. Simulated ones only if there is no other."""
     node = nodes.table.c
@@ -74,7 +73,7 @@ def sites(db: sa.Connection) -> pd.DataFrame:
         for name in ("latitude", "longitude")
     )
     query = sa.select(node.key, node.kind, node.last_hour_s, *place)
-    query = query.where(node.simulated == all_simulated(db))
+    query = query.where(node.simulated == nodes.all_simulated(db))
     return frame(db, query.order_by(node.key)).dropna().set_index("key")
 
 
@@ -85,7 +84,7 @@ def relative_widths(
     hour = hours.table.c
     width = sa.func.avg(hour.pm25_high - hour.pm25_low) / (sa.func.abs(sa.func.avg(hour.pm25)) + 1)
     query = sa.select(hour.node, sa.cast(width, sa.Double).label("width")).where(
-        hours.among(db, hour.node, keys),
+        nodes.among(db, hour.node, keys),
         hour.time >= start_s,
         hour.time < end_s,
         hour.pm25_high > hour.pm25_low,

@@ -18,9 +18,9 @@ from tyndall_hub.config import Config
 from tyndall_hub.store import Store
 from tyndall_hub.store.database import StoreError
 from tyndall_hub.web import api, pages
+from tyndall_hub.web.dependencies import Dashboard
 from tyndall_hub.web.rendering import render
-from tyndall_hub.web.security import Guard
-from tyndall_hub.web.site import Site
+from tyndall_hub.web.security import SecurityMiddleware
 from tyndall_hub.web.views.base import QueryError
 from tyndall_shared import __version__
 from tyndall_shared.errors import TyndallError
@@ -44,14 +44,14 @@ def create_app(store: Store, config: Config, clock: Callable[[], float] = time.t
         redirect_slashes=False,
         lifespan=_limit_threads,
     )
-    app.state.site = Site(store, config, clock)
+    app.state.dashboard = Dashboard(store, config, clock)
     app.include_router(api.router)
     app.include_router(pages.router)
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
     for kind in (TyndallError, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _answer_error)
     app.add_middleware(GZipMiddleware, compresslevel=1)
-    app.add_middleware(Guard, settings=config.web)
+    app.add_middleware(SecurityMiddleware, settings=config.web)
     return app
 
 

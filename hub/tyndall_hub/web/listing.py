@@ -16,11 +16,11 @@ class Named(Protocol):
     def name(self) -> str: ...
 
 
-Row = TypeVar("Row", bound=Named)
+NamedRow = TypeVar("NamedRow", bound=Named)
 
 
 @dataclass(frozen=True)
-class Choice:
+class TableQuery:
     """`sort` names a column. Each has a natural direction, which `reverse` turns round."""
 
     sort: Annotated[str, Query(max_length=20)] = ""
@@ -29,19 +29,19 @@ class Choice:
     page: Annotated[int, Query(ge=1)] = 1
 
 
-ChoiceOf = Annotated[Choice, Depends()]
+TableQueryDep = Annotated[TableQuery, Depends()]
 
 
 @dataclass(frozen=True)
-class Column(Generic[Row]):
+class SortColumn(Generic[NamedRow]):
     # Rows for which this gives None come last in either direction.
-    key: Callable[[Row], Any]
+    key: Callable[[NamedRow], Any]
     descending: bool = True
 
 
 @dataclass(frozen=True)
-class Listing(Generic[Row]):
-    rows: list[Row]
+class Listing(Generic[NamedRow]):
+    rows: list[NamedRow]
     total: int
     page: int
     pages: int
@@ -58,20 +58,20 @@ def by_name(row: Named) -> list[str]:
 
 
 def listing(
-    rows: Iterable[Row],
-    columns: Mapping[str, Column[Row]],
-    choice: Choice,
-    node_id: Callable[[Row], str],
+    rows: Iterable[NamedRow],
+    columns: Mapping[str, SortColumn[NamedRow]],
+    query: TableQuery,
+    node_id: Callable[[NamedRow], str],
     per_page: int = PAGE_ROWS,
-) -> Listing[Row]:
+) -> Listing[NamedRow]:
     """The first of the columns is the default order."""
-    sort = choice.sort if choice.sort in columns else next(iter(columns))
-    key, descending = columns[sort].key, columns[sort].descending != choice.reverse
-    wanted = choice.search.strip().casefold()
+    sort = query.sort if query.sort in columns else next(iter(columns))
+    key, descending = columns[sort].key, columns[sort].descending != query.reverse
+    wanted = query.search.strip().casefold()
     found = [row for row in rows if wanted in f"{row.name}\n{node_id(row)}".casefold()]
     ordered = sorted((row for row in found if key(row) is not None), key=key, reverse=descending)
     ordered += [row for row in found if key(row) is None]
     pages = max(math.ceil(len(ordered) / per_page), 1)
-    page = min(choice.page, pages)
+    page = min(query.page, pages)
     shown = ordered[(page - 1) * per_page : page * per_page]
-    return Listing(shown, len(found), page, pages, sort, choice.reverse, descending, choice.search)
+    return Listing(shown, len(found), page, pages, sort, query.reverse, descending, query.search)

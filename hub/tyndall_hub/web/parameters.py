@@ -7,15 +7,15 @@ from fastapi import Query
 from pydantic import AfterValidator
 
 from tyndall_hub.times import PLAUSIBLE_TIMES_S
-from tyndall_hub.web.views.base import moment, seconds
+from tyndall_hub.web.views.base import unix_s, utc_datetime
 from tyndall_hub.web.views.history import MAX_COMPARED
 
-FIRST_DAY = moment(PLAUSIBLE_TIMES_S.start).date()
-LAST_DAY = moment(PLAUSIBLE_TIMES_S.stop - 1).date()
+FIRST_DAY = utc_datetime(PLAUSIBLE_TIMES_S.start).date()
+LAST_DAY = utc_datetime(PLAUSIBLE_TIMES_S.stop - 1).date()
 
 
 def _in_range(time: datetime | None) -> datetime | None:
-    if time and not 0 <= seconds(time) <= PLAUSIBLE_TIMES_S.stop:
+    if time and not 0 <= unix_s(time) <= PLAUSIBLE_TIMES_S.stop:
         raise ValueError("a time must be from 1970 to 2099")
     return time
 

@@ -8,11 +8,11 @@ import jinja2
 from fastapi import Request
 from fastapi.responses import HTMLResponse
 
-from tyndall_hub.store import structures
+from tyndall_hub.store import nodes
 from tyndall_hub.web import formatting
-from tyndall_hub.web.site import INDEX_COOKIE, Site
+from tyndall_hub.web.dependencies import INDEX_COOKIE, Dashboard
 from tyndall_hub.web.views import flags, indices
-from tyndall_hub.web.views.base import moment
+from tyndall_hub.web.views.base import utc_datetime
 from tyndall_shared import __version__
 
 YEAR_S = 365 * 86_400
@@ -31,17 +31,17 @@ templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-templates.filters.update(formatting.FILTERS, explain=flags.explain, moment=moment)
+templates.filters.update(formatting.FILTERS, explain=flags.explain, utc_datetime=utc_datetime)
 templates.globals.update(
     url=url, version=__version__, indices=indices.INDICES, sensitive=indices.SENSITIVE
 )
 
 
 def render(request: Request, name: str, status: int = 200, **values: Any) -> HTMLResponse:
-    site: Site = request.app.state.site
+    dashboard: Dashboard = request.app.state.dashboard
     if status == 200:
-        with site.store.read() as db:
-            values |= {"zone": site.zone(db), "simulated": structures.all_simulated(db)}
+        with dashboard.store.read() as db:
+            values |= {"zone": dashboard.zone(db), "simulated": nodes.all_simulated(db)}
     query = {key: request.query_params.getlist(key) for key in request.query_params}
 
     def here(**changes: Any) -> str:
@@ -49,8 +49,8 @@ def render(request: Request, name: str, status: int = 200, **values: Any) -> HTM
         return url("", **query | {"index": None} | changes)
 
     frame = {
-        "settings": site.config.web,
-        "now": moment(int(site.clock())),
+        "settings": dashboard.config.web,
+        "now": utc_datetime(int(dashboard.clock())),
         "here": here,
         "root": "../" * (request.url.path.count("/") - 1),
         "zone": UTC,

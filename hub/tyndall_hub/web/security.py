@@ -20,7 +20,7 @@ def tile_url(settings: WebSettings) -> str:
     return settings.tile_url or OPENSTREETMAP_TILES
 
 
-class Guard:
+class SecurityMiddleware:
     """Middleware. Without the Host check, a web site could point its own name at this computer and
     read the nodes' locations through a visitor's browser (DNS rebinding)."""
 

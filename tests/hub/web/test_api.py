@@ -14,10 +14,10 @@ from tests.hub.web.network import DAY, MARKUP, NOW, THIS_HOUR, add_node, serving
 from tyndall_hub import interpolation
 from tyndall_hub.config import load
 from tyndall_hub.store import rollups
-from tyndall_hub.times import stamp
 from tyndall_hub.web.views.flags import EXPLANATIONS
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.flags import Flag
+from tyndall_shared.hours import stamp
 
 PAGES = ("/", "/compare", "/summaries", "/alerts", "/status", "/data")
 

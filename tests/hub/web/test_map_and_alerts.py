@@ -9,9 +9,9 @@ from tests.hub.fleet import HOUR
 from tests.hub.web.network import DAY, NOW, THIS_HOUR, add_node, serving
 from tyndall_hub import interpolation, pausing
 from tyndall_hub.store import alerts as stored_alerts
-from tyndall_hub.store.alerts import Episode, Kind
-from tyndall_hub.times import stamp
+from tyndall_hub.store.alerts import AlertKind, StoredAlert
 from tyndall_hub.web.views.alerts import Alert
+from tyndall_shared.hours import stamp
 
 
 def add_grid(store, end=THIS_HOUR):
@@ -63,7 +63,7 @@ def test_an_old_surface_is_replayed_but_never_shown_as_the_present(sqlite_store)
 def test_a_node_that_may_read_low_gives_no_advice_and_one_that_reads_high_still_warns(store):
     def drift(key, factor):
         details = {"factor": factor, "usual": {}}
-        return Episode(key, Kind.DRIFT, NOW - 5 * DAY, NOW - DAY, None, True, details)
+        return StoredAlert(key, AlertKind.DRIFT, NOW - 5 * DAY, NOW - DAY, None, True, details)
 
     low, high = add_node(store, "low", [4] * 3), add_node(store, "high", [60] * 3)
     with store.write() as db:
@@ -90,7 +90,9 @@ def test_days_on_which_a_node_was_stuck_are_marked(store):
     key = add_node(store, "a", [20] * 24 + [0] * 24 + [20] * 24, end=midnight)
     began, ended = midnight - 2 * DAY, midnight - DAY
     with store.write() as db:
-        stored_alerts.save(db, [Episode(key, Kind.STUCK, began, ended, ended, True, {"value": 0})])
+        stored_alerts.save(
+            db, [StoredAlert(key, AlertKind.STUCK, began, ended, ended, True, {"value": 0})]
+        )
     with serving(store) as web:
         days = web.get("api/summaries?period=day&first=2024-03-01").json()
         assert [day["doubtful"] for day in days] == [False, True, False]

@@ -2,9 +2,9 @@
 
 from fastapi import Request, Response
 
+from tyndall_hub.web.dependencies import IndexDep
 from tyndall_hub.web.rendering import render
-from tyndall_hub.web.site import IndexOf
 
 
-def page(request: Request, index: IndexOf) -> Response:
+def page(request: Request, index: IndexDep) -> Response:
     return render(request, "data.html", index=index, paths=request.app.openapi()["paths"])

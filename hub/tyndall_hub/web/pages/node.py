@@ -8,11 +8,11 @@ import msgspec
 from fastapi import Query, Request, Response
 
 from tyndall_hub.store import maintenance, nodes, rollups
+from tyndall_hub.web.chart_period import PeriodQueryDep
+from tyndall_hub.web.dependencies import DashboardDep, IndexDep
 from tyndall_hub.web.formatting import counted
 from tyndall_hub.web.parameters import FIRST_DAY, LAST_DAY
-from tyndall_hub.web.period import PeriodOf
 from tyndall_hub.web.rendering import render
-from tyndall_hub.web.site import IndexOf, SiteOf
 from tyndall_hub.web.views import history
 from tyndall_hub.web.views.alerts import list_alerts
 from tyndall_hub.web.views.base import find_node
@@ -20,6 +20,7 @@ from tyndall_hub.web.views.forecast import forecast
 from tyndall_hub.web.views.present import present
 from tyndall_hub.web.views.summaries import local_date
 from tyndall_shared import payloads
+from tyndall_shared.hours import DAY_S
 
 FLAG_DAYS = 30
 BASES = {
@@ -31,21 +32,21 @@ BASES = {
 
 def page(
     request: Request,
-    site: SiteOf,
-    index: IndexOf,
-    choice: PeriodOf,
+    dashboard: DashboardDep,
+    index: IndexDep,
+    query: PeriodQueryDep,
     node_id: Annotated[str, Query(alias="id")],
     year: Annotated[int | None, Query(ge=FIRST_DAY.year, le=LAST_DAY.year)] = None,
 ) -> Response:
-    now_s = site.clock()
-    with site.store.read() as db:
+    now_s = dashboard.clock()
+    with dashboard.store.read() as db:
         node = find_node(db, node_id)
         first, last = (
             local_date(db, end or now_s) for end in (node.first_hour_s, node.last_hour_s)
         )
         shown = (date(year, 1, 1), date(year, 12, 31)) if year else (_twelve_months_to(last), last)
         months = history.months(db, node, *shown)
-        flags = history.flag_counts(db, node, int(now_s) - FLAG_DAYS * rollups.DAY_S)
+        flags = history.flag_counts(db, node, int(now_s) - FLAG_DAYS * DAY_S)
         out_of_service = maintenance.current(db).get(node.key)
         outlook = forecast(db, node, now_s)
         standard = timezone(timedelta(seconds=rollups.utc_offset_s(db)))
@@ -55,10 +56,10 @@ def page(
         request,
         "node.html",
         index=index,
-        node=present(site.store, index, now_s, only=node)[0],
-        alerts=list_alerts(site.store, node.id, open_only=True),
+        node=present(dashboard.store, index, now_s, only=node)[0],
+        alerts=list_alerts(dashboard.store, node.id, open_only=True),
         maintenance=out_of_service,
-        period=choice.of([node], now_s),
+        period=query.of([node], now_s),
         forecast=outlook,
         year=year,
         years=years,

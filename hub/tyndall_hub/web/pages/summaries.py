@@ -10,10 +10,10 @@ from fastapi import Request, Response
 from tyndall_hub.store import nodes, rollups
 from tyndall_hub.summaries import ANNUAL_LIMITS, FREQUENCIES
 from tyndall_hub.times import CalendarUnit
-from tyndall_hub.web.listing import ChoiceOf, Column, by_name, listing
+from tyndall_hub.web.dependencies import DashboardDep, IndexDep
+from tyndall_hub.web.listing import SortColumn, TableQueryDep, by_name, listing
 from tyndall_hub.web.parameters import Day
 from tyndall_hub.web.rendering import render
-from tyndall_hub.web.site import IndexOf, SiteOf
 from tyndall_hub.web.views.base import find_node, real_if_any
 from tyndall_hub.web.views.summaries import Summary, local_date, summaries
 
@@ -23,11 +23,11 @@ DATE_FORMATS = {"day": "%a %d %B %Y", "month": "%B %Y", "year": "%Y"}
 LONGER: dict[CalendarUnit, CalendarUnit | None] = {"day": "month", "month": "year", "year": None}
 
 _NUMBERS = ("mean", "completeness", "highest_day", "highest_hour", *rollups.DAILY_LIMITS)
-COLUMNS: dict[str, Column[Summary]] = {
-    **{name: Column(attrgetter(name)) for name in _NUMBERS},
-    "name": Column(by_name, descending=False),
+COLUMNS: dict[str, SortColumn[Summary]] = {
+    **{name: SortColumn(attrgetter(name)) for name in _NUMBERS},
+    "name": SortColumn(by_name, descending=False),
 }
-BY_DATE: dict[str, Column[Summary]] = {"date": Column(attrgetter("date")), **COLUMNS}
+BY_DATE: dict[str, SortColumn[Summary]] = {"date": SortColumn(attrgetter("date")), **COLUMNS}
 
 
 @dataclass(frozen=True)
@@ -44,15 +44,15 @@ class Window:
 
 def page(
     request: Request,
-    site: SiteOf,
-    index: IndexOf,
-    choice: ChoiceOf,
+    dashboard: DashboardDep,
+    index: IndexDep,
+    query: TableQueryDep,
     period: CalendarUnit = "month",
     date: Day = None,
     node: str | None = None,
 ) -> Response:
-    now_s = site.clock()
-    with site.store.read() as db:
+    now_s = dashboard.clock()
+    with dashboard.store.read() as db:
         chosen = nodes.every(db) if node is None else [find_node(db, node)]
         ends_s = [end for each in chosen for end in (each.first_hour_s, each.last_hour_s) if end]
         oldest, newest = (local_date(db, end(ends_s or [int(now_s)])) for end in (min, max))
@@ -78,7 +78,7 @@ def page(
         window=window,
         total=len(counted),
         over=over,
-        table=listing(rows, COLUMNS if node is None else BY_DATE, choice, attrgetter("node")),
+        table=listing(rows, COLUMNS if node is None else BY_DATE, query, attrgetter("node")),
         date_format=DATE_FORMATS[period],
         annual=ANNUAL_LIMITS,
         standard_time=datetime.timezone(offset),

@@ -5,10 +5,9 @@ from typing import Literal
 
 from tyndall_hub import alerts
 from tyndall_hub.store import Store, nodes
-from tyndall_hub.store.rollups import DAY_S
-from tyndall_hub.web.views.base import View, find_node, moment, numbers, seconds
+from tyndall_hub.web.views.base import View, find_node, numbers, unix_s, utc_datetime
 from tyndall_hub.web.views.history import check_period
-from tyndall_shared.hours import HOUR_S
+from tyndall_shared.hours import DAY_S, HOUR_S
 
 MAX_ALERTS = 2000
 MAX_CHART_DAYS = 60
@@ -36,13 +35,13 @@ class Alert(View):
     def chart_period(self, now: datetime) -> tuple[datetime, datetime]:
         """With as long a time before the trouble as it has lasted, or at least three days."""
         # An alert of long ago, as in imported history, is shown where it arose.
-        latest_s = seconds(self.raised) + MAX_CHART_DAYS // 2 * DAY_S
-        end_s = min(seconds(now), latest_s) // HOUR_S * HOUR_S
+        latest_s = unix_s(self.raised) + MAX_CHART_DAYS // 2 * DAY_S
+        end_s = min(unix_s(now), latest_s) // HOUR_S * HOUR_S
         if self.cleared:
-            end_s = min(end_s, seconds(self.cleared) + DAY_S)
-        since_s = min(seconds(self.since), end_s)
+            end_s = min(end_s, unix_s(self.cleared) + DAY_S)
+        since_s = min(unix_s(self.since), end_s)
         start_s = since_s - max(end_s - since_s, 3 * DAY_S)
-        return moment(max(start_s, end_s - MAX_CHART_DAYS * DAY_S)), moment(end_s)
+        return utc_datetime(max(start_s, end_s - MAX_CHART_DAYS * DAY_S)), utc_datetime(end_s)
 
 
 class Comparison(View):
@@ -67,9 +66,9 @@ def list_alerts(
             name=names.get(each.node, each.node),
             kind=each.kind,
             title=TITLES[each.kind],
-            since=moment(each.since),
-            raised=moment(each.raised),
-            cleared=None if each.cleared is None else moment(each.cleared),
+            since=utc_datetime(each.since),
+            raised=utc_datetime(each.raised),
+            cleared=None if each.cleared is None else utc_datetime(each.cleared),
             seen=each.seen,
             advice=each.advice,
         )
@@ -83,7 +82,7 @@ def against_neighbours(store: Store, node_id: str, start_s: int, end_s: int) -> 
         find_node(db, node_id)
     found = alerts.against_neighbours(store, node_id, start_s, end_s)
     return Comparison(
-        time=[moment(each) for each in found.index],
+        time=[utc_datetime(each) for each in found.index],
         pm25=numbers(found["pm25"]),
         implied=numbers(found["implied"]),
     )

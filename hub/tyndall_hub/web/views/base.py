@@ -50,11 +50,11 @@ def real_if_any(rows: Sequence[_Row]) -> Sequence[_Row]:
     return [row for row in rows if not row.simulated] or rows
 
 
-def moment(time_s: float) -> datetime:
+def utc_datetime(time_s: float) -> datetime:
     return datetime.fromtimestamp(time_s, UTC)
 
 
-def seconds(time: datetime) -> int:
+def unix_s(time: datetime) -> int:
     """Unix time. A time without an offset is in UTC."""
     return math.floor(time.replace(tzinfo=time.tzinfo or UTC).timestamp())
 

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from tyndall_hub import forecasts
 from tyndall_hub.store.nodes import Node
-from tyndall_hub.web.views.base import View, moment, numbers
+from tyndall_hub.web.views.base import View, numbers, utc_datetime
 
 
 class ForecastHour(View):
@@ -56,7 +56,9 @@ def forecast(db: sa.Connection, node: Node, now_s: float) -> Forecast:
     if outlook is None:
         return Forecast(score=score)
     hours = [
-        ForecastHour(time=moment(start_s), pm25=pm25, pm25_low=low, pm25_high=high, exceedance=over)
+        ForecastHour(
+            time=utc_datetime(start_s), pm25=pm25, pm25_low=low, pm25_high=high, exceedance=over
+        )
         for start_s, (pm25, low, high, over) in zip(
             outlook.starts_s, numbers(outlook.hours), strict=True
         )
@@ -72,11 +74,11 @@ def forecast(db: sa.Connection, node: Node, now_s: float) -> Forecast:
     )
 
 
-def score_of(score: forecasts.Score | None) -> Score | None:
+def score_of(score: forecasts.RunningScore | None) -> Score | None:
     if score is None:
         return None
     return Score(
-        since=moment(score.since_s),
+        since=utc_datetime(score.since_s),
         hours=score.hours,
         rmse=round(score.rmse, 2),
         persistence_rmse=round(score.persistence_rmse, 2),

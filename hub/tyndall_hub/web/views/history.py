@@ -15,10 +15,9 @@ from pydantic import with_config
 
 from tyndall_hub.store import hours, rollups
 from tyndall_hub.store.nodes import Node
-from tyndall_hub.store.rollups import DAY_S
 from tyndall_hub.summaries import doubted_days
-from tyndall_hub.web.views.base import DOCUMENTED, QueryError, View, moment, numbers
-from tyndall_shared.hours import HOUR_S
+from tyndall_hub.web.views.base import DOCUMENTED, QueryError, View, numbers, utc_datetime
+from tyndall_shared.hours import DAY_S, HOUR_S
 
 MAX_COMPARED = 8
 MAX_HOURLY_DAYS = 93  # A longer history comes as daily means.
@@ -110,7 +109,7 @@ def history(db: sa.Connection, chosen: Sequence[Node], start_s: int, end_s: int)
     keys = [node.key for node in chosen]
     if end_s - start_s > MAX_HOURLY_DAYS * DAY_S:
         offset_s = rollups.utc_offset_s(db)
-        first, last = (moment(each + offset_s).date() for each in (start_s, end_s - 1))
+        first, last = (utc_datetime(each + offset_s).date() for each in (start_s, end_s - 1))
         found = rollups.daily(db, first, last, keys)
         found = found[found["hours"] >= rollups.COMPLETE_HOURS]
         days = pd.date_range(first, last)
@@ -126,7 +125,7 @@ def history(db: sa.Connection, chosen: Sequence[Node], start_s: int, end_s: int)
     slots = (found["time"].to_numpy() - first_s) // HOUR_S
     return History(
         step="hour",
-        time=[moment(each) for each in times],
+        time=[utc_datetime(each) for each in times],
         nodes=_series(chosen, found, slots, len(times)),
     )
 
@@ -147,7 +146,7 @@ def _series(
 def measured_hours(db: sa.Connection, node: Node, start_s: int, end_s: int) -> list[Hour]:
     found = hours.of_node(db, node.key, start_s, end_s)
     columns = {name: numbers(found[name]) for name in hours.USUAL if name != "flags"}
-    columns["time"] = list(map(moment, found["time"].tolist()))
+    columns["time"] = list(map(utc_datetime, found["time"].tolist()))
     columns["flags"] = [flags.split() for flags in found["flags"].fillna("").tolist()]
     return list(map(Hour, *(columns[field.name] for field in fields(Hour))))
 

@@ -3,8 +3,8 @@
 from datetime import datetime
 from typing import Any
 
-from tyndall_hub.store import Store, exclusions, hours, maintenance, nodes, structures
-from tyndall_hub.web.views.base import View, moment, numbers, real_if_any
+from tyndall_hub.store import Store, exclusions, hours, maintenance, nodes
+from tyndall_hub.web.views.base import View, numbers, real_if_any, utc_datetime
 from tyndall_hub.web.views.indices import Index
 from tyndall_hub.web.views.present import Present, present
 from tyndall_shared.hours import HOUR_S
@@ -39,15 +39,15 @@ def map_at(store: Store, index: Index, now_s: float, hour_s: int | None) -> Map:
         span = hours.span(db)
     return Map(
         nodes=sorted(markers, key=lambda each: (each.level is None, -(each.pm25 or 0))),
-        first_hour=moment(span[0]) if span else None,
-        last_hour=moment(min(span[1], now_s) - HOUR_S) if span else None,
+        first_hour=utc_datetime(span[0]) if span else None,
+        last_hour=utc_datetime(min(span[1], now_s) - HOUR_S) if span else None,
     )
 
 
 def mapped(store: Store, every: list[Present]) -> list[Present]:
     """Those that the map shows."""
     with store.read() as db:
-        simulated = structures.all_simulated(db)
+        simulated = nodes.all_simulated(db)
     return [node for node in every if node.latitude is not None and node.simulated == simulated]
 
 

@@ -9,7 +9,7 @@ from statistics import fmean, median_high
 from typing import Any, Literal
 
 from tyndall_hub.store import Store, hours, nodes
-from tyndall_hub.web.views.base import View, moment, number, numbers, real_if_any
+from tyndall_hub.web.views.base import View, number, numbers, real_if_any, utc_datetime
 from tyndall_hub.web.views.indices import Index, nowcast_aqi, rate
 from tyndall_hub.web.views.trouble import Trouble, troubles
 from tyndall_shared.hours import HOUR_S
@@ -28,7 +28,7 @@ class Present(View):
 
     id: str
     name: str
-    kind: nodes.Kind
+    kind: nodes.NodeKind
     simulated: bool
     latitude: float | None
     longitude: float | None
@@ -125,7 +125,7 @@ def _present(
         simulated=node.simulated,
         latitude=node.latitude,
         longitude=node.longitude,
-        time=None if time_s is None else moment(time_s),
+        time=None if time_s is None else utc_datetime(time_s),
         stale=stale,
         **values,
         flags=reading.get("flags", []),

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from tyndall_hub import rollout
-from tyndall_hub.rollout.tracking import State
+from tyndall_hub.rollout.tracking import RolloutState
 from tyndall_hub.store import Store, nodes
-from tyndall_hub.web.views.base import View, moment
+from tyndall_hub.web.views.base import View, utc_datetime
 from tyndall_shared.model_card import Kind
 
 
@@ -23,18 +23,18 @@ class Delivery(View):
     model: str | None
     """Its id. Null where the node was told to return to a model of its own."""
     model_name: str | None
-    state: State
+    state: RolloutState
     reason: str | None
     """Why it was refused."""
     sent: datetime
 
 
 @dataclass(frozen=True)
-class Progress:
+class ModelProgress:
     """One model's deliveries, by state, with the last that was sent."""
 
     last: Delivery
-    counts: Counter[State]
+    counts: Counter[RolloutState]
 
 
 def deliveries(store: Store) -> list[Delivery]:
@@ -50,16 +50,16 @@ def deliveries(store: Store) -> list[Delivery]:
             model_name=each.name,
             state=each.state,
             reason=each.reason,
-            sent=moment(each.sent),
+            sent=utc_datetime(each.sent),
         )
         for each in rollout.status(store)
     ]
 
 
-def progress(every: Sequence[Delivery]) -> list[Progress]:
+def progress(every: Sequence[Delivery]) -> list[ModelProgress]:
     """The newest roll-out first."""
-    by_model: dict[tuple[Kind, str | None], Progress] = {}
+    by_model: dict[tuple[Kind, str | None], ModelProgress] = {}
     for each in sorted(every, key=lambda each: each.sent, reverse=True):
-        entry = by_model.setdefault((each.kind, each.model), Progress(each, Counter()))
+        entry = by_model.setdefault((each.kind, each.model), ModelProgress(each, Counter()))
         entry.counts[each.state] += 1
     return list(by_model.values())

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from tyndall_hub import forecasts
 from tyndall_hub.store import Store, collector_status, maintenance, nodes
-from tyndall_hub.web.views.base import View, moment
+from tyndall_hub.web.views.base import View, utc_datetime
 from tyndall_hub.web.views.forecast import Score, score_of
 from tyndall_hub.web.views.surface import error_in_words
 
@@ -12,7 +12,7 @@ from tyndall_hub.web.views.surface import error_in_words
 class OutOfService(View):
     node: str
     name: str
-    state: maintenance.State
+    state: maintenance.DowntimeState
     since: datetime
     note: str
 
@@ -45,7 +45,7 @@ def status(store: Store, now_s: float) -> Status:
                 node=node.id,
                 name=node.name,
                 state=period.state,
-                since=moment(period.start_s),
+                since=utc_datetime(period.start_s),
                 note=period.note,
             )
             for node in known

@@ -11,7 +11,7 @@ from tyndall_hub.store import rollups
 from tyndall_hub.store.nodes import Node
 from tyndall_hub.summaries import summarise
 from tyndall_hub.times import CalendarUnit
-from tyndall_hub.web.views.base import DOCUMENTED, QueryError, moment, numbers
+from tyndall_hub.web.views.base import DOCUMENTED, QueryError, numbers, utc_datetime
 
 MAX_ROWS = 12_000
 # A year is added up from its months, so it costs twelve rows.
@@ -48,7 +48,7 @@ class Summary:
 
 
 def local_date(db: sa.Connection, time_s: float) -> datetime.date:
-    return moment(time_s + rollups.utc_offset_s(db)).date()
+    return utc_datetime(time_s + rollups.utc_offset_s(db)).date()
 
 
 def summaries(

@@ -7,7 +7,7 @@ from typing import TypeVar
 from tyndall_hub import interpolation
 from tyndall_hub.interpolation import Bounds, NoEstimateError
 from tyndall_hub.store import Store
-from tyndall_hub.web.views.base import View, moment, numbers
+from tyndall_hub.web.views.base import View, numbers, utc_datetime
 from tyndall_hub.web.views.indices import Index
 from tyndall_shared.hours import HOUR_S
 
@@ -60,7 +60,7 @@ def surface(
     except NoEstimateError as error:
         return Surface(grid=None, note=f"The air between the sensors is not shown: {error}.")
     grid = Grid(
-        time=moment(hour_s),
+        time=utc_datetime(hour_s),
         south=found.south,
         west=found.west,
         north=found.north,
@@ -93,7 +93,7 @@ def estimate(
     )
     pm25, low, high, certainty = numbers(found)
     return Estimate(
-        time=moment(hour_s), pm25=pm25, pm25_low=low, pm25_high=high, certainty=certainty
+        time=utc_datetime(hour_s), pm25=pm25, pm25_low=low, pm25_high=high, certainty=certainty
     )
 
 

@@ -6,12 +6,17 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from tyndall_hub.store import alerts, maintenance
-from tyndall_hub.store.alerts import Episode, Kind
+from tyndall_hub.store.alerts import AlertKind, StoredAlert
 from tyndall_hub.store.nodes import Node
 from tyndall_shared.flags import Flag
 
 # A node with several alerts is labelled by the first here.
-LABELS = {Kind.SILENT: "Silent", Kind.STUCK: "Stuck", Kind.DRIFT: "Drifting", Kind.FAULT: "Fault"}
+LABELS = {
+    AlertKind.SILENT: "Silent",
+    AlertKind.STUCK: "Stuck",
+    AlertKind.DRIFT: "Drifting",
+    AlertKind.FAULT: "Fault",
+}
 FLAG_LABELS = {
     Flag.UNCALIBRATED: "Uncalibrated",
     Flag.SUPPRESSED_SPIKE: "May read low",
@@ -29,25 +34,25 @@ class Trouble:
 def troubles(db: sa.Connection, known: Sequence[Node]) -> dict[int, Trouble]:
     """By each node's key."""
     out_of_service = maintenance.current(db)
-    open_alerts: dict[int, list[Episode]] = {}
-    for episode in alerts.find(db, open_only=True):
-        open_alerts.setdefault(episode.node, []).append(episode)
+    open_alerts: dict[int, list[StoredAlert]] = {}
+    for alert in alerts.find(db, open_only=True):
+        open_alerts.setdefault(alert.node, []).append(alert)
     found = {}
     for node in known:
         if period := out_of_service.get(node.key):
             found[node.key] = Trouble(period.state.capitalize(), True, period.state == "retired")
-        elif episodes := open_alerts.get(node.key):
-            kinds = {episode.kind for episode in episodes}
+        elif stored_alerts := open_alerts.get(node.key):
+            kinds = {alert.kind for alert in stored_alerts}
             label = next(label for kind, label in LABELS.items() if kind in kinds)
-            found[node.key] = Trouble(label, any(map(_may_hide_bad_air, episodes)))
+            found[node.key] = Trouble(label, any(map(_may_hide_bad_air, stored_alerts)))
         else:
             found[node.key] = Trouble(_reported_by_node(node))
     return found
 
 
-def _may_hide_bad_air(episode: Episode) -> bool:
+def _may_hide_bad_air(alert: StoredAlert) -> bool:
     """A node that reads above its neighbours keeps its warning, as its air may really be worse."""
-    return episode.spoils and episode.details.get("factor", 0) < 1
+    return alert.spoils and alert.details.get("factor", 0) < 1
 
 
 def _reported_by_node(node: Node) -> str | None:

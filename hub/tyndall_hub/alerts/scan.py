@@ -7,18 +7,21 @@ import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
-from tyndall_hub.alerts import drift, runs
-from tyndall_hub.alerts.neighbours import Candidates, find_candidates, neighbours_median
-from tyndall_hub.geography import Floats, districts, points_km
+from tyndall_hub.alerts import drift, silence, stuck
+from tyndall_hub.alerts.comparison import find_candidates, neighbours_median
+from tyndall_hub.geography import compact_groups, points_km
+from tyndall_hub.neighbours import Neighbours
 from tyndall_hub.store import Store, alerts, exclusions, hours, maintenance
-from tyndall_hub.store.alerts import Episode, Kind, Span
+from tyndall_hub.store.alerts import AlertKind, Span, StoredAlert
 from tyndall_hub.store.exclusions import Exclusion
 from tyndall_hub.store.nodes import Node
-from tyndall_hub.store.rollups import DAY_S
-from tyndall_shared.hours import HOUR_S
+from tyndall_shared.arrays import Doubles
+from tyndall_shared.hours import DAY_S, HOUR_S
 
 # The nodes and days that are examined at once, which bounds the memory.
 BATCH_NODES, BATCH_DAYS = 128, 70
+# The earlier hours in which a run of equal or missing values may have begun.
+LOOKBACK_S = 96 * HOUR_S
 
 
 def examine(store: Store, network: Sequence[Node], until_s: dict[int, int], silent_s: int) -> None:
@@ -35,7 +38,7 @@ def examine(store: Store, network: Sequence[Node], until_s: dict[int, int], sile
     while waiting := [node for node in network if done[node.key] < records[node.key].end_s]:
         end_s = min(done[node.key] for node in waiting) + BATCH_DAYS * DAY_S
         existing = [node for node in network if records[node.key].start_s < end_s]
-        for subjects in _districts([node for node in waiting if done[node.key] < end_s]):
+        for subjects in _nearby_groups([node for node in waiting if done[node.key] < end_s]):
             due = {}
             for key in (node.key for node in subjects):
                 stops_s = [each for each in map(_hour_start, actions[key]) if each > done[key]]
@@ -56,18 +59,18 @@ def _hour_start(time_s: int) -> int:
     return time_s // HOUR_S * HOUR_S
 
 
-def _districts(network: Sequence[Node]) -> list[list[Node]]:
+def _nearby_groups(network: Sequence[Node]) -> list[list[Node]]:
     """Nodes that stand together share their neighbours, whose hours are then read only once."""
     points = points_km(*np.array([(n.latitude or 0, n.longitude or 0) for n in network]).T)
-    return [[network[row] for row in rows] for rows in districts(points, BATCH_NODES)]
+    return [[network[row] for row in rows] for rows in compact_groups(points, BATCH_NODES)]
 
 
 def _find(
-    store: Store, subjects: list[Node], candidates: Candidates, due: dict[int, Span], silent_s: int
-) -> list[Episode]:
+    store: Store, subjects: list[Node], candidates: Neighbours, due: dict[int, Span], silent_s: int
+) -> list[StoredAlert]:
     with store.read() as db:
         batch = _Batch(db, candidates, due)
-        found = batch.find_runs(subjects, silent_s)
+        found = batch.find_stuck_and_silent(subjects, silent_s)
         return found + batch.find_drift(found)
 
 
@@ -87,8 +90,10 @@ def _examined(store: Store, network: Sequence[Node], records: dict[int, Span]) -
     older = [n for n in network if n.key in spans and records[n.key].start_s < spans[n.key].start_s]
     if older:
         with store.write() as db:
-            alerts.forget(db, [node.key for node in older], (Kind.STUCK, Kind.DRIFT))
-            alerts.forget(db, [node.key for node in older if node.kind != "node"], (Kind.SILENT,))
+            alerts.forget(db, [node.key for node in older], (AlertKind.STUCK, AlertKind.DRIFT))
+            alerts.forget(
+                db, [node.key for node in older if node.kind != "node"], (AlertKind.SILENT,)
+            )
             spans = alerts.examined_spans(db)
     return {
         key: spans[key].end_s if key in spans else each.start_s for key, each in records.items()
@@ -98,11 +103,11 @@ def _examined(store: Store, network: Sequence[Node], records: dict[int, Span]) -
 class _Batch:
     """Some nodes' hours that are `due`, with as much before them as the rules need."""
 
-    def __init__(self, db: sa.Connection, candidates: Candidates, due: dict[int, Span]) -> None:
+    def __init__(self, db: sa.Connection, candidates: Neighbours, due: dict[int, Span]) -> None:
         self._db, self._candidates, self._due = db, candidates, due
         self._starts_s, self._ends_s = np.array(list(due.values())).T
         start_s, self._end_s = int(self._starts_s.min()), int(self._ends_s.max())
-        self._runs_from_s = start_s - runs.LOOKBACK_S
+        self._runs_from_s = start_s - LOOKBACK_S
         self._midnights_s = range((start_s // DAY_S + 1) * DAY_S, self._end_s + 1, DAY_S)
         self._from_s = self._runs_from_s
         if self._midnights_s:
@@ -115,7 +120,7 @@ class _Batch:
         keys = np.union1d(candidates.nodes, candidates.keys).tolist()
         self._stored = hours.wide(db, self._from_s, self._end_s, keys=keys)
 
-    def find_runs(self, subjects: Sequence[Node], silent_s: int) -> list[Episode]:
+    def find_stuck_and_silent(self, subjects: Sequence[Node], silent_s: int) -> list[StoredAlert]:
         stored = self._stored.loc[self._runs_from_s :]
         pm25, own = exclusions.without(stored, self._paused), list(self._due)
         # A calibration turns a stuck reading into one that moves with the weather.
@@ -123,7 +128,7 @@ class _Batch:
         readings = exclusions.without(raw.where(raw.notna(), stored[own]), self._paused).to_numpy()
         current = {(each.node, each.kind): each for each in alerts.find(self._db, open_only=True)}
 
-        def implied(row: int, count: int) -> Floats:
+        def implied(row: int, count: int) -> Doubles:
             return neighbours_median(pm25[self._candidates.of(row)].to_numpy()[:count])
 
         found = []
@@ -132,26 +137,30 @@ class _Batch:
             count = (end_s - self._runs_from_s) // HOUR_S
             history = key, stored.index.to_numpy()[:count], readings[:count, row]
             neighbours = cache(partial(implied, row, count))
-            found += runs.find_stuck(*history, neighbours, start_s, current.get((key, Kind.STUCK)))
+            found += stuck.find_stuck(
+                *history, neighbours, start_s, current.get((key, AlertKind.STUCK))
+            )
             if node.kind != "node":
-                gaps = runs.find_gaps(*history, silent_s, start_s, current.get((key, Kind.SILENT)))
+                gaps = silence.find_gaps(
+                    *history, silent_s, start_s, current.get((key, AlertKind.SILENT))
+                )
                 found += [each for each in gaps if not self._begins_in_pause(each)]
         return found
 
-    def find_drift(self, just_found: list[Episode]) -> list[Episode]:
+    def find_drift(self, just_found: list[StoredAlert]) -> list[StoredAlert]:
         if not self._midnights_s:
             return []
-        stuck = {
+        while_stuck = {
             (each.node, each.raised_s): each.cleared_s or hours.END_OF_TIME_S
-            for each in (*alerts.find(self._db, kind=Kind.STUCK), *just_found)
-            if each.kind == Kind.STUCK
+            for each in (*alerts.find(self._db, kind=AlertKind.STUCK), *just_found)
+            if each.kind == AlertKind.STUCK
         }
-        excluded = self._paused + [Exclusion(*start, end_s) for start, end_s in stuck.items()]
+        excluded = self._paused + [Exclusion(*start, end_s) for start, end_s in while_stuck.items()]
         restarts = [(each.node, each.end_s) for each in self._periods if each.end_s]
         detector = drift.DriftDetector(
             exclusions.without(self._stored, excluded),
             self._candidates,
-            reversed(alerts.find(self._db, kind=Kind.DRIFT)),
+            reversed(alerts.find(self._db, kind=AlertKind.DRIFT)),
             restarts + _model_changes(self._db, self._from_s, self._end_s, self._stored.columns),
             alerts.accepted_levels(self._db),
         )
@@ -162,9 +171,9 @@ class _Batch:
             found += detector.judge(end_s, due & ~np.isin(self._candidates.nodes, paused))
         return found
 
-    def _begins_in_pause(self, episode: Episode) -> bool:
+    def _begins_in_pause(self, alert: StoredAlert) -> bool:
         return any(
-            key == episode.node and start_s <= episode.raised_s and episode.since_s < end_s
+            key == alert.node and start_s <= alert.raised_s and alert.since_s < end_s
             for key, start_s, end_s in self._paused
         )
 
@@ -173,7 +182,7 @@ def _model_changes(
     db: sa.Connection, start_s: int, end_s: int, keys: pd.Index
 ) -> list[tuple[int, int]]:
     """A new calibration moves a node's level on purpose."""
-    models = alerts.daily_models(db, start_s, end_s, keys)
+    models = hours.daily_models(db, start_s, end_s, keys)
     before = models.groupby("node")["model"].shift()
     changes = models[before.notna() & (models["model"] != before)]
     return list(zip(changes["node"].tolist(), changes["time"].tolist(), strict=True))

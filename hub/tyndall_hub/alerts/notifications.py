@@ -12,34 +12,36 @@ from urllib.parse import quote
 
 import msgspec
 
-from tyndall_hub.alerts.formatting import Alert
+from tyndall_hub.alerts.formatting import DescribedAlert
 from tyndall_hub.store import Store, notes
-from tyndall_hub.times import stamp
 from tyndall_shared.errors import TyndallError
+from tyndall_shared.hours import stamp
+from tyndall_shared.topics import Publish
 
 if TYPE_CHECKING:
     from apprise import Apprise
 
-Publish = Callable[[str, bytes, bool], None]
 
 FORMAT_VERSION = 1
 # A notification describes this many alerts, and counts the rest.
 MAX_DESCRIBED = 10
 
 
-def topic(alert: Alert) -> str:
+def topic(alert: DescribedAlert) -> str:
     # An imported site's id may hold a slash or a wildcard.
     return f"tyndall-hub/alerts/{quote(alert.node, safe='')}/{alert.kind}"
 
 
-def fields(alert: Alert) -> dict[str, Any]:
+def fields(alert: DescribedAlert) -> dict[str, Any]:
     """With its times in ISO 8601."""
     times = {"since": alert.since, "raised": alert.raised, "cleared": alert.cleared}
     return alert._asdict() | {name: time_s and stamp(time_s) for name, time_s in times.items()}
 
 
-def publish_changes(store: Store, current: list[Alert], now_s: int, publish: Publish) -> None:
-    def send(changes: list[Alert]) -> None:
+def publish_changes(
+    store: Store, current: list[DescribedAlert], now_s: int, publish: Publish
+) -> None:
+    def send(changes: list[DescribedAlert]) -> None:
         for alert in changes:
             payload = {"format_version": FORMAT_VERSION, **fields(alert)}
             publish(topic(alert), msgspec.json.encode(payload), True)
@@ -47,10 +49,12 @@ def publish_changes(store: Store, current: list[Alert], now_s: int, publish: Pub
     _send_changes(store, "announced_on_mqtt", current, now_s, send)
 
 
-def notify_changes(store: Store, current: list[Alert], now_s: int, notify_file: Path) -> None:
+def notify_changes(
+    store: Store, current: list[DescribedAlert], now_s: int, notify_file: Path
+) -> None:
     """One message for all that has changed, so that a power cut does not send hundreds."""
 
-    def send(changes: list[Alert]) -> None:
+    def send(changes: list[DescribedAlert]) -> None:
         notify(notify_file, *_message(changes))
 
     _send_changes(store, "notified", current, now_s, send)
@@ -91,12 +95,14 @@ def load_services(notify_file: Path) -> "list[Apprise]":
 def _send_changes(
     store: Store,
     channel: str,
-    current: list[Alert],
+    current: list[DescribedAlert],
     now_s: int,
-    send: Callable[[list[Alert]], None],
+    send: Callable[[list[DescribedAlert]], None],
 ) -> None:
     with store.read() as db:
-        told = {topic(alert): alert for alert in map(Alert._make, notes.get(db, channel, []))}
+        told = {
+            topic(alert): alert for alert in map(DescribedAlert._make, notes.get(db, channel, []))
+        }
     still_open = {topic(alert): alert for alert in current}
     changes = [alert for name, alert in still_open.items() if name not in told]
     changes += [
@@ -108,7 +114,7 @@ def _send_changes(
             notes.put(db, channel, [list(alert) for alert in current])
 
 
-def _message(changes: list[Alert]) -> tuple[str, str]:
+def _message(changes: list[DescribedAlert]) -> tuple[str, str]:
     raised = sum(alert.cleared is None for alert in changes)
     title = f"Tyndall: {raised} raised, {len(changes) - raised} cleared"
     if len(changes) == 1:

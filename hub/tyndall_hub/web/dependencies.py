@@ -17,7 +17,7 @@ INDEX_COOKIE = "tyndall-index"
 
 
 @dataclass(frozen=True)
-class Site:
+class Dashboard:
     store: Store
     config: Config
     clock: Callable[[], float]
@@ -29,21 +29,21 @@ class Site:
         return timezone(timedelta(seconds=rollups.utc_offset_s(db)))
 
 
-async def _site(request: Request) -> Site:
-    site: Site = request.app.state.site
-    return site
+async def _dashboard(request: Request) -> Dashboard:
+    dashboard: Dashboard = request.app.state.dashboard
+    return dashboard
 
 
-SiteOf = Annotated[Site, Depends(_site)]
+DashboardDep = Annotated[Dashboard, Depends(_dashboard)]
 
 
 async def _index(
     request: Request,
-    site: SiteOf,
+    dashboard: DashboardDep,
     index: Annotated[IndexName | None, Query(description="us or eu.")] = None,
 ) -> Index:
     remembered = request.cookies.get(INDEX_COOKIE, "")
-    return INDICES.get(index or remembered, INDICES[site.config.web.index])
+    return INDICES.get(index or remembered, INDICES[dashboard.config.web.index])
 
 
-IndexOf = Annotated[Index, Depends(_index)]
+IndexDep = Annotated[Index, Depends(_index)]
