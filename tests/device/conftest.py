@@ -1,12 +1,15 @@
 import subprocess
 import sys
 from types import SimpleNamespace
+from typing import ClassVar
 
 import pytest
 import sensirion_i2c_driver.connection
 
 from tests.broker import broker  # noqa: F401
 from tests.device.station import Station
+from tyndall_device.models import watcher
+from tyndall_device.models.probe import Probe
 
 
 @pytest.fixture(autouse=True)
@@ -66,3 +69,26 @@ def command(tmp_path):
     for process in runner.started:
         process.kill()
         process.communicate()
+
+
+class RememberedProbe:
+    """A real probe for each content, and its result at once from then on."""
+
+    results: ClassVar = {}
+
+    def __init__(self, path, kind):
+        self.path, self._key = path, (path.read_bytes(), kind)
+        if self._key not in self.results:
+            self.results[self._key] = Probe(path, kind).result()
+
+    def finished(self):
+        return True
+
+    def result(self):
+        return self.results[self._key]
+
+
+@pytest.fixture
+def models_are_probed_once(monkeypatch):
+    """For tests that start many nodes with good models, as each probe is a process."""
+    monkeypatch.setattr(watcher, "Probe", RememberedProbe)

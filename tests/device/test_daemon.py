@@ -81,3 +81,12 @@ def test_the_doctor_has_a_remedy_for_each_failure(station, broker, capsys, tmp_p
     remedies |= {"calibration model": "install-model", "broker": "ACL"}
     assert not well and failures.keys() == remedies.keys()
     assert all(remedy in failures[part] for part, remedy in remedies.items())
+
+
+def test_the_doctor_names_zeros_and_a_store_that_was_set_aside(station, broker, capsys):
+    site = station(broker).start()
+    site.stop()
+    (site.config.state_dir / "record.sqlite.damaged-1").touch()
+    site.rig.sps30.faults.add(Fault.ZEROS)
+    _, failures = examine(site, capsys)
+    assert "reads zero" in failures["SPS30"] and "damaged-1" in failures["store"]

@@ -203,3 +203,28 @@ def test_a_plume_shows_in_the_live_value_within_two_minutes(station, broker):
     before, *_, after = heard.payloads("state")
     assert after["time"] <= stamp(plume_s + 120)
     assert before["pm25_live"] < 15 and after["pm25_live"] > 150 and after["pm25"] < 35
+
+
+@pytest.mark.parametrize(
+    ("call", "expected_live", "forecast_hours"),
+    [("calibrate", None, 0), ("calibrate_live", None, 24), ("forecast", 6.2, 0)],
+)
+def test_a_model_that_fails_in_use_costs_no_hour_and_is_tried_again(
+    station, tmp_path, monkeypatch, call, expected_live, forecast_hours
+):
+    def fail(*_arguments, **_options):
+        raise TyndallError("out of memory")
+
+    model, forecaster = (
+        models.calibration(tmp_path / "m.onnx"),
+        models.forecaster(tmp_path / "f.onnx"),
+    )
+    site = station(model=model, forecaster=forecaster).start()
+    with monkeypatch.context() as patch:
+        patch.setattr(Model, call, fail)
+        node = site.run(hours=1).node
+        live, (forecast, _) = node.state().pm25_live, node.forecast()
+    assert (live, len(forecast.hours)) == (expected_live, forecast_hours)
+    assert list(node.problems().values()) == ["out of memory"] and site.hours() == [(0, 10, True)]
+    site.run(minutes=61).load_models()
+    assert node.problems() == {} and node.state().pm25 and node.forecast()[0].hours

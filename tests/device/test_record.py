@@ -16,6 +16,8 @@ from tyndall_device.record.averager import Averager
 from tyndall_device.simulation.faults import Fault
 from tyndall_shared.errors import TyndallError
 
+pytestmark = pytest.mark.usefixtures("models_are_probed_once")
+
 
 @given(st.lists(st.none() | st.floats(0, 1000), min_size=60, max_size=60))
 def test_a_minute_is_the_mean_of_its_samples_or_missing(values):
@@ -109,6 +111,14 @@ def test_a_full_disk_stops_nothing_and_loses_nothing(station, broker, restart):
     site.kill()
     assert site.start().run(hours=1).hours() == [(hour, 10 + hour, True) for hour in range(4)]
     assert [each["pm25_raw"] for each in heard.wait_for("hourly", 4)] == [10, 11, 12, 13]
+
+
+def test_a_node_that_is_stopped_first_saves_what_it_held_in_memory(station):
+    site = station().start().run(hours=1)
+    with full_disk():
+        site.run(hours=1)
+    site.stop()
+    assert site.start().hours() == [(0, 10, True), (1, 11, True)]
 
 
 def test_a_store_that_cannot_be_opened_is_added_to_later_and_not_overwritten(station):

@@ -1,7 +1,7 @@
 from tests.device.soak import Soak
 
 
-def test_days_of_mishaps_lose_and_invent_nothing(broker, tmp_path):
+def test_days_of_mishaps_lose_and_invent_nothing(broker, tmp_path, models_are_probed_once):
     soak = Soak(tmp_path, broker, seed=1)
     soak.site.start()
     # A day and a half is too short to leave any mishap to chance.

@@ -18,6 +18,8 @@ from tyndall_device.simulation.faults import Fault
 from tyndall_shared.flags import Flag
 from tyndall_shared.payloads import json_schema
 
+pytestmark = pytest.mark.usefixtures("models_are_probed_once")
+
 DOCS = Path(__file__).parents[2] / "docs"
 
 

@@ -182,6 +182,14 @@ def test_stuck_goes_by_the_raw_value_and_allows_for_clean_air(sqlite_store):
     assert [each for each in found if each[0][0] == "s"] == [("s3", "stuck", 3, None)]
 
 
+def test_a_stuck_alert_stays_one_alert_day_after_day_and_clears_when_the_value_moves(sqlite_store):
+    table = town(5)[[0]]
+    table.loc[day(1) : day(4.5) - 1] = 33.0
+    found = [examined(sqlite_store, table.loc[day(n) : day(n + 1) - 1]) for n in range(5)]
+    still_stuck, cleared = ([("n0", "stuck", 49 / 24, end)] for end in (None, 4.5))
+    assert found == [[], [], still_stuck, still_stuck, cleared]
+
+
 def test_a_paused_node_has_no_alerts_and_starts_afresh(store, hub):
     table = scale(town(34), 4, 0.6, 18)[[1, 3, 4, 5, 7]]
     table.loc[day(24.5) : day(26), 4] = np.nan

@@ -2,7 +2,9 @@
 
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,7 +12,7 @@ from tests.broker import until
 from tests.hub.fleet import HOUR, MARCH, Fleet, health, hourly, old_hourly, state
 from tyndall_hub import config
 from tyndall_hub.collector import Collector, limits, link, loop
-from tyndall_hub.store import Store, StoreError, hours, nodes, notes, rollups
+from tyndall_hub.store import Store, StoreError, hours, ingest, nodes, notes, rollups
 from tyndall_shared.connection import abort
 from tyndall_shared.settings import overridden
 
@@ -147,6 +149,26 @@ def test_it_outlasts_a_crash_of_the_database(postgres, collect, fleet, monkeypat
             postgres.start()
         until(lambda: kept(store) == dict.fromkeys(range(40), 10), collector.poll)
         collector.close()
+
+
+def test_an_unforeseen_error_loses_no_hour(sqlite_store, collect, fleet, monkeypatch, caplog):
+    collector = collect(sqlite_store)
+    stop = SimpleNamespace(is_set=lambda: False, wait=lambda _: None)
+
+    def fail_once(*_arguments, **_options):
+        monkeypatch.undo()
+        raise KeyError
+
+    monkeypatch.setattr(ingest, "add_hours", fail_once)
+    fleet.send("roof", "hourly", hourly(MARCH))
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(collector.run, stop)
+        try:
+            until(lambda: kept(sqlite_store) == {0: 10})
+        finally:
+            stop.is_set = lambda: True
+    running.result()
+    assert "the collector failed, and starts over" in caplog.messages
 
 
 def test_it_comes_back_after_the_broker(sqlite_store, collect, broker):

@@ -81,6 +81,12 @@ def test_the_command_prints_and_writes_in_the_configured_zone(sqlite_store, hub,
     assert pd.read_csv(tmp_path / "out.csv").hours.tolist() == [23, 7]
 
 
+def test_the_command_names_the_limits_that_a_years_mean_is_over(sqlite_store, hub):
+    fill(sqlite_store, [9.5] * 24 * 300)
+    header, row = hub("summary", "--by", "year", "--store", sqlite_store.location).splitlines()[:2]
+    assert header.endswith("Mean over") and row.endswith("WHO US")
+
+
 def test_the_command_marks_the_days_on_which_a_node_was_in_doubt(sqlite_store, hub, tmp_path):
     fill(sqlite_store, [4.0] * 72)
     pausing.take_out(sqlite_store, "roof", "paused", "", MARCH + 30 * HOUR)

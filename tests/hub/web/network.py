@@ -57,20 +57,24 @@ def add_node(
 
 
 @contextmanager
-def serving(store, clock=lambda: NOW, timezone=None, **web):
-    """The dashboard of that store on a free port. Yields a client for it."""
+def serving(store, clock=lambda: NOW, timezone=None, await_exit=False, **web):
+    """The dashboard of that store on a free port. Yields a client for it.
+
+    The server takes 0.2 s to stop, which a test waits for only with `await_exit`.
+    """
     config = Config(store=store.location, timezone=timezone, web=WebSettings(**web))
     app = create_app(store, config, clock)
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, ws="none"))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-        thread.start()
-        try:
-            with client_for(f"http://127.0.0.1:{listener.getsockname()[1]}/") as client:
-                yield client
-        finally:
-            server.should_exit = True
+    listener = socket.create_server(("127.0.0.1", 0))  # The server closes it.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+    thread.start()
+    try:
+        with client_for(f"http://127.0.0.1:{listener.getsockname()[1]}/") as client:
+            yield client
+    finally:
+        server.should_exit = True
+        if await_exit:
             thread.join(PATIENCE_S)
 
 

@@ -17,7 +17,7 @@ def test_the_overview_updates_itself_and_says_when_it_cannot(page, sqlite_store)
     add_node(sqlite_store, "park", [4] * 12, live=4, place=None)
     now = [NOW]
     page.clock.install()
-    with serving(sqlite_store, clock=lambda: now[0]) as web:
+    with serving(sqlite_store, clock=lambda: now[0], await_exit=True) as web:
         page.goto(str(web.base_url))
         expect(page.get_by_text("no sensor has a location")).to_be_visible()
         add_node(sqlite_store, "park", live=70)
