@@ -11,7 +11,7 @@ import pytest
 from tests.broker import until
 from tests.hub.fleet import HOUR, MARCH, Fleet, health, hourly, old_hourly, state
 from tyndall_hub import config
-from tyndall_hub.collector import Collector, limits, link, loop
+from tyndall_hub.collector import Collector, limits, loop
 from tyndall_hub.store import Store, StoreError, hours, ingest, nodes, notes, rollups
 from tyndall_shared.connection import abort
 from tyndall_shared.settings import overridden
@@ -135,8 +135,7 @@ def test_a_state_that_waited_for_the_store_does_not_pass_for_new(
 
 
 def test_it_outlasts_a_crash_of_the_database(postgres, collect, fleet, monkeypatch):
-    for module in (link, loop):  # So that these few hours are a backlog.
-        monkeypatch.setattr(module, "BATCH_MESSAGES", 4)
+    monkeypatch.setattr(loop, "WINDOW", 8)  # So that these few hours are a backlog.
     with Store(postgres.new_database()) as store:
         collector = collect(store)
         postgres.crash()

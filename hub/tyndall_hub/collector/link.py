@@ -24,14 +24,13 @@ log = logging.getLogger("tyndall")
 
 SESSION_S = 90 * 86400
 # Unacknowledged messages that an MQTT 5 broker may send. They do not count towards its queue.
-# It holds two batches: one is received while the other is stored.
 WINDOW = 12_000
 # An MQTT 5 broker holds back larger messages, which could exhaust the memory.
 MAX_PACKET_BYTES = 2**20
 MAX_OUTGOING = 5000
 
 # A batch ends when it is full, when it is old, or when nothing more comes for a moment.
-BATCH_MESSAGES, BATCH_S, LINGER_S = WINDOW // 2, 2.0, 0.005
+BATCH_S, LINGER_S = 2.0, 0.005
 IDLE_S = 0.1
 
 # The broker queues nothing at QoS 0, so while the hub is away its queue holds only what matters.
@@ -96,7 +95,7 @@ class Link:
         self.client.subscribe(SUBSCRIPTIONS)
         return True
 
-    def receive(self) -> None:
+    def receive(self, max_messages: int) -> None:
         """Send what waits, and take one batch of messages, waiting a moment for the first."""
         self.received, wait_s, deadline = 0, IDLE_S, time.monotonic() + BATCH_S
         if not (client := self.client):
@@ -105,7 +104,7 @@ class Link:
         while self._outgoing:
             topic, payload, retain = self._outgoing.popleft()
             client.publish(topic, payload, qos=1, retain=retain)
-        while self.received < BATCH_MESSAGES and time.monotonic() < deadline:
+        while self.received < max_messages and time.monotonic() < deadline:
             before = self.received
             if client.loop(wait_s) != MQTTErrorCode.MQTT_ERR_SUCCESS or not client.socket():
                 self.drop(f"lost the connection to {self._settings.address}")
@@ -114,7 +113,7 @@ class Link:
                 return
             wait_s = LINGER_S
             # While messages keep coming, reading without the loop's `select` is quicker.
-            while before < self.received < BATCH_MESSAGES:
+            while before < self.received < max_messages:
                 before = self.received
                 client.loop_read()
 

@@ -15,7 +15,7 @@ from typing import Any
 
 from tyndall_hub.collector.inbox import Batch, Inbox
 from tyndall_hub.collector.limits import Dropped
-from tyndall_hub.collector.link import BATCH_MESSAGES, Link
+from tyndall_hub.collector.link import WINDOW, Link
 from tyndall_hub.collector.recovery import Recovery
 from tyndall_hub.collector.writer import ReplyHandler, Writer
 from tyndall_hub.config import Config, is_url
@@ -60,6 +60,10 @@ class Collector:
         self._link = Link(config.mqtt, client_id, self._inbox.receive, timer)
         self.publish, self.subscribed = self._link.publish, self._link.subscribed
         self._recovery = Recovery(store, self.publish, clock, timer)
+        # While a server stores one half of the window, the other half is received. SQLite works
+        # in this process, and gains more from a large batch: each rewrites a page for every node.
+        self._overlaps = is_url(store.location)
+        self._batch_messages = WINDOW // 2 if self._overlaps else WINDOW
         self._store_problem: str | None = None
         self._store_retry = Backoff(0.25, 5, timer)
         self._being_stored = Batch()
@@ -76,7 +80,7 @@ class Collector:
 
     @property
     def _backlog(self) -> bool:
-        return len(self._inbox.batch.hours) >= BATCH_MESSAGES // 2
+        return len(self._inbox.batch.hours) >= WINDOW // 4
 
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
@@ -97,7 +101,7 @@ class Collector:
             self._recovery.start_over()
             self._on_connect(self.publish)
         if not self._backlog or self._store_problem:
-            self._link.receive()
+            self._link.receive(self._batch_messages)
         # Until the store is done with them, however long that takes.
         self._storing_many = len(self._inbox.batch.hours) >= BUSY_MESSAGES
         if self._store_retry.ready:
@@ -126,8 +130,7 @@ class Collector:
     def _use_store(self) -> None:
         link, now, backlog = self._link, self._timer(), self._backlog
         if backlog or link.unacknowledged or now >= self._reports_at:
-            # SQLite works in this process, where a second thread would gain nothing.
-            self._commit(keep_receiving=backlog and is_url(self._store.location))
+            self._commit(keep_receiving=backlog and self._overlaps)
         if self._stale_days and now >= self._refresh_at:
             self._refresh_days()
         # In a backlog, what seems to be missing may only be further back in the queue.
@@ -148,7 +151,7 @@ class Collector:
             if keep_receiving:
                 with ThreadPoolExecutor(1) as pool:
                     written = pool.submit(write)
-                    self._link.receive()
+                    self._link.receive(self._batch_messages)
                 written.result()
             else:
                 write()
