@@ -16,31 +16,31 @@ from tyndall_trainer.forecasting import augmentation
 from tyndall_trainer.forecasting.episodes import count_episodes
 from tyndall_trainer.forecasting.record import Record
 from tyndall_trainer.forecasting.results import Episodes
-from tyndall_trainer.forecasting.scenarios import ALONE, Scenario, Weather
-from tyndall_trainer.forecasting.stacking import Stack, Trial
+from tyndall_trainer.forecasting.scenarios import ALONE, Scenario, WeatherInput
+from tyndall_trainer.forecasting.stacking import Holdout, Stack
 from tyndall_trainer.forecasting.weather import WeatherScaler, complete_channels
-from tyndall_trainer.forecasting.yearly import YearlyEvents
+from tyndall_trainer.forecasting.yearly_events import YearlyEvents
 
 CITY = synthetic_city(10)
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 WIND = WEATHER_CHANNELS.index("wind_speed")
-WITH_NEIGHBOURS = Scenario(True, Weather.NONE)
+WITH_NEIGHBOURS = Scenario(True, WeatherInput.NONE)
 
 
-def trial(seed, count=200):
+def holdout(seed, count=200):
     """Three candidates, whose errors differ in size and bias from one hour ahead to the next."""
     rng = np.random.default_rng(seed)
     truth = rng.uniform(20, 60, (count, 24))
     errors = rng.normal(rng.normal(0, 2, (24, 3)), rng.uniform(0.5, 5, (24, 3)), (count, 24, 3))
     forecasts = truth[..., None] + errors + rng.normal(0, 5, (count, 24, 1))
     truth[rng.random(truth.shape) < 0.1] = np.nan
-    return Trial(truth, forecasts, forecasts)
+    return Holdout(truth, forecasts, forecasts)
 
 
 @settings(max_examples=10)
 @given(st.integers(0, 1000))
 def test_no_hour_ahead_validates_behind_a_simpler_model(seed):
-    found = trial(seed)
+    found = holdout(seed)
     weights = Stack.fit([{ALONE: found}], [ALONE] * 3).weights[ALONE]
     misses = found.forecasts - found.truth[..., None]
     blended = np.nanmean((misses * weights).sum(axis=-1) ** 2, axis=0)
@@ -50,16 +50,16 @@ def test_no_hour_ahead_validates_behind_a_simpler_model(seed):
 
 
 def test_of_equal_candidates_the_simplest_is_taken():
-    found = trial(0)
+    found = holdout(0)
     same = found.forecasts[..., :1].repeat(3, axis=-1)
-    weights = Stack.fit([{ALONE: Trial(found.truth, same, same)}], [ALONE] * 3).weights[ALONE]
+    weights = Stack.fit([{ALONE: Holdout(found.truth, same, same)}], [ALONE] * 3).weights[ALONE]
     np.testing.assert_array_equal(weights, [[1, 0, 0]] * 24)
 
 
 @pytest.mark.parametrize(("count", "used"), [(200, True), (30, False), (0, False)])
 def test_an_input_is_used_only_where_it_is_there_and_was_validated(count, used):
-    trials = {ALONE: trial(0), WITH_NEIGHBOURS: trial(1, count)}
-    weights = Stack.fit([trials], [ALONE, ALONE, WITH_NEIGHBOURS]).weights
+    holdouts = {ALONE: holdout(0), WITH_NEIGHBOURS: holdout(1, count)}
+    weights = Stack.fit([holdouts], [ALONE, ALONE, WITH_NEIGHBOURS]).weights
     assert not weights[ALONE][:, 2].any()
     assert weights[WITH_NEIGHBOURS][:, 2].any() == used
 

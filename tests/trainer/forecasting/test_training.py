@@ -15,7 +15,7 @@ from tests.trainer.forecasting.city import synthetic_city
 from tyndall_trainer import api
 from tyndall_trainer.cli.app import app
 from tyndall_trainer.forecasting import training
-from tyndall_trainer.forecasting.network import Trainer
+from tyndall_trainer.forecasting.candidates import CandidateTrainer
 from tyndall_trainer.writing import write_table
 
 CITY = synthetic_city(140)
@@ -32,7 +32,7 @@ class StopError(Exception):
 def shared_trainer(*arguments):
     """Compiling takes longer than training. A trainer takes only shapes from the first half."""
     if not TRAINERS:
-        TRAINERS.append(Trainer(*arguments))
+        TRAINERS.append(CandidateTrainer(*arguments))
     return TRAINERS[0]
 
 
@@ -50,7 +50,7 @@ def train(series, monkeypatch, *, stop=False, **inputs):
         return original(record, windows, fitted, stack, *rest)
 
     monkeypatch.setattr(training, "forecaster_file", spy)
-    monkeypatch.setattr(training, "Trainer", shared_trainer)
+    monkeypatch.setattr(training, "CandidateTrainer", shared_trainer)
     try:
         return api.train_forecaster(series, level=45, **inputs), learned
     except StopError:

@@ -3,18 +3,19 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from tyndall_shared.arrays import Mask
 from tyndall_shared.hours import HOUR_S
 from tyndall_trainer.forecasting.results import Episodes
 from tyndall_trainer.learning.windows import Windows
 
 # An episode has at least this many hours above the level, and is caught if one of its first so
 # many was announced. A shorter break does not end an episode, or an announcement.
-EPISODE_HOURS = 3
-# None is under `EPISODE_HOURS`, so whatever catches an episode was forecast before it began.
+MIN_EPISODE_HOURS = 3
+# None is under `MIN_EPISODE_HOURS`, so what catches an episode was forecast before it began.
 HOURS_AHEAD = (3, 6, 12, 24)
 
 
-def count_episodes(announced: NDArray[np.bool_], windows: Windows, level: float) -> list[Episodes]:
+def count_episodes(announced: Mask, windows: Windows, level: float) -> list[Episodes]:
     """`announced` is [window, hour ahead]. Only hours that were forecast and measured count."""
     counts = []
     for ahead in HOURS_AHEAD:
@@ -22,8 +23,8 @@ def count_episodes(announced: NDArray[np.bool_], windows: Windows, level: float)
         measured = np.isfinite(truth)
         hours = windows.starts_s[measured] // HOUR_S
         above, warned = truth[measured] > level, announced[measured, ahead - 1]
-        episodes = [rows for rows in _runs(above, hours) if len(rows) >= EPISODE_HOURS]
-        onsets = [rows[hours[rows] < hours[rows[0]] + EPISODE_HOURS] for rows in episodes]
+        episodes = [rows for rows in _runs(above, hours) if len(rows) >= MIN_EPISODE_HOURS]
+        onsets = [rows[hours[rows] < hours[rows[0]] + MIN_EPISODE_HOURS] for rows in episodes]
         announcements = _runs(warned, hours)
         counts.append(
             Episodes(
@@ -39,7 +40,8 @@ def count_episodes(announced: NDArray[np.bool_], windows: Windows, level: float)
     return counts
 
 
-def _runs(chosen: NDArray[np.bool_], hours: NDArray[np.int64]) -> list[NDArray[np.int64]]:
+def _runs(chosen: Mask, hours: NDArray[np.int64]) -> list[NDArray[np.int64]]:
+    """The chosen rows, split wherever a break is long enough to end an episode."""
     rows = np.flatnonzero(chosen)
-    breaks = np.flatnonzero(np.diff(hours[rows]) > EPISODE_HOURS) + 1
+    breaks = np.flatnonzero(np.diff(hours[rows]) > MIN_EPISODE_HOURS) + 1
     return np.split(rows, breaks) if len(rows) else []

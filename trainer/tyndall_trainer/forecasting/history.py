@@ -1,76 +1,71 @@
-"""The forecast from a site's own history. Levels are multiples of the training mean."""
+"""What a site's own history adds to the ridge's forecast."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from tyndall_shared.hours import FORECAST_HOURS
 from tyndall_trainer.choices import Cell
-from tyndall_trainer.forecasting.record import HISTORY_DAYS
+from tyndall_trainer.forecasting.ridge import Ridge
+from tyndall_trainer.forecasting.week import DAY_H, MAX_RELATIVE, WEEK_H, YEAR_H, Week, bounded_log
 from tyndall_trainer.learning.backend import Tensor, keras, ops, tf
 from tyndall_trainer.learning.cells import recurrent_layer
-from tyndall_trainer.learning.features import fill_gaps, harmonics, known_values
+from tyndall_trainer.learning.features import harmonics
 
-DAY_H, WEEK_H, YEAR_H = 24, 168, 8766
-UNITS, RECURRENT_HOURS, HIDDEN, HEADS = 24, 12, 72, 3
-MAX_LEVEL = 8.0  # The network sees no level above this. The ridge under it sees them all.
-LOG_OFFSET = 0.3  # Keeps the noise of clean air from looking like large changes.
+UNITS, HIDDEN = 24, 72
+RECURRENT_HOURS = 12
+HISTORY_HEADS = 3
 
 
-class Week(NamedTuple):
-    last_day: Tensor  # Its 24 hours, gaps filled.
-    measured: Tensor  # 1 for those of them that were measured.
-    usual_day: Tensor  # Each hour of the day, averaged over the week.
-    daily_means: Tensor
+class History(NamedTuple):
+    """The network's inputs that come from the window. Concentrations are relative."""
+
+    hourly: Tensor  # [window, hour, feature], for the recurrent layer
+    log_week: Tensor  # The last day, the usual day and the daily means.
+    context: Tensor  # The calendar, and the share of the last day that was measured.
+    log_last_day: Tensor
+    last_changes: Tensor
+    weekly_mean: Tensor
+    # For each hour ahead. Corrections are multiples of an error, so that no hour is neglected.
+    ridge_forecast: Tensor
+    ridge_error: Tensor
+    expected_error: Tensor  # The ridge's error, in air as dirty as it forecasts.
 
     @classmethod
-    def of(cls, window: Tensor, mean: float) -> "Week":
-        values, known = known_values(window)
-        values = tf.nn.relu(values) / mean
-        last_day = fill_gaps(values[:, -DAY_H:], known[:, -DAY_H:], np.ones(1, np.float32))
-        days, counts = (tf.reshape(each, (-1, HISTORY_DAYS, DAY_H)) for each in (values, known))
-        weekly = tf.reduce_sum(values, axis=1) / tf.maximum(tf.reduce_sum(known, axis=1), 1.0)
-
-        def average(axis: int) -> Tensor:
-            # The weekly mean counts as one more value, so that an empty day or hour has one.
-            return (tf.reduce_sum(days, axis) + weekly) / (tf.reduce_sum(counts, axis) + 1)
-
-        return cls(last_day[..., 0], known[:, -DAY_H:, 0], average(1), average(2))
-
-
-def log_level(levels: Tensor) -> Tensor:
-    return ops.log(ops.clip(levels, 0.0, MAX_LEVEL) + LOG_OFFSET)
-
-
-def persistence(window: Tensor) -> Tensor:
-    """Every hour ahead equals the last one [µg/m³]."""
-    return tf.nn.relu(known_values(window[:, -1])[0]) * np.ones(FORECAST_HOURS, np.float32)
-
-
-def history_features(week: Week, time: Tensor, *, seasons: bool) -> dict[str, Tensor]:
-    """The last hours one by one, the week's levels, and the calendar."""
-    level = log_level(week.last_day)
-    change = tf.pad(level[:, 1:] - level[:, :-1], [[0, 0], [1, 0]])
-    hourly = tf.stack([level, level - log_level(week.usual_day), 3 * change, week.measured], -1)
-    clock = harmonics(time[:, None] + np.arange(1 - DAY_H, 1, dtype=np.float32), DAY_H, 1)
-    cycles = [(DAY_H, 4), (WEEK_H, 3), (YEAR_H, 3)] if seasons else [(DAY_H, 4), (WEEK_H, 3)]
-    levels = tf.concat([week.last_day, week.usual_day, week.daily_means], axis=1)
-    context = [
-        tf.reduce_mean(week.measured, axis=1, keepdims=True),
-        *(harmonics(time, period, count) for period, count in cycles),
-    ]
-    return {
-        "hourly": tf.concat([hourly, clock], axis=-1)[:, -RECURRENT_HOURS:],
-        "levels": log_level(levels),
-        "context": tf.concat(context, axis=1),
-    }
+    def of(cls, window: Tensor, time: Tensor, ridge: Ridge, *, seasons: bool) -> "History":
+        week = Week.of(window, ridge.mean)
+        forecast = ridge.relative_forecast(week, time)
+        log_day = bounded_log(week.last_day)
+        change = tf.pad(log_day[:, 1:] - log_day[:, :-1], [[0, 0], [1, 0]])
+        anomaly = log_day - bounded_log(week.usual_day)
+        readings = tf.stack([log_day, anomaly, 3 * change, week.measured], axis=-1)
+        clock = harmonics(time[:, None] + np.arange(1 - DAY_H, 1, dtype=np.float32), DAY_H, 1)
+        context = [
+            tf.reduce_mean(week.measured, axis=1, keepdims=True),
+            harmonics(time, DAY_H, 4),
+            harmonics(time, WEEK_H, 3),
+        ]
+        if seasons:
+            context.append(harmonics(time, YEAR_H, 3))
+        return cls(
+            hourly=tf.concat([readings, clock], axis=-1)[:, -RECURRENT_HOURS:],
+            log_week=bounded_log(tf.concat([week.last_day, week.usual_day, week.daily_means], 1)),
+            context=tf.concat(context, axis=1),
+            log_last_day=log_day,
+            last_changes=week.last_day[:, -3:] - week.last_day[:, -4:-1],
+            weekly_mean=week.mean,
+            ridge_forecast=forecast,
+            ridge_error=ridge.errors * tf.ones_like(forecast),
+            expected_error=ridge.errors * (0.25 + 0.75 * tf.minimum(forecast, MAX_RELATIVE)),
+        )
 
 
-def history_layers(cell: Cell, history: Mapping[str, Tensor]) -> Tensor:
-    """Corrections [window, head, hour ahead]. The heads train apart, and are averaged in use."""
+def history_layers(cell: Cell, history: History) -> Tensor:
+    """Forecasts [window, head, hour ahead]. The heads train apart, and are averaged in use."""
     dense = keras.layers.Dense
-    state = recurrent_layer(cell, UNITS)(history["hourly"])
-    state = ops.concatenate([state, history["levels"], history["context"]], axis=1)
-    heads = [dense(HIDDEN, "silu")(dense(HIDDEN, "silu")(state)) for _ in range(HEADS)]
-    return ops.stack([dense(FORECAST_HOURS, kernel_initializer="zeros")(h) for h in heads], axis=1)
+    state = recurrent_layer(cell, UNITS)(history.hourly)
+    state = ops.concatenate([state, history.log_week, history.context], axis=1)
+    hidden = [dense(HIDDEN, "silu")(dense(HIDDEN, "silu")(state)) for _ in range(HISTORY_HEADS)]
+    corrections = [dense(FORECAST_HOURS, kernel_initializer="zeros")(each) for each in hidden]
+    scaled = history.expected_error[:, None] * ops.stack(corrections, axis=1)
+    return history.ridge_forecast[:, None] + scaled

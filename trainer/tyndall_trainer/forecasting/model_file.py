@@ -4,8 +4,8 @@ import numpy as np
 
 from tyndall_shared.forecast_inputs import MAX_NEIGHBOURS
 from tyndall_shared.model_card import ModelCard
+from tyndall_trainer.forecasting.candidates import Candidates
 from tyndall_trainer.forecasting.neighbours import neighbour_features
-from tyndall_trainer.forecasting.network import Candidates
 from tyndall_trainer.forecasting.record import HISTORY_HOURS, Record
 from tyndall_trainer.forecasting.stacking import Stack
 from tyndall_trainer.learning.backend import Tensor, tf
@@ -27,10 +27,9 @@ def forecaster_file(
 ) -> bytes:
     """`windows` are those that `fitted` was trained on."""
     sample = windows.thinned(CHECKED_EXAMPLES)
-    examples = (
-        sample.inputs | {"level": np.roll(sample.values[:, -1, 0], 1)} | record.inputs(sample)
-    )
-    weather_channels = fitted.weather.channels if fitted.weather else ()
+    # Other hours' values make levels whose chances range from 0 to 1, for checking the export.
+    levels = np.roll(sample.values[:, -1, 0], 1)
+    examples = sample.inputs | {"level": levels} | record.inputs(sample)
 
     def answer(*tensors: Tensor) -> Tensor:
         inputs = dict(zip(examples, tensors, strict=True))
@@ -40,13 +39,15 @@ def forecaster_file(
         forecasts = fitted(window, known_time(inputs["time"]), neighbours, weather)
         available = fitted.availability(window, neighbours, weather)
         value = stack.blend(forecasts, available.shares(fitted.scenarios))
-        errors = stack.error_model(available.cautious().shares(fitted.scenarios))
-        lost = 1 - tf.reduce_mean(known_values(window)[1], axis=1)
-        typical = errors.typical(value) * tf.sqrt(1 + EMPTY_WEEK_VARIANCE * lost**2)
+        errors = stack.error_model(available.for_intervals().shares(fitted.scenarios))
+        _, known = known_values(window)
+        missing = 1 - tf.reduce_mean(known, axis=1)
+        typical = errors.typical(value) * tf.sqrt(1 + EMPTY_WEEK_VARIANCE * missing**2)
         chance = errors.exceedance(value, typical, inputs["level"][:, None])
         return tf.stack([value, *errors.interval(value, typical), chance], axis=-1)
 
     channel = str(record.series.name)
+    sites = 0 if record.neighbours is None else len(record.neighbours.columns)
     card = ModelCard(
         kind="forecast",
         name=name,
@@ -56,9 +57,7 @@ def forecaster_file(
         period=windows.period,
         scores=scores,
         synthetic=record.provenance.synthetic,
-        neighbours=0
-        if record.neighbours is None
-        else min(record.neighbours.shape[1], MAX_NEIGHBOURS),
-        weather=weather_channels,
+        neighbours=min(sites, MAX_NEIGHBOURS),
+        weather=fitted.weather.channels if fitted.weather else (),
     )
     return model_file(export(answer, examples), card)

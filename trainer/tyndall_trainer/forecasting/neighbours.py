@@ -5,12 +5,9 @@ with the site over the past week: how closely, and whether its changes came firs
 weighs them by those descriptions, so a trained network suits other sites' neighbours too.
 """
 
-from collections.abc import Mapping
-
-import numpy as np
-
 from tyndall_shared.hours import FORECAST_HOURS
-from tyndall_trainer.forecasting.history import DAY_H, LOG_OFFSET
+from tyndall_trainer.forecasting.history import History
+from tyndall_trainer.forecasting.week import DAY_H, LOG_OFFSET
 from tyndall_trainer.learning.backend import Tensor, keras, ops, tf
 from tyndall_trainer.learning.features import known_values
 
@@ -19,20 +16,22 @@ RECENT_HOURS, RISE_HOURS = 3, 2
 MAX_GAIN = 3.0  # The most by which a neighbour's readings are rescaled to the site's.
 # These bound what a faulty neighbour can do.
 MAX_LOG_RATIO, MAX_DIFFERENCE = 1.5, 3.0
-# Among the features, after the first.
-DIFFERENCES = slice(1, 2 + RISE_HOURS)
+# The features that are read on their own. They come first.
+PRESENT, DIFFERENCES = slice(0, 1), slice(1, 2 + RISE_HOURS)
+ABSENT_LOGIT = -50  # Leaves a neighbour no attention.
 
 
 def neighbour_features(window: Tensor, neighbours: Tensor) -> Tensor:
-    """[window, neighbour, feature], of which the first is 1 if it has the newest hour.
+    """[window, neighbour, feature]. `PRESENT` is 1 if the neighbour has the newest hour.
 
     Nothing here is fitted, and no neighbour's features depend on another's.
     """
     own, own_known = known_values(tf.transpose(window, (0, 2, 1)))
     other, other_known = known_values(tf.transpose(neighbours, (0, 2, 1)))
-    own, other, shared = tf.nn.relu(own), tf.nn.relu(other), own_known * other_known
+    own, other = tf.nn.relu(own), tf.nn.relu(other)
+    present, shared = other_known[..., -1:], own_known * other_known
 
-    # A sensor that always reads high says nothing by doing so now. The 1 is in µg/m³.
+    # Each is scaled to the site, as some sensors always read high. Adding 1 µg/m³ steadies that.
     gain = (_mean(own, shared) + 1) / (_mean(other, shared) + 1)
     gain = tf.clip_by_value(gain, 1 / MAX_GAIN, MAX_GAIN)
     other *= gain
@@ -44,56 +43,56 @@ def neighbour_features(window: Tensor, neighbours: Tensor) -> Tensor:
     differences = tf.concat([gap, rise], axis=-1) / weekly
     differences = tf.clip_by_value(differences, -MAX_DIFFERENCE, MAX_DIFFERENCE)
 
-    own, other = (tf.math.log(each + LOG_OFFSET * weekly) for each in (own, other))
-    ratio = _bounded(other - own) * shared
-    own_change = (own[..., 1:] - own[..., :-1]) * consecutive
-    change = _bounded(other[..., 1:] - other[..., :-1]) * consecutive
+    log_own, log_other = (tf.math.log(each + LOG_OFFSET * weekly) for each in (own, other))
+    log_ratio = _bounded(log_other - log_own) * shared
+    own_change = (log_own[..., 1:] - log_own[..., :-1]) * consecutive
+    other_change = _bounded(log_other[..., 1:] - log_other[..., :-1]) * consecutive
 
-    # The factors bring each feature to a spread of about one.
+    # The numbers bring each feature to a mean of about zero and a spread of about one.
     now = [
         2 * differences,
-        3 * ratio[..., -RECENT_HOURS:],
-        5 * change[..., -RECENT_HOURS:],
-        4 * _mean(ratio[..., -DAY_H // 2 :], shared[..., -DAY_H // 2 :]),
+        3 * log_ratio[..., -RECENT_HOURS:],
+        5 * other_change[..., -RECENT_HOURS:],
+        4 * _mean(log_ratio[..., -DAY_H // 2 :], shared[..., -DAY_H // 2 :]),
     ]
     past_week = [
-        2 * tf.math.log(_mean(tf.abs(ratio), shared) + 0.02) + 4,
-        4 * _correlation(own_change, change) - 2,
-        5 * _correlation(own_change, ratio[..., :-1]) - 1,  # The site moves towards it.
-        5 * _correlation(change, ratio[..., :-1]) + 1,  # It moves towards the site.
-        5 * _correlation(own_change[..., 1:], change[..., :-1]) - 1,  # Its changes come first.
+        2 * tf.math.log(_mean(tf.abs(log_ratio), shared) + 0.02) + 4,  # How far apart they stay.
+        4 * _correlation(own_change, other_change) - 2,  # They change together.
+        5 * _correlation(own_change, log_ratio[..., :-1]) - 1,  # The site moves towards it.
+        5 * _correlation(other_change, log_ratio[..., :-1]) + 1,  # It moves towards the site.
+        5 * _correlation(own_change[..., 1:], other_change[..., :-1]) - 1,  # It changes first.
         2 * tf.math.log(gain),
         tf.reduce_mean(shared, axis=-1, keepdims=True),
     ]
-    return tf.concat([other_known[..., -1:], *now, *past_week], axis=-1)
+    return tf.concat([present, *now, *past_week], axis=-1)
 
 
 def neighbour_count(features: Tensor) -> Tensor:
     """How many have the newest hour: [window, 1]."""
-    return ops.sum(features[..., 0], axis=1, keepdims=True)
+    return ops.sum(features[..., PRESENT], axis=1)
 
 
-def neighbour_layers(features: Tensor, history: Mapping[str, Tensor]) -> Tensor:
+def neighbour_layers(features: Tensor, history: History) -> Tensor:
     """A correction for each hour ahead, which is zero where no neighbour has the newest hour.
 
     One part of it is linear in the differences, and in the site's own last changes, which mean
     something else once the neighbours' are known.
     """
     dense, flatten = keras.layers.Dense, keras.layers.Flatten()
-    present, count = features[..., :1], neighbour_count(features)
-    site = flatten(history["hourly"][:, -RECENT_HOURS:])
+    present, count = features[..., PRESENT], neighbour_count(features)
+    site = flatten(history.hourly[:, -RECENT_HOURS:])
     encoded = ops.silu(dense(HIDDEN)(features) + dense(HIDDEN)(site)[:, None])
     encoded = dense(HIDDEN // 2, "silu")(encoded)
-    attention = ops.softmax(dense(ATTENTION_HEADS)(encoded) + 50 * (present - 1), axis=1)
+    attention = ops.softmax(dense(ATTENTION_HEADS)(encoded) + ABSENT_LOGIT * (1 - present), axis=1)
     # One neighbour says less than several that agree.
     attention = ops.transpose(attention * present, (0, 2, 1)) * (count / (count + 1))[..., None]
     pooled = flatten(ops.matmul(attention, encoded))
     differences = flatten(ops.matmul(attention, features[..., DIFFERENCES]))
     state = dense(HIDDEN, "silu")(ops.concatenate([pooled, differences, site], axis=1))
-    terms = ops.concatenate([history["weekly"] * differences, history["changes"]], axis=1)
+    terms = ops.concatenate([history.weekly_mean * differences, history.last_changes], axis=1)
     linear = dense(FORECAST_HOURS, kernel_initializer="zeros", use_bias=False)(terms)
-    rest = history["step"] * dense(FORECAST_HOURS, kernel_initializer="zeros")(state)
-    return (linear + rest) * ops.minimum(count, 1.0)
+    nonlinear = history.expected_error * dense(FORECAST_HOURS, kernel_initializer="zeros")(state)
+    return (linear + nonlinear) * ops.minimum(count, 1.0)
 
 
 def _bounded(log_ratio: Tensor) -> Tensor:
@@ -110,5 +109,5 @@ def _mean(values: Tensor, known: Tensor) -> Tensor:
 
 def _correlation(left: Tensor, right: Tensor) -> Tensor:
     """Of series whose mean is about zero. It fades to zero where few hours are known."""
-    spread = (_total(left * left) + np.float32(0.05)) * (_total(right * right) + np.float32(0.05))
+    spread = (_total(left * left) + 0.05) * (_total(right * right) + 0.05)
     return _total(left * right) / tf.sqrt(spread)

@@ -6,11 +6,12 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
+from tyndall_shared.arrays import Floats
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.hours import FORECAST_HOURS
 from tyndall_shared.runner import Forecast, Model
 from tyndall_trainer.forecasting.record import Record, chunks
-from tyndall_trainer.learning.windows import Floats, Windows
+from tyndall_trainer.learning.windows import Windows
 
 
 def predict(model: Model, record: Record, level: float) -> pd.DataFrame:
@@ -19,17 +20,16 @@ def predict(model: Model, record: Record, level: float) -> pd.DataFrame:
         raise TyndallError("the record has no values to forecast from")
     windows = record.windows(model.card.window_hours)
     result = run_model(model, windows, record.inputs, level)
-    parts = {
-        "": result.value,
-        "_low": result.low,
-        "_high": result.high,
-        "_chance": result.exceedance,
+    columns = {
+        "h{}": result.value,
+        "h{}_low": result.low,
+        "h{}_high": result.high,
+        "h{}_chance": result.exceedance,
     }
+    hours_ahead = range(1, FORECAST_HOURS + 1)
     tables = [
-        pd.DataFrame(
-            values, windows.times, [f"h{h + 1}{suffix}" for h in range(FORECAST_HOURS)], float
-        )
-        for suffix, values in parts.items()
+        pd.DataFrame(values, windows.times, [name.format(ahead) for ahead in hours_ahead], float)
+        for name, values in columns.items()
     ]
     provenance = record.provenance
     # Made-up readings stay labelled, in memory and in a file that is read again.
@@ -46,5 +46,6 @@ def run_model(
         model.forecast(chunk.values, chunk.starts_s, level, **inputs(chunk))
         for chunk in chunks(windows)
     ]
-    value, low, high, exceedance, flags = zip(*parts, strict=True)
-    return Forecast._make([*map(np.concatenate, (value, low, high, exceedance)), [*chain(*flags)]])
+    *arrays, flags = zip(*parts, strict=True)
+    value, low, high, exceedance = map(np.concatenate, arrays)
+    return Forecast(value, low, high, exceedance, list(chain.from_iterable(flags)))

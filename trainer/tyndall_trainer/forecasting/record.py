@@ -7,9 +7,10 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
+from tyndall_shared.arrays import Floats, Mask
 from tyndall_shared.forecast_inputs import WEATHER_CHANNELS, WEATHER_OFFSETS, closest_neighbours
 from tyndall_shared.hours import FORECAST_HOURS, HOUR_S
-from tyndall_trainer.learning.windows import Floats, Windows, cut_windows, gather, unix_seconds
+from tyndall_trainer.learning.windows import Windows, cut_windows, gather, unix_seconds
 from tyndall_trainer.provenance import Provenance
 
 Series: TypeAlias = "pd.Series[float]"
@@ -49,14 +50,14 @@ class Record:
             inputs["weather"] = _cut(channels, windows, WEATHER_OFFSETS)
         return inputs
 
-    def observed_weather(self, windows: Windows) -> np.typing.NDArray[np.bool_]:
+    def observed_weather(self, windows: Windows) -> Mask:
         """Whether each window's day ahead has weather that was not forecast a day before."""
         if self.weather is None:
             return np.zeros(len(windows), bool)
         lead_hours = self.weather.reindex(columns=["lead_hours"])["lead_hours"]
         has_values = self.weather.reindex(columns=list(WEATHER_CHANNELS)).notna().any(axis=1)
-        observed = (has_values & ~(lead_hours >= FORECAST_HOURS)).to_frame()
-        ahead = _cut(observed, windows, range(1, FORECAST_HOURS + 1))
+        observed = has_values & (lead_hours.fillna(0) < FORECAST_HOURS)
+        ahead = _cut(observed.to_frame(), windows, range(1, FORECAST_HOURS + 1))
         return np.asarray((ahead == 1).any(axis=(1, 2)))
 
 

@@ -2,15 +2,18 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from statistics import fmean
+from typing import NamedTuple
 
 import pandas as pd
 
 from tyndall_shared.runner import Model
+from tyndall_trainer.choices import Cell
 from tyndall_trainer.learning.curve import LearningCurve
 from tyndall_trainer.provenance import Provenance
 
 # The model's own key in `Skill.rmse`, beside `persistence` and `ridge`.
-TESTED = "forecaster"
+FORECASTER = "forecaster"
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,14 @@ class Episodes:
     # These expose a forecast that catches every episode by announcing all the time.
     clean_hours: int
     clean_hours_announced: int
+
+
+class ChanceBin(NamedTuple):
+    """Forecasts that gave about the same chance of exceeding the level."""
+
+    chance: float
+    exceeded: float  # The share of their hours that did.
+    forecasts: int
 
 
 @dataclass(frozen=True)
@@ -46,8 +57,7 @@ class Skill:
     coverage: list[float]
     width: list[float]
     level: float
-    # Forecasts grouped by their chance of exceeding `level`: mean chance, share that did, count.
-    reliability: list[tuple[float, float, int]]
+    reliability: list[ChanceBin]
     by_input: dict[str, InputSkill]  # From the history alone to every input.
     episodes: dict[str, list[Episodes]]  # For persistence, the history alone and every input.
     # Whether the scores used weather that was observed, which no forecast will match.
@@ -58,20 +68,32 @@ class Skill:
 
 @dataclass(frozen=True)
 class TrainingResult:
-    """The model refitted on every hour, and the skill of its twin that saw only earlier ones."""
+    """The model refitted on every hour, and the skill of one that saw only the first 80 %."""
 
     content: bytes = field(repr=False)
-    choice: str
+    cell: Cell
     seed: int
     skill: Skill = field(repr=False)
     # Each candidate's share of the forecast for each hour ahead, when every input is there.
     weights: dict[str, list[float]] = field(repr=False)
-    unused_inputs: tuple[str, ...]  # Given, but of no help in validation.
+    unused_inputs: list[str]  # Given, but of no help in validation.
     provenance: Provenance = field(repr=False)
     # Tables by hour, with `observed` and, after the forecast's origin, `value`, `low` and `high`.
     example_days: dict[str, pd.DataFrame] = field(repr=False)
-    curves: dict[str, LearningCurve] = field(repr=False)
+    curve: LearningCurve = field(repr=False)
 
     @cached_property
     def model(self) -> Model:
         return Model(self.content)
+
+    @property
+    def choice(self) -> str:
+        """What the file holds, in words."""
+        ridge, last = (round(100 * fmean(self.weights[name])) for name in ("ridge", "persistence"))
+        network = max(100 - ridge - last, 0)
+        advice = "" if network else " A network may help once the record is longer."
+        return (
+            "For each hour ahead the file holds the blend that validated best. On average that is "
+            f"{network} % the {self.cell} network, {ridge} % a linear model (ridge) and "
+            f"{last} % the last hour, repeated.{advice}"
+        )

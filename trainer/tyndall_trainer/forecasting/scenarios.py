@@ -8,10 +8,10 @@ from typing import NamedTuple
 from tyndall_trainer.learning.backend import Tensor
 
 # With a quarter of the weather missing, a third of its gain is left to narrow the interval.
-CAUTION = 4
+INTERVAL_EXPONENT = 4
 
 
-class Weather(IntEnum):
+class WeatherInput(IntEnum):
     NONE = 0
     PAST = 1  # A lone node's own temperature and humidity.
     FORECAST = 2
@@ -19,23 +19,29 @@ class Weather(IntEnum):
 
 class Scenario(NamedTuple):
     neighbours: bool
-    weather: Weather
+    weather: WeatherInput
 
     @property
     def poorer(self) -> "Scenario":
         """The scenario with the last input taken away."""
         if self.weather:
-            return Scenario(self.neighbours, Weather(self.weather - 1))
+            return Scenario(self.neighbours, WeatherInput(self.weather - 1))
         return ALONE
+
+    def includes(self, other: "Scenario") -> bool:
+        return self.neighbours >= other.neighbours and self.weather >= other.weather
 
     @property
     def label(self) -> str:
-        weather = {Weather.PAST: "own temperature and humidity", Weather.FORECAST: "weather"}
-        inputs = ["neighbours" if self.neighbours else None, weather.get(self.weather)]
-        return f"with {' and '.join(filter(None, inputs))}" if any(inputs) else "history alone"
+        inputs = ["neighbours"] if self.neighbours else []
+        if self.weather == WeatherInput.PAST:
+            inputs.append("own temperature and humidity")
+        if self.weather == WeatherInput.FORECAST:
+            inputs.append("weather")
+        return f"with {' and '.join(inputs)}" if inputs else "history alone"
 
 
-ALONE = Scenario(False, Weather.NONE)
+ALONE = Scenario(False, WeatherInput.NONE)
 
 
 class Availability(NamedTuple):
@@ -49,18 +55,21 @@ class Availability(NamedTuple):
         """How far each forecast is in each scenario. The shares sum to one."""
         ahead = self.weather_forecast
         past = self.past_weather * (1 - ahead)
-        by_weather = {Weather.NONE: 1 - past - ahead, Weather.PAST: past, Weather.FORECAST: ahead}
+        by_weather = {
+            WeatherInput.NONE: 1 - past - ahead,
+            WeatherInput.PAST: past,
+            WeatherInput.FORECAST: ahead,
+        }
         by_neighbours = {False: 1 - self.neighbours, True: self.neighbours}
         return {each: by_neighbours[each.neighbours] * by_weather[each.weather] for each in among}
 
-    def cautious(self) -> "Availability":
-        """For intervals. The channel of the weather that is missing may be the one that counts."""
-        return self._replace(weather_forecast=self.weather_forecast**CAUTION)
+    def for_intervals(self) -> "Availability":
+        """Less of the weather, since the channel that is missing may be the one that counts."""
+        return self._replace(weather_forecast=self.weather_forecast**INTERVAL_EXPONENT)
 
 
 def scenarios(*, neighbours: bool, weather: bool) -> list[Scenario]:
     """All that can arise with these inputs, each after those that are poorer than it."""
-    choices = product(
-        [False, True] if neighbours else [False], Weather if weather else [Weather.NONE]
-    )
-    return [Scenario(*each) for each in choices]
+    richest = Scenario(neighbours, WeatherInput.FORECAST if weather else WeatherInput.NONE)
+    every = (Scenario(*each) for each in product([False, True], WeatherInput))
+    return [each for each in every if richest.includes(each)]

@@ -1,4 +1,4 @@
-"""Scoring forecasts, on measured hours only."""
+"""Scoring the tested model's forecasts, on measured hours only."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -6,22 +6,25 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from tyndall_shared.hours import FORECAST_HOURS
+from tyndall_shared.arrays import Floats
+from tyndall_shared.hours import COMPLETE_SHARE, FORECAST_HOURS
 from tyndall_shared.runner import Forecast, Model
 from tyndall_trainer.forecasting import augmentation
 from tyndall_trainer.forecasting.episodes import count_episodes
 from tyndall_trainer.forecasting.predicting import run_model
 from tyndall_trainer.forecasting.record import Record
-from tyndall_trainer.forecasting.results import TESTED, InputSkill, Skill
-from tyndall_trainer.forecasting.scenarios import ALONE, Scenario, Weather, scenarios
+from tyndall_trainer.forecasting.results import FORECASTER, ChanceBin, InputSkill, Skill
+from tyndall_trainer.forecasting.scenarios import ALONE, Scenario, WeatherInput, scenarios
 from tyndall_trainer.learning import scores
-from tyndall_trainer.learning.windows import Floats, Windows
+from tyndall_trainer.learning.windows import Windows
 
-ANNOUNCED_FROM_CHANCE = 0.5
+MIN_ANNOUNCED_CHANCE = 0.5
 SHOWN_HISTORY_HOURS = 36
+# The share of the forecasts that did better than each.
+EXAMPLE_RANKS = {"A good day": 0.1, "A typical day": 0.5, "A bad day": 0.95}
 
 
-def by_horizon(score: Callable[..., float], *arrays: Floats) -> list[float]:
+def _by_horizon(score: Callable[..., float], *arrays: Floats) -> list[float]:
     """Apply `score` to each hour ahead. The last array is the truth, NaN where unmeasured."""
     measured = np.isfinite(arrays[-1])
     return [
@@ -40,14 +43,15 @@ def assess(
 ) -> tuple[Skill, dict[str, pd.DataFrame]]:
     """The model's skill on `later`, with each kind of input and without, and some example days."""
     truth = later.targets
-    shown = scenarios(neighbours=record.neighbours is not None, weather=record.weather is not None)
+    every = scenarios(neighbours=record.neighbours is not None, weather=record.weather is not None)
+    richest = every[-1]
     forecasts = {
         each: run_model(model, later, partial(_inputs, record, each), level)
-        for each in shown
-        if each != Scenario(True, Weather.PAST)
+        for each in every
+        if each != Scenario(True, WeatherInput.PAST)  # The report has enough lines without it.
     }
     by_input = {each.label: _input_skill(forecast, truth) for each, forecast in forecasts.items()}
-    best, overall = forecasts[shown[-1]], by_input[shown[-1].label]
+    overall = by_input[richest.label]
 
     ceiling, with_error = bool(record.observed_weather(later).any()), None
     if ceiling:
@@ -55,24 +59,23 @@ def assess(
         with_error = _input_skill(run_model(model, later, inputs, level), truth)
 
     announced = {"persistence": baselines["persistence"] > level} | {
-        each.label: forecasts[each].exceedance >= ANNOUNCED_FROM_CHANCE
-        for each in (ALONE, shown[-1])
+        each.label: forecasts[each].exceedance >= MIN_ANNOUNCED_CHANCE for each in (ALONE, richest)
     }
-    errors = {each: by_horizon(scores.rmse, values, truth) for each, values in baselines.items()}
+    errors = {each: _by_horizon(scores.rmse, values, truth) for each, values in baselines.items()}
     skill = Skill(
         period=later.period,
         pairs=np.isfinite(truth).sum(axis=0).tolist(),
-        rmse=errors | {TESTED: overall.rmse},
+        rmse=errors | {FORECASTER: overall.rmse},
         coverage=overall.coverage,
         width=overall.width,
         level=level,
-        reliability=_reliability(best, truth, level),
+        reliability=_reliability(forecasts[richest], truth, level),
         by_input=by_input,
         episodes={each: count_episodes(hours, later, level) for each, hours in announced.items()},
         ceiling=ceiling,
         with_forecast_error=with_error,
     )
-    return skill, example_days(best, later)
+    return skill, _example_days(forecasts[richest], later)
 
 
 def _inputs(record: Record, scenario: Scenario, windows: Windows) -> dict[str, Floats]:
@@ -94,26 +97,30 @@ def _inputs_with_forecast_error(
 
 def _input_skill(forecast: Forecast, truth: Floats) -> InputSkill:
     return InputSkill(
-        rmse=by_horizon(scores.rmse, forecast.value, truth),
-        coverage=by_horizon(scores.coverage, forecast.low, forecast.high, truth),
+        rmse=_by_horizon(scores.rmse, forecast.value, truth),
+        coverage=_by_horizon(scores.coverage, forecast.low, forecast.high, truth),
         width=(forecast.high - forecast.low).mean(axis=0).tolist(),
     )
 
 
-def _reliability(forecast: Forecast, truth: Floats, level: float) -> list[tuple[float, float, int]]:
+def _reliability(forecast: Forecast, truth: Floats, level: float) -> list[ChanceBin]:
     measured = np.isfinite(truth)
-    hours = pd.DataFrame({"chance": forecast.exceedance[measured], "did": truth[measured] > level})
-    tenths = hours.groupby((hours["chance"] * 10).clip(upper=9).astype(int))
-    return [(float(g["chance"].mean()), float(g["did"].mean()), len(g)) for _, g in tenths]
+    chances, exceeded = forecast.exceedance[measured], truth[measured] > level
+    tenths = np.minimum(10 * chances, 9).astype(int)
+    bins = (tenths == tenth for tenth in np.unique(tenths))
+    return [
+        ChanceBin(scores.mean(chances[rows]), scores.mean(exceeded[rows]), int(rows.sum()))
+        for rows in bins
+    ]
 
 
-def example_days(forecast: Forecast, later: Windows) -> dict[str, pd.DataFrame]:
+def _example_days(forecast: Forecast, later: Windows) -> dict[str, pd.DataFrame]:
     """Days picked by the rank of their error, so that the picture cannot flatter."""
     counts = np.isfinite(later.targets).sum(axis=1)
-    candidates = np.flatnonzero(counts >= 0.75 * counts.max())
-    errors = np.nanmean((forecast.value - later.targets)[candidates] ** 2, axis=1)
-    ranked, days = candidates[np.argsort(errors)], {}
-    for name, rank in (("A good day", 0.1), ("A typical day", 0.5), ("A bad day", 0.95)):
+    complete = np.flatnonzero(counts >= COMPLETE_SHARE * counts.max())
+    errors = np.nanmean((forecast.value - later.targets)[complete] ** 2, axis=1)
+    ranked, days = complete[np.argsort(errors)], {}
+    for name, rank in EXAMPLE_RANKS.items():
         row = ranked[int(rank * len(ranked))]
         hours = pd.to_timedelta(range(1 - SHOWN_HISTORY_HOURS, FORECAST_HOURS + 1), "h")
         observed = [*later.values[row, -SHOWN_HISTORY_HOURS:, 0], *later.targets[row]]

@@ -5,20 +5,20 @@ one candidate is such a mean too, so validation never shows the blend behind a s
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import nnls
 
+from tyndall_shared.arrays import Doubles, Floats, Mask
 from tyndall_shared.hours import FORECAST_HOURS
 from tyndall_trainer.forecasting import augmentation
-from tyndall_trainer.forecasting.examples import Examples
-from tyndall_trainer.forecasting.network import Candidates
-from tyndall_trainer.forecasting.scenarios import ALONE, Scenario, Weather
+from tyndall_trainer.forecasting.candidates import Candidates
+from tyndall_trainer.forecasting.dataset import Dataset
+from tyndall_trainer.forecasting.scenarios import ALONE, Scenario, WeatherInput
 from tyndall_trainer.learning.backend import Tensor, tf
 from tyndall_trainer.learning.intervals import ErrorModel
-from tyndall_trainer.learning.windows import Floats
 
 # An input is judged only on this many forecasts that had it, for each hour ahead.
 MIN_FORECASTS = 72
@@ -27,9 +27,8 @@ MIN_GAIN = 0.001
 CHUNK = 2048  # Forecasts at a time, which bounds the memory of the recurrent layers.
 
 
-@dataclass(frozen=True)
-class Trial:
-    """The candidates' forecasts in one scenario, from the hours that had its inputs."""
+class Holdout(NamedTuple):
+    """The candidates' forecasts in one scenario, from unseen hours that had its inputs."""
 
     truth: Floats  # [window, hour ahead]
     forecasts: Floats  # [window, hour ahead, candidate]
@@ -37,28 +36,31 @@ class Trial:
     mistimed: Floats
 
     @classmethod
-    def run(cls, fitted: Candidates, examples: Examples, scenario: Scenario, seed: int) -> "Trial":
+    def of(cls, fitted: Candidates, unseen: Dataset, scenario: Scenario, seed: int) -> "Holdout":
         rng, parts = np.random.default_rng(seed), []
-        for chunk in examples.chunks(CHUNK):
-            window, time = map(tf.constant, chunk.windows.inputs.values())
+        for chunk in unseen.chunks(CHUNK):
+            window, time = chunk.window_and_time()
             neighbours, weather = chunk.neighbours, chunk.weather
-            if neighbours is not None:
-                neighbours = neighbours * np.float32(scenario.neighbours)
+            if neighbours is not None and not scenario.neighbours:
+                neighbours = np.zeros_like(neighbours)  # The features of absent ones.
             if weather is not None:
                 weather = augmentation.with_forecast_error(weather, chunk.observed_weather, rng)
                 weather = augmentation.in_scenario(weather, scenario.weather)
             forecasts = mistimed = fitted(window, time, neighbours, weather).numpy()
-            shares = fitted.availability(window, neighbours, weather).shares([scenario])
-            had = np.asarray(shares[scenario])[:, -1] >= 0.5
-            if weather is not None and scenario.weather == Weather.FORECAST:
+            share = fitted.availability(window, neighbours, weather).shares([scenario])[scenario]
+            rows = np.asarray(share)[:, -1] >= 0.5  # Mostly in the scenario, up to a day ahead.
+            if weather is not None and scenario.weather == WeatherInput.FORECAST:
                 weather = augmentation.with_timing_error(weather, chunk.observed_weather, rng)
                 mistimed = fitted(window, time, neighbours, weather).numpy()
-            parts.append(cls(chunk.windows.targets[had], forecasts[had], mistimed[had]))
+            parts.append(cls(chunk.windows.targets[rows], forecasts[rows], mistimed[rows]))
         return cls.joined(parts)
 
     @classmethod
-    def joined(cls, parts: Sequence["Trial"]) -> "Trial":
-        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+    def joined(cls, parts: Sequence["Holdout"]) -> "Holdout":
+        return cls(*(np.concatenate(field) for field in zip(*parts, strict=True)))
+
+
+Holdouts = Mapping[Scenario, Holdout]
 
 
 @dataclass(frozen=True)
@@ -67,37 +69,36 @@ class Stack:
     errors: dict[Scenario, ErrorModel]
 
     @classmethod
-    def fit(cls, blocks: Sequence[Mapping[Scenario, Trial]], needs: Sequence[Scenario]) -> "Stack":
-        """`needs` has, for each candidate, the poorest scenario in which it may be used."""
+    def fit(cls, blocks: Sequence[Holdouts], needs: Sequence[Scenario]) -> "Stack":
+        """`needs` has the inputs that each candidate needs."""
         weights: dict[Scenario, Floats] = {}
         errors: dict[Scenario, ErrorModel] = {}
         for scenario in blocks[0]:
-            trial = Trial.joined([block[scenario] for block in blocks])
-            if scenario != ALONE and np.isfinite(trial.truth).sum(axis=0).min() < MIN_FORECASTS:
+            holdout = Holdout.joined([block[scenario] for block in blocks])
+            if scenario != ALONE and np.isfinite(holdout.truth).sum(axis=0).min() < MIN_FORECASTS:
                 weights[scenario] = weights[scenario.poorer]
                 errors[scenario] = errors[scenario.poorer]
                 continue
-            usable = np.array([np.less_equal(each, scenario).all() for each in needs])
-            misses = trial.forecasts - trial.truth[..., None]
-            by_hour = [_weights(misses[:, ahead], usable) for ahead in range(FORECAST_HOURS)]
+            usable = np.array([scenario.includes(each) for each in needs])
+            residuals = holdout.forecasts - holdout.truth[..., None]
+            by_hour = [_weights(residuals[:, ahead], usable) for ahead in range(FORECAST_HOURS)]
             weights[scenario] = np.array(by_hour, np.float32)
-            blended = (trial.mistimed * weights[scenario]).sum(axis=-1)
-            errors[scenario] = ErrorModel.fit(blended, trial.truth)
+            blended = (holdout.mistimed * weights[scenario]).sum(axis=-1)
+            errors[scenario] = ErrorModel.fit(blended, holdout.truth)
         return cls(weights, errors)
 
     def blend(self, forecasts: Tensor, shares: Mapping[Scenario, Tensor]) -> Tensor:
         return tf.reduce_sum(forecasts * _mixed(self.weights, shares), axis=-1)
 
     def error_model(self, shares: Mapping[Scenario, Tensor]) -> ErrorModel:
-        fields = {
-            name: _mixed({each: vars(errors)[name] for each, errors in self.errors.items()}, shares)
-            for name in vars(self.errors[ALONE])
-        }
-        return ErrorModel(**fields)
+        def mixed(field: str) -> Tensor:
+            return _mixed({each: getattr(self.errors[each], field) for each in shares}, shares)
+
+        return ErrorModel(**{field.name: mixed(field.name) for field in fields(ErrorModel)})
 
 
 def _mixed(parameters: Mapping[Scenario, Floats], shares: Mapping[Scenario, Tensor]) -> Tensor:
-    """Parameters by window and hour ahead, in between where an input is partly there."""
+    """The scenarios' parameters [hour ahead, ...], weighted by their shares of each window."""
     if len(parameters) == 1:
         return parameters[ALONE]
     # A product of matrices, with the hour ahead as the batch.
@@ -107,11 +108,11 @@ def _mixed(parameters: Mapping[Scenario, Floats], shares: Mapping[Scenario, Tens
     return tf.reshape(tf.transpose(mix, (1, 0, 2)), (-1, *parameters[ALONE].shape))
 
 
-def _weights(misses: Floats, usable: NDArray[np.bool_]) -> NDArray[np.float64]:
-    """The blend of the fewest leading candidates that more of them would hardly improve."""
-    errors = misses[np.isfinite(misses).all(axis=1)].astype(float)
+def _weights(residuals: Floats, usable: Mask) -> Doubles:
+    """The best blend of the first n candidates, for the least n that more would hardly improve."""
+    errors = residuals[np.isfinite(residuals).all(axis=1)].astype(float)
     errors /= np.linalg.norm(errors, axis=0).max() or 1.0
-    blends: list[NDArray[np.float64]] = []
+    blends: list[Doubles] = []
     for count in range(1, usable.sum() + 1):
         columns = np.flatnonzero(usable)[:count]
         # The last row pulls the sum towards one. Scaled to one, the solution is the exact optimum.
@@ -120,4 +121,5 @@ def _weights(misses: Floats, usable: NDArray[np.bool_]) -> NDArray[np.float64]:
         weights[columns] = nnls(system, np.append(np.zeros(len(errors)), 1))[0]
         blends.append(weights / weights.sum())
     norms = np.linalg.norm(errors @ np.transpose(blends), axis=0)
-    return blends[int(np.argmax(norms <= norms.min() * (1 + MIN_GAIN)))]
+    good_enough = norms <= norms.min() * (1 + MIN_GAIN)
+    return blends[good_enough.tolist().index(True)]

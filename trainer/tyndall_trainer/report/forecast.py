@@ -7,8 +7,8 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from tyndall_shared.hours import FORECAST_HOURS
-from tyndall_trainer.forecasting.episodes import EPISODE_HOURS
-from tyndall_trainer.forecasting.results import TESTED, InputSkill, Skill, TrainingResult
+from tyndall_trainer.forecasting.episodes import MIN_EPISODE_HOURS
+from tyndall_trainer.forecasting.results import FORECASTER, InputSkill, Skill, TrainingResult
 from tyndall_trainer.report import charts
 from tyndall_trainer.report.charts import BASELINE, CONCENTRATION, MODEL, TRUTH
 from tyndall_trainer.report.formatting import number
@@ -16,7 +16,7 @@ from tyndall_trainer.report.page import render
 
 HORIZONS = list(range(1, FORECAST_HOURS + 1))
 TABULATED = (1, 3, 6, 12, 24)
-COLOURS = {"persistence": BASELINE, "ridge": charts.OTHERS[0], TESTED: MODEL}
+COLOURS = {"persistence": BASELINE, "ridge": charts.OTHERS[0], FORECASTER: MODEL}
 WITH_FORECAST_ERROR = "the same, with errors in the weather"
 MIN_FORECASTS = 30  # For a point on the chart of chances.
 
@@ -39,7 +39,7 @@ def cautions(forecaster: TrainingResult) -> list[str]:
             f"error is {number(fmean(skill.with_forecast_error.rmse))} µg/m³. The intervals allow "
             "for errors of that assumed size; a real forecast's may be larger."
         )
-    if fmean(skill.rmse[TESTED]) > fmean(skill.rmse["persistence"]):
+    if fmean(skill.rmse[FORECASTER]) > fmean(skill.rmse["persistence"]):
         found.append(
             "In this test the forecast did worse than repeating the last hour. The test weeks may "
             "differ from the earlier ones; train again on a longer record."
@@ -56,7 +56,7 @@ def error_rows(skill: Skill) -> dict[str, list[float]]:
     """The RMSE of the baselines, and of the forecaster with more and more of its inputs."""
     if len(skill.by_input) == 1:
         return skill.rmse
-    baselines = {name: values for name, values in skill.rmse.items() if name != TESTED}
+    baselines = {name: values for name, values in skill.rmse.items() if name != FORECASTER}
     return baselines | {name: each.rmse for name, each in _by_input(skill).items()}
 
 
@@ -74,20 +74,20 @@ def forecast_report(forecaster: TrainingResult) -> bytes:
         forecaster=forecaster,
         card=card,
         skill=skill,
-        tested=TESTED,
+        tested=FORECASTER,
         tabulated=TABULATED,
         errors=errors,
         by_input=_by_input(skill),
         gains=gains,
         gain_chart=_gain_chart(gains),
-        episode_hours=EPISODE_HOURS,
+        episode_hours=MIN_EPISODE_HOURS,
         coverage=charts.coverage(HORIZONS, skill.coverage, "Hours ahead").update_xaxes(
             type="linear"
         ),
         reliability=_reliability(skill),
         days=[_day(name, day) for name, day in forecaster.example_days.items()],
         weights=_weights(forecaster.weights),
-        curves=charts.learning_curves(forecaster.curves, "round of training"),
+        curves=charts.learning_curves({forecaster.cell: forecaster.curve}, "round of training"),
     )
 
 
@@ -127,8 +127,8 @@ def _reliability(skill: Skill) -> go.Figure:
     chart = charts.figure(
         f"Forecast chance of over {skill.level:g} {CONCENTRATION}", "How often it happened"
     ).update_layout(xaxis_tickformat=".0%", yaxis_tickformat=".0%", showlegend=False)
-    points = [each for each in skill.reliability if each[2] >= MIN_FORECASTS]
-    chances, shares = [each[0] for each in points], [each[1] for each in points]
+    points = [each for each in skill.reliability if each.forecasts >= MIN_FORECASTS]
+    chances, shares = [each.chance for each in points], [each.exceeded for each in points]
     chart.add_trace(charts.line([0, 1], [0, 1], "Perfect", TRUTH))
     return chart.add_trace(charts.line(chances, shares, "Found", MODEL, mode="lines+markers"))
 

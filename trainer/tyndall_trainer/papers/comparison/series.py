@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
+from tyndall_shared.arrays import Floats, Mask
 from tyndall_shared.errors import TyndallError
-from tyndall_trainer.learning.windows import Floats
 
 TRAINING_SHARE = 0.8
 MICE_CYCLES = 5
@@ -25,7 +25,7 @@ class StudySeries:
 
     station: str
     filled: Floats
-    observed: np.typing.NDArray[np.bool_]
+    observed: Mask
     training_hours: int
     test_from: pd.Timestamp
 

@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from tyndall_shared.arrays import Floats
 from tyndall_shared.hours import FORECAST_HOURS
 from tyndall_trainer.learning.backend import Tensor, tf
-from tyndall_trainer.learning.estimator import features
-from tyndall_trainer.learning.windows import Floats, Windows
+from tyndall_trainer.learning.estimator import estimates
+from tyndall_trainer.learning.windows import Windows
 
 # An hour counts if, in three years of four, it stood out more than nine in ten of all hours do.
 # With fewer years than this, chance would do that too often.
@@ -26,7 +27,8 @@ EPOCH_IN_CYCLE_H = 671 * 24  # From 1 March 1968 to 1 January 1970.
 def hour_of_year(time_h: Tensor) -> Tensor:
     hours = tf.floor(time_h) + EPOCH_IN_CYCLE_H
     hours -= tf.floor(hours / LEAP_CYCLE_H) * LEAP_CYCLE_H
-    hours -= tf.minimum(tf.floor(hours / COMMON_YEAR_H), 3.0) * COMMON_YEAR_H
+    whole_years = tf.minimum(tf.floor(hours / COMMON_YEAR_H), 3.0)  # The fourth has the leap day.
+    hours -= whole_years * COMMON_YEAR_H
     return tf.cast(tf.clip_by_value(hours, 0.0, COMMON_YEAR_H + 23.0), tf.int32)
 
 
@@ -37,12 +39,13 @@ class YearlyEvents:
     @classmethod
     def fit(cls, windows: Windows) -> "YearlyEvents":
         series = pd.Series(windows.values[:, -1, 0], windows.times).asfreq("h")
-        days = series.groupby(pd.DatetimeIndex(series.index).hour)
-        usual = days.transform(lambda each: each.rolling(USUAL_DAYS, 5, center=True).median())
+        usual = series.groupby(pd.DatetimeIndex(series.index).hour).transform(
+            lambda days: days.rolling(USUAL_DAYS, min_periods=5, center=True).median()
+        )
         anomaly = (series - usual)[windows.times]
-        years = anomaly.groupby(hour_of_year(windows.inputs["time"]).numpy())
-        excess = years.quantile(YEARS_QUANTILE)
-        recurs = (years.count() >= MIN_YEARS) & (excess > anomaly.quantile(HOURS_QUANTILE))
+        by_date = anomaly.groupby(hour_of_year(windows.inputs["time"]).numpy())
+        excess = by_date.quantile(YEARS_QUANTILE)
+        recurs = (by_date.count() >= MIN_YEARS) & (excess > anomaly.quantile(HOURS_QUANTILE))
         table = excess[recurs].reindex(range(COMMON_YEAR_H + 24), fill_value=0)
         return cls(table.to_numpy(np.float32))
 
@@ -54,9 +57,10 @@ class YearlyEvents:
 
     def removed_from(self, windows: Windows) -> Windows:
         if not self.excess.any():
-            return windows
-        values, ahead = features(lambda *each: [self.removed(*each), self.ahead(each[1])], windows)
-        return replace(windows, values=values, targets=windows.targets - ahead)
+            return windows  # Spares a copy.
+        time = windows.inputs["time"]
+        values = estimates(self.removed, windows)
+        return replace(windows, values=values, targets=windows.targets - self.ahead(time).numpy())
 
     def _at(self, time: Tensor, offsets: np.typing.NDArray[np.int64]) -> Tensor:
         if not self.excess.any():

@@ -1,35 +1,34 @@
 """A record as arrays to train and validate on."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tyndall_shared.arrays import Floats, Mask
 from tyndall_trainer.forecasting.neighbours import neighbour_features
 from tyndall_trainer.forecasting.record import Record, chunks
-from tyndall_trainer.learning.backend import tf
-from tyndall_trainer.learning.windows import Floats, Windows
+from tyndall_trainer.learning.backend import Tensor, tf
+from tyndall_trainer.learning.windows import Windows
 
-# Examples at a time: few enough to bound the memory, and enough to hide the cost of a call.
+# Windows at a time: few enough to bound the memory, and enough to hide the cost of a call.
 CHUNK = 4096
 
 
 @dataclass(frozen=True)
-class Examples:
+class Dataset:
     windows: Windows
     neighbours: Floats | None  # As `neighbour_features` gives them.
     weather: Floats | None
-    observed_weather: NDArray[np.bool_]
+    observed_weather: Mask
 
     @classmethod
-    def of(cls, record: Record, windows: Windows) -> "Examples":
+    def of(cls, record: Record, windows: Windows) -> "Dataset":
         neighbours, weather = [], []
         for chunk in chunks(windows):
             inputs = record.inputs(chunk)
             if "neighbours" in inputs:
-                sites = map(tf.constant, (chunk.values, inputs["neighbours"]))
-                neighbours.append(neighbour_features(*sites).numpy())
+                neighbours.append(neighbour_features(chunk.values, inputs["neighbours"]).numpy())
             if "weather" in inputs:
                 weather.append(inputs["weather"])
         return cls(
@@ -42,14 +41,21 @@ class Examples:
     def __len__(self) -> int:
         return len(self.windows)
 
-    def __getitem__(self, rows: slice | NDArray[np.int64]) -> "Examples":
-        parts = {name: each[rows] for name, each in vars(self).items() if each is not None}
-        return replace(self, **parts)
+    def __getitem__(self, rows: slice) -> "Dataset":
+        return Dataset(
+            self.windows[rows],
+            None if self.neighbours is None else self.neighbours[rows],
+            None if self.weather is None else self.weather[rows],
+            self.observed_weather[rows],
+        )
 
-    def chunks(self, size: int = CHUNK) -> Iterator["Examples"]:
+    def window_and_time(self) -> tuple[Tensor, Tensor]:
+        return tf.constant(self.windows.values), tf.constant(self.windows.inputs["time"])
+
+    def chunks(self, size: int = CHUNK) -> Iterator["Dataset"]:
         return (self[first : first + size] for first in range(0, len(self), size))
 
-    def during(self, windows: Windows) -> "Examples":
-        """Those from the first of `windows` to the last."""
+    def during(self, windows: Windows) -> "Dataset":
+        """The rows from the first of `windows` to the last."""
         first, last = np.searchsorted(self.windows.starts_s, windows.starts_s[[0, -1]])
         return self[first : last + 1]
