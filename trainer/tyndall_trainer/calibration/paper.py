@@ -128,13 +128,16 @@ class PaperNetwork:
 
 
 class PaperTrainer:
-    def __init__(self, settings: Settings, *, recurrent: bool) -> None:
+    def __init__(
+        self, settings: Settings, *, recurrent: bool, planned_steps: float = np.inf
+    ) -> None:
         self._settings = settings
         self._hours = settings.look_back_hours if recurrent else 1
         self._fitter = Fitter(
             lambda: paper_network(settings, recurrent=recurrent),
             squared_error,
             keras.optimizers.Adam(),
+            planned_steps,
         )
 
     def validate(self, windows: Windows, seed: int) -> PaperNetwork:
