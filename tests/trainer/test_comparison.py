@@ -3,13 +3,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tyndall_trainer import api
 from tyndall_trainer.choices import Cell, Optimizer
 from tyndall_trainer.demo.synthetic import synthetic_colocation
 from tyndall_trainer.papers.comparison import grid
 from tyndall_trainer.papers.comparison.runs import Run
-from tyndall_trainer.papers.comparison.series import missing_shares, prepare
+from tyndall_trainer.papers.comparison.series import prepare
 from tyndall_trainer.papers.comparison.summary import Summary
-from tyndall_trainer.provenance import Provenance
 from tyndall_trainer.report.comparison import comparison_report
 
 
@@ -21,16 +21,49 @@ def stations():
     return table.mask(rng.random(table.shape) < [0.2, 0.05, 0.1])
 
 
-def test_the_full_grid_has_480_runs_and_the_papers_best_six():
-    grid_of = {"repeats": 10, "epochs": 12, "window_hours": 12, "seed": 0}
-    axes = (["pm25", "pm10"], list(Cell), list(Optimizer), grid.BATCHES)
-    assert len(set(grid.settings(*axes, paper_best=False, **grid_of))) == 480
-    assert len(grid.settings(*axes, paper_best=True, **grid_of | {"repeats": 1})) == 6
+def test_the_full_grid_has_48_combinations_and_the_papers_best_six():
+    axes = (list(grid.POLLUTANTS), list(Cell), list(Optimizer), grid.BATCHES)
+    assert len(grid.combinations(*axes, paper_best=False)) == 48
+    assert len(grid.combinations(*axes, paper_best=True)) == 6
+
+
+def test_an_estimate_counts_the_runs_and_does_none(stations, tmp_path, caplog):
+    """Its table is read like any other: here with a `time` column, and a code for missing."""
+    coded = {"pm25": stations.fillna(-99).reset_index()}
+    with caplog.at_level("INFO", "tyndall"):
+        api.compare_cells(coded, tmp_path, cells=["elman"], epochs=1, estimate_only=True)
+    assert f"least missing: B {stations.B.isna().mean():.2%}" in caplog.text
+    assert "80 of 80 runs to do" in caplog.text
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("name", "hours", "options", "cause"),
+    [
+        ("no2", 960, {}, "must be named pm25 or pm10"),
+        ("pm25", 300, {}, "needs two weeks"),
+        ("pm25", 960, {"station": "D"}, "no station 'D'; the files have B, C, A"),
+        ("pm25", 960, {"cells": ["rnn"]}, "no cell 'rnn'"),
+        ("pm25", 960, {"window_hours": 900}, "window_hours must be from 1 to 168"),
+        ("pm25", 960, {"epochs": 0}, "epochs must be from 1"),
+        ("pm25", 960, {"paper_best": True, "batches": [7]}, "none of the paper's best"),
+    ],
+)
+def test_a_study_that_cannot_be_run(stations, tmp_path, name, hours, options, cause):
+    with pytest.raises(api.TyndallError, match=cause):
+        api.compare_cells({name: stations.iloc[:hours]}, tmp_path, **options)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_stuck_station_takes_no_part_in_the_imputation(stations):
+    stuck = prepare(stations.assign(D=3.0), "A+1", 0)
+    np.testing.assert_array_equal(stuck.filled, prepare(stations, "A+1", 0).filled)
 
 
 def test_the_most_complete_station_is_the_default(stations):
-    assert list(missing_shares(stations).index) == ["B", "C", "A+1"]
-    assert prepare(stations, None, 0).station == "B"
+    series = prepare(stations, None, 0)
+    assert list(series.missing_shares.index) == ["B", "C", "A+1"]
+    assert series.station == "B"
 
 
 def test_a_long_gap_is_filled_with_measured_values_that_follow_the_other_stations(stations):
@@ -75,10 +108,11 @@ def test_the_modelled_days_are_forecast_from_the_hours_before_them(stations):
 
 
 def test_a_run_saved_by_the_first_release_still_counts(stations):
-    setting = {"pollutant": "pm25", "cell": "gru", "optimizer": "adam", "batch": 96}
+    setting = {"pollutant": "pm25", "cell": "gru", "optimizer": "adamax", "batch": 96}
     setting |= {"epochs": 12, "window_hours": 12, "seed": 0}
     saved = {"setting": setting, "rmse": 2.0, "correlation": 0.9, "training_s": 1, "cpu_s": 1}
     runs = [msgspec.convert(saved, Run)]
-    summary = Summary.of(prepare(stations, "B", 0), missing_shares(stations), runs)
-    page = comparison_report({"pm25": summary}, Provenance()).decode()
+    summary = Summary.of(prepare(stations, "B", 0), runs)
+    page = comparison_report({"pm25": summary}, synthetic=False).decode()
     assert "saved without their forecasts" in page
+    assert "2.00 <small>(9.63)</small>" in page  # Beside the paper's figure.

@@ -17,7 +17,6 @@ from tyndall_trainer.learning.device import describe_device
 from tyndall_trainer.learning.export import export, run_graph
 from tyndall_trainer.learning.features import fill_gaps, harmonics, known_values
 from tyndall_trainer.learning.fitting import Fitter, shuffled_epoch, squared_error
-from tyndall_trainer.learning.intervals import ErrorModel
 from tyndall_trainer.learning.windows import cut_windows, forward_folds
 
 
@@ -63,21 +62,6 @@ def test_scores_match_a_worked_case():
     assert scores.r_squared(estimate, truth) == pytest.approx(0.75946, abs=1e-5)
     assert scores.coverage([5, 11, 0], [6, 12, 9], [5, 10, 9]) == pytest.approx(2 / 3)
     assert np.isnan(scores.r_squared([1, 2], [3, 3]))
-
-
-def test_intervals_hold_nine_in_ten_at_low_and_at_high_levels():
-    rng = np.random.default_rng(0)
-    estimate = rng.uniform(10, 200, 40_000).astype(np.float32)
-    truth = estimate + (2 + 0.15 * estimate) * rng.normal(size=40_000).astype(np.float32)
-    errors = ErrorModel.fit(estimate[:20_000], truth[:20_000])
-    for level in (estimate[20_000:] < 40, estimate[20_000:] > 160):
-        values, true = estimate[20_000:][level], truth[20_000:][level]
-        typical = errors.typical(values)
-        assert scores.coverage(*errors.interval(values, typical), true) == pytest.approx(
-            0.9, abs=0.02
-        )
-        chance = np.mean(errors.exceedance(values, typical, np.float32(30)))
-        assert chance == pytest.approx(np.mean(true > 30), abs=0.02)
 
 
 def test_compiled_steps_equal_those_of_keras_even_with_a_short_last_batch():

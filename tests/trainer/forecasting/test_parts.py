@@ -13,13 +13,17 @@ from tests.trainer.forecasting.city import synthetic_city
 from tyndall_shared.forecast_inputs import WEATHER_CHANNELS, closest_neighbours, no_weather
 from tyndall_trainer import api
 from tyndall_trainer.forecasting import augmentation
+from tyndall_trainer.forecasting.candidates import recorded_years
 from tyndall_trainer.forecasting.episodes import count_episodes
+from tyndall_trainer.forecasting.intervals import ErrorModel
 from tyndall_trainer.forecasting.record import Record
 from tyndall_trainer.forecasting.results import Episodes
-from tyndall_trainer.forecasting.scenarios import ALONE, Scenario, WeatherInput
+from tyndall_trainer.forecasting.scenarios import ALONE, Scenario, WeatherInput, scenarios
+from tyndall_trainer.forecasting.screening import screened
 from tyndall_trainer.forecasting.stacking import Holdout, Stack
 from tyndall_trainer.forecasting.weather import WeatherScaler, complete_channels
 from tyndall_trainer.forecasting.yearly_events import YearlyEvents
+from tyndall_trainer.learning.scores import coverage
 
 CITY = synthetic_city(10)
 FIXTURES = Path(__file__).parents[2] / "fixtures"
@@ -62,6 +66,52 @@ def test_an_input_is_used_only_where_it_is_there_and_was_validated(count, used):
     weights = Stack.fit([holdouts], [ALONE, ALONE, WITH_NEIGHBOURS]).weights
     assert not weights[ALONE][:, 2].any()
     assert weights[WITH_NEIGHBOURS][:, 2].any() == used
+
+
+def test_neighbours_that_validation_never_had_do_not_cost_the_weather():
+    every = scenarios(neighbours=True, weather=True)
+    holdouts = {each: holdout(0, 0 if each.neighbours else 200) for each in every}
+    with_weather = Scenario(False, WeatherInput.FORECAST)
+    weights = Stack.fit([holdouts], [ALONE, ALONE, with_weather]).weights
+    assert weights[with_weather][:, 2].any()
+    np.testing.assert_array_equal(weights[every[-1]], weights[with_weather])
+
+
+def test_intervals_hold_nine_in_ten_in_clean_and_in_dirty_air():
+    rng = np.random.default_rng(0)
+    estimate = rng.uniform(10, 200, (2, 20_000, 1)).astype(np.float32)
+    truth = estimate + (2 + 0.15 * estimate) * rng.normal(size=estimate.shape).astype(np.float32)
+    errors = ErrorModel.fit(estimate[0], truth[0])
+    for rows in (estimate[1] < 40, estimate[1] > 160):
+        values, true = estimate[1][rows], truth[1][rows]
+        typical = errors.typical(values)
+        assert coverage(*errors.interval(values, typical), true) == pytest.approx(0.9, abs=0.02)
+        chance = np.mean(errors.exceedance(values, typical, np.float32(30)))
+        assert chance == pytest.approx(np.mean(true > 30), abs=0.02)
+
+
+def test_days_on_which_the_sensor_was_stuck_are_not_learned_from(caplog):
+    series = synthetic_city(40).series
+    series.iloc[100:148] = 0  # Clean air can do this.
+    series.iloc[700:] = series.iloc[700:] * 0
+    pd.testing.assert_series_equal(screened(series), series.iloc[:700].dropna())
+    assert (
+        f"Set aside {series.iloc[700:].count()} hours in which the value was stuck" in caplog.text
+    )
+
+
+def test_a_long_break_does_not_count_as_years_of_seasons():
+    series = pd.concat([CITY.series.shift(-1000, freq="D"), CITY.series])
+    assert recorded_years(Record(series).windows(hours=1)) == pytest.approx(20 / 365, rel=0.8)
+
+
+@pytest.mark.parametrize(
+    ("series", "level", "cause"),
+    [(CITY.series * np.nan, 35, "no values"), (CITY.series, np.nan, "level must be from 0")],
+)
+def test_what_cannot_be_forecast(series, level, cause):
+    with pytest.raises(api.TyndallError, match=cause):
+        api.forecast(FIXTURES / "v2" / "forecast.onnx", series, level=level)
 
 
 def test_episodes_are_caught_at_their_start_or_not_at_all():
@@ -130,9 +180,8 @@ def test_a_channel_that_only_the_last_hours_have_is_not_used():
 
 def test_humidity_and_dew_point_give_each_other():
     weather = no_weather(3)
-    weather[:, :, :3] = np.array([[20, 50, np.nan], [20, np.nan, 9.3], [np.nan, 50, np.nan]])[
-        :, None
-    ]
+    cases = np.array([[20, 50, np.nan], [20, np.nan, 9.3], [np.nan, 50, np.nan]])
+    weather[:, :, :3] = cases[:, None]
     values, known = complete_channels(weather)
     assert values["dew_point"][0, 0].numpy() == pytest.approx(9.3, abs=0.1)
     assert values["humidity"][1, 0].numpy() == pytest.approx(50, abs=0.3)
@@ -145,7 +194,11 @@ def test_fireworks_are_foreseen_once_they_have_recurred_for_years(years, expecte
     values = pd.Series(np.random.default_rng(0).normal(20, 3, len(times)), times, name="pm25")
     values[(times.day_of_year == 1) & (times.hour < 3)] += 100
     values["2012-08-01":"2012-08-02"] += 200  # A fire, which does not recur.
-    events = YearlyEvents.fit(Record(values).windows(hours=1))
+    windows = Record(values).windows(hours=1)
+    events = YearlyEvents.fit(windows)
+    # What the models learn from, both as history and as targets, is free of them.
+    ordinary = events.removed_from(windows[-8760:])
+    assert (ordinary.values.max() < 40) == (np.nanmax(ordinary.targets) < 40) == bool(expected)
     assert (events.excess > 10).sum() == (3 if expected else 0)
     for eve in ("2023-12-31T22:00Z", "2024-12-31T22:00Z"):  # Before a leap day, and after one.
         time = np.float32([pd.Timestamp(eve).timestamp() / 3600])

@@ -1,6 +1,9 @@
 """One forecaster with every input, trained once, and a small one with none."""
 
+import hashlib
 import json
+from itertools import chain
+from unittest.mock import patch
 
 import numpy as np
 import onnxruntime
@@ -15,52 +18,55 @@ from tests.trainer.forecasting.city import synthetic_city
 from tyndall_trainer import api
 from tyndall_trainer.cli.app import app
 from tyndall_trainer.forecasting import training
-from tyndall_trainer.forecasting.candidates import CandidateTrainer
+from tyndall_trainer.forecasting.dataset import Dataset
+from tyndall_trainer.learning.fitting import Fitter
+from tyndall_trainer.report.forecast import error_rows
 from tyndall_trainer.writing import write_table
 
 CITY = synthetic_city(140)
 RECORD = CITY.series.iloc[: 105 * 24]
 LATER = CITY.series.iloc[98 * 24 :]
 EVERYTHING = {"neighbours": CITY.neighbours, "weather": CITY.weather}
-TRAINERS = []
+DESCEND, WRITE_FILE = Fitter.train, training.forecaster_file
 
 
 class StopError(Exception):
     pass
 
 
-def shared_trainer(*arguments):
-    """Compiling takes longer than training. A trainer takes only shapes from the first half."""
-    if not TRAINERS:
-        TRAINERS.append(CandidateTrainer(*arguments))
-    return TRAINERS[0]
+def fingerprint(fitter, examples, batches, rates):
+    """Of all that a round of training depends on."""
+    arrays = [*fitter.network.get_weights(), *examples, batches, rates]
+    return hashlib.sha256(b"".join(each.tobytes() for each in arrays)).digest()
 
 
-def train(series, monkeypatch, *, stop=False, **inputs):
-    """Also return all that was learned for the model which is tested, or with `stop` only that."""
-    learned, original = [], training.forecaster_file
-
-    def spy(record, windows, fitted, stack, *rest):
-        if not learned:
-            errors = (each for model in stack.errors.values() for each in vars(model).values())
-            learned.extend([fitted.ridge.weights, *fitted.network.get_weights()])
-            learned.extend([*stack.weights.values(), *errors])
-        if stop:
-            raise StopError
-        return original(record, windows, fitted, stack, *rest)
-
-    monkeypatch.setattr(training, "forecaster_file", spy)
-    monkeypatch.setattr(training, "CandidateTrainer", shared_trainer)
-    try:
-        return api.train_forecaster(series, level=45, **inputs), learned
-    except StopError:
-        return None, learned
+def behaviour(fitted, stack):
+    """The blend, its errors, and what the candidates forecast from one fixed set of inputs."""
+    probe = Dataset.of(CITY, CITY.windows()[::100])
+    forecasts = fitted(*probe.window_and_time(), probe.neighbours, probe.weather).numpy()
+    return [forecasts, *stack.weights.values(), *chain.from_iterable(stack.errors.values())]
 
 
 @pytest.fixture(scope="module")
 def trained():
-    with pytest.MonkeyPatch.context() as monkeypatch:
-        return train(RECORD, monkeypatch, **EVERYTHING)
+    """The forecaster, the behaviour of the model that was tested, and each round's result."""
+    rounds, files = {}, []
+
+    def descend(fitter, *arguments):
+        key = fingerprint(fitter, *arguments)
+        loss = DESCEND(fitter, *arguments)
+        rounds[key] = fitter.network.get_weights()
+        return loss
+
+    def write_file(record, windows, fitted, stack, *rest):
+        files.append(behaviour(fitted, stack))
+        return WRITE_FILE(record, windows, fitted, stack, *rest)
+
+    with (
+        patch.object(Fitter, "train", descend),
+        patch.object(training, "forecaster_file", write_file),
+    ):
+        return api.train_forecaster(RECORD, level=45, **EVERYTHING), files[0], rounds
 
 
 @pytest.fixture(scope="module")
@@ -84,19 +90,28 @@ def width(hours):
 
 
 def test_nothing_in_the_test_period_reaches_the_model_that_is_tested(trained, monkeypatch):
-    forecaster, learned = trained
-    start = pd.Timestamp(forecaster.skill.period[0])
+    forecaster, expected, rounds = trained
 
     def spoilt(table):
         table = table.copy()
-        table.loc[start:] *= 0.5
+        table.loc[forecaster.skill.period[0] :] *= 0.5
         return table
 
+    def replay(fitter, *arguments):
+        """To save time, a round with the same inputs gets the same result, and any other none."""
+        if weights := rounds.get(fingerprint(fitter, *arguments)):
+            fitter.network.set_weights(weights)
+        return 0.0
+
+    def compare(record, windows, fitted, stack, *rest):
+        np.testing.assert_equal(behaviour(fitted, stack), expected)
+        raise StopError
+
+    monkeypatch.setattr(Fitter, "train", replay)
+    monkeypatch.setattr(training, "forecaster_file", compare)
     inputs = {name: spoilt(table) for name, table in EVERYTHING.items()}
-    _, again = train(spoilt(RECORD), monkeypatch, stop=True, **inputs)
-    assert learned
-    for first, second in zip(learned, again, strict=True):
-        np.testing.assert_array_equal(first, second)
+    with pytest.raises(StopError):
+        api.train_forecaster(spoilt(RECORD), level=45, **inputs)
 
 
 @pytest.mark.parametrize(("name", "ahead"), [("neighbours", 2), ("weather", 12)])
@@ -209,6 +224,9 @@ def test_the_saved_files_call_observed_weather_a_ceiling(forecaster, tmp_path):
     with_error = metrics["with_forecast_error"]
     assert np.mean(with_error["rmse"]) > np.mean(metrics["rmse"]["forecaster"])
     assert np.mean(with_error["coverage"]) > 0.85
+    rows = list(error_rows(forecaster.skill))
+    assert rows[:3] == ["persistence", "ridge", "history alone"]
+    assert rows[-2:] == ["with neighbours and weather", "the same, with errors in the weather"]
     page = (tmp_path / "report.html").read_text()
     for text in ("is a ceiling", "What each input gained", "Episodes caught", "Made-up weather"):
         assert text in page
@@ -239,6 +257,7 @@ def test_a_short_record_ships_a_simple_model_and_ignores_what_it_never_had(caplo
     assert np.mean(trained.weights["history"]) < 0.3
     assert trained.model.card.channels == ("pm10",)
     assert not trained.skill.ceiling
+    assert f"{round(100 * np.mean(trained.weights['persistence']))} % the last" in trained.choice
     offered = api.forecast(trained.model, wandering, **EVERYTHING)
     pd.testing.assert_frame_equal(offered, api.forecast(trained.model, wandering))
     assert "trained without neighbours" in caplog.text
@@ -250,7 +269,14 @@ def test_a_short_record_ships_a_simple_model_and_ignores_what_it_never_had(caplo
         (RECORD.iloc[:400], {}, "needs three weeks"),
         (CITY.series.iloc[::2], {}, "too many gaps"),
         (RECORD, {"weather": CITY.weather.iloc[-48:]}, "weather has no values in the hours"),
-        (RECORD, {"neighbours": RECORD.to_frame()}, "neighbours has no values in the hours"),
+        (RECORD, {"neighbours": RECORD.to_frame()}, "apart from the site itself, has no values"),
+        (RECORD, {"neighbours": RECORD}, "must be a table"),
+        (RECORD.to_frame(), {}, "one column of a table"),
+        (RECORD * 0 + 5, {}, "0 hours have a value.* was stuck"),
+        (-RECORD / 10, {}, "no concentration"),
+        (RECORD, {"cell": "rnn"}, "no cell 'rnn'; choose from elman"),
+        (RECORD, {"level": np.nan}, "level must be from 0"),
+        (RECORD, {"seed": -1}, "seed must be from 0"),
         (RECORD, {"weather": CITY.neighbours}, "no column such as wind_speed"),
         (RECORD, {"neighbours": pd.DataFrame(1.0, RECORD.index, range(200))}, "only the nearest"),
     ],

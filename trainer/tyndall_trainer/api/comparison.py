@@ -10,9 +10,12 @@ import pandas as pd
 from tyndall_shared.errors import TyndallError
 from tyndall_trainer import results
 from tyndall_trainer.api.arguments import FilePath, log
+from tyndall_trainer.api.limits import as_choices, check_range, check_seed
 from tyndall_trainer.choices import Cell, Optimizer
-from tyndall_trainer.papers.comparison.series import missing_shares, prepare
+from tyndall_trainer.papers.comparison import grid
+from tyndall_trainer.papers.comparison.series import prepare
 from tyndall_trainer.provenance import Provenance
+from tyndall_trainer.readers.frames import stations_from_frame
 
 if TYPE_CHECKING:
     from tyndall_trainer.papers.comparison.summary import Summary
@@ -39,28 +42,39 @@ def compare_cells(
     `stations` has a wide table for `pm25`, `pm10` or both. An empty `cells`, `optimizers` or
     `batches` stands for all of the paper's.
     """
-    rankings = {name: missing_shares(table) for name, table in stations.items()}
-    for name, ranking in rankings.items():
-        shares = ", ".join(f"{each} {share:.2%}" for each, share in ranking.head(5).items())
-        log.info(f"{name}, least missing: {shares}")
-    series = {name: prepare(table, station, seed) for name, table in stations.items()}
-
-    from tyndall_trainer.papers.comparison import grid, summary
-
-    settings = grid.settings(
-        list(series),
-        cells or list(Cell),
-        optimizers or list(Optimizer),
+    if not stations or stations.keys() - grid.POLLUTANTS:
+        raise TyndallError(f"the tables must be named {' or '.join(grid.POLLUTANTS)}")
+    check_range("repeats", repeats, 1, 100)
+    check_range("epochs", epochs, 1, 1000)
+    check_range("window_hours", window_hours, 1, 168)
+    for batch in batches:
+        check_range("a batch", batch, 1, 4096)
+    check_seed(seed)
+    combinations = grid.combinations(
+        list(stations),
+        as_choices(cells, Cell) or list(Cell),
+        as_choices(optimizers, Optimizer) or list(Optimizer),
         batches or grid.BATCHES,
         paper_best=paper_best,
-        repeats=repeats,
-        epochs=epochs,
-        window_hours=window_hours,
-        seed=seed,
     )
-    if not settings:
-        raise TyndallError("none of the paper's best settings fits these options")
-    study = grid.Study(series, Path(folder))
+    # Each combination runs once before any is repeated, so that a part of the grid is informative.
+    settings = [
+        grid.Setting(*combination, epochs, window_hours, seed + repeat)
+        for repeat in range(repeats)
+        for combination in combinations
+    ]
+    series = {
+        name: prepare(stations_from_frame(table), station, seed) for name, table in stations.items()
+    }
+    for name, each in series.items():
+        shares = (f"{site} {share:.2%}" for site, share in each.missing_shares.head(5).items())
+        log.info(f"{name}, least missing: {', '.join(shares)}")
+
+    from tyndall_trainer.papers.comparison.study import Study
+    from tyndall_trainer.papers.comparison.summary import Summary
+    from tyndall_trainer.report.comparison import comparison_report
+
+    study = Study(series, Path(folder))
     pending = [setting for setting in settings if not study.saved(setting)]
     duration = timedelta(seconds=round(study.estimate_s(pending)))
     log.info(
@@ -72,17 +86,12 @@ def compare_cells(
 
     runs = [run for setting in settings if (run := study.saved(setting))]
     summaries = {
-        name: summary.Summary.of(series[name], rankings[name], own)
+        name: Summary.of(series[name], own)
         for name in series
         if (own := [run for run in runs if run.setting.pollutant == name])
     }
-    _save(summaries, Provenance.merged(map(Provenance.of, stations.values())), Path(folder))
-    return summaries
-
-
-def _save(summaries: Mapping[str, "Summary"], provenance: Provenance, folder: Path) -> None:
-    from tyndall_trainer.report.comparison import comparison_report
-
+    synthetic = any(Provenance.of(table).synthetic for table in stations.values())
     metrics = results.metrics_json(**{name: each.metrics() for name, each in summaries.items()})
-    report = comparison_report(summaries, provenance)
-    results.save(folder, {"report.html": report, "metrics.json": metrics})
+    report = comparison_report(summaries, synthetic)
+    results.save(Path(folder), {"report.html": report, "metrics.json": metrics})
+    return summaries

@@ -1,5 +1,6 @@
 """Making forecasters, and forecasting."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -8,14 +9,17 @@ from tyndall_shared.errors import TyndallError
 from tyndall_shared.runner import Model
 from tyndall_trainer import results
 from tyndall_trainer.api.arguments import FilePath, as_model, log
+from tyndall_trainer.api.limits import as_choices, check_range, check_seed
 from tyndall_trainer.choices import DEFAULT_LEVEL, Cell
 from tyndall_trainer.forecasting import predicting
 from tyndall_trainer.forecasting.record import Record, Series
 from tyndall_trainer.forecasting.results import TrainingResult
+from tyndall_trainer.forecasting.screening import screened
 from tyndall_trainer.readers import frames
 
 # Each forecast looks at every site to find the few that are most alike.
 MAX_SITES = 100
+MAX_LEVEL = 100_000  # [µg/m³]
 
 
 class Forecaster(TrainingResult):
@@ -50,15 +54,17 @@ def train_forecaster(
 
     `neighbours` has a column for each other site, and `weather` is a weather table.
     """
-    if cell not in list(Cell):
-        raise TyndallError(f"no cell {cell!r}; choose from {', '.join(Cell)}")
+    [cell] = as_choices([cell], Cell)
+    check_range("level", level, 0, MAX_LEVEL)
+    check_seed(seed)
     record = _record(series, neighbours, weather)
+    record = replace(record, series=screened(record.series))
     if outside := _outside_the_record(record):
         raise TyndallError(f"the table of {outside[0]} has no values in the hours of the record")
 
     from tyndall_trainer.forecasting import training
 
-    return Forecaster(**vars(training.train(record, Cell(cell), level, seed)))
+    return Forecaster(**vars(training.train(record, cell, level, seed)))
 
 
 def forecast(
@@ -74,6 +80,7 @@ def forecast(
     The weather's rows after an hour serve as the weather forecast that was known in it.
     """
     model = as_model(model, "forecast")
+    check_range("level", level, 0, MAX_LEVEL)
     if neighbours is not None and not model.card.neighbours:
         log.warning("The model was trained without neighbours, and ignores them.")
         neighbours = None
@@ -89,10 +96,14 @@ def forecast(
 def _record(
     series: Series, neighbours: pd.DataFrame | None, weather: pd.DataFrame | None
 ) -> Record:
+    if not isinstance(series, pd.Series):
+        raise TyndallError('a forecast takes one column of a table, such as table["pm25"]')
     table = series.to_frame("pm25")
     table.attrs = series.attrs
     hourly = frames.from_frame(table)["pm25"].rename(str(series.name or "pm25"))
     if neighbours is not None:
+        if not isinstance(neighbours, pd.DataFrame):
+            raise TyndallError("the neighbours must be a table, with a column for each site")
         if neighbours.shape[1] > MAX_SITES + 1:  # One column may be the time, or the site's own.
             raise TyndallError(f"there are over {MAX_SITES} neighbours: give only the nearest")
         neighbours = _without_site(frames.stations_from_frame(neighbours), hourly)
@@ -104,7 +115,8 @@ def _record(
 def _without_site(neighbours: pd.DataFrame, series: Series) -> pd.DataFrame:
     """A network's table often holds the site itself, which is no neighbour."""
     differences = neighbours.reindex(series.index).sub(series, axis=0).abs()
-    return neighbours.loc[:, ~((differences.max() < 0.01) & (differences.count() >= 24))]
+    same = (differences.max() < 0.01) & (differences.count() >= 24)
+    return neighbours.loc[:, ~same]
 
 
 def _outside_the_record(record: Record) -> list[str]:
@@ -113,7 +125,10 @@ def _outside_the_record(record: Record) -> list[str]:
     if hours.empty:
         return []
     period = slice(hours[0] - pd.Timedelta(hours=1), hours[-1] + pd.Timedelta(hours=1))
-    given = {"neighbours": record.neighbours, "weather": record.weather}
+    given = {
+        "neighbours, apart from the site itself,": record.neighbours,
+        "weather": record.weather,
+    }
     return [
         name
         for name, table in given.items()

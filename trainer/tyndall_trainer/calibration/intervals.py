@@ -12,8 +12,8 @@ from tyndall_trainer.calibration.outages import with_outage
 from tyndall_trainer.calibration.physical_fit import recency_weights
 from tyndall_trainer.calibration.selection import Validation
 from tyndall_trainer.learning.backend import Tensor, tf
+from tyndall_trainer.learning.error_size import CORRELATED_HOURS, typical_error
 from tyndall_trainer.learning.estimator import estimates
-from tyndall_trainer.learning.intervals import EPISODE_HOURS, typical_error
 from tyndall_trainer.learning.scores import NOMINAL_COVERAGE
 from tyndall_trainer.learning.windows import Floats, Windows
 
@@ -52,7 +52,7 @@ class ValidationErrors:
             weights=recency_weights(unseen),
             method="inverted_cdf",
         )
-        multiple = max(float(quantile) * (1 + EPISODE_HOURS / len(unseen)) ** 0.5, 0.5)
+        multiple = max(float(quantile) * (1 + CORRELATED_HOURS / len(unseen)) ** 0.5, 0.5)
         outages = multiples(*np.concatenate([_under_outages(v) for v in validations], axis=-1))
         whole, *damaged = np.quantile(outages, NOMINAL_COVERAGE, axis=1) + 1e-3
         extra = [float(max(each / whole, MIN_WIDENING) ** 2 - 1) for each in damaged]

@@ -1,5 +1,6 @@
 """The forecasters that are blended, from persistence to the network's heads, and their fitting."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,9 +11,9 @@ from tyndall_shared.hours import FORECAST_HOURS, HOUR_S
 from tyndall_trainer.choices import Cell
 from tyndall_trainer.forecasting import augmentation
 from tyndall_trainer.forecasting.dataset import Dataset
-from tyndall_trainer.forecasting.history import History
+from tyndall_trainer.forecasting.history import HistoryInputs
 from tyndall_trainer.forecasting.neighbours import neighbour_count
-from tyndall_trainer.forecasting.network import build_network, loss, named_forecasts
+from tyndall_trainer.forecasting.network import Network, build_network, loss, named_forecasts
 from tyndall_trainer.forecasting.ridge import Ridge
 from tyndall_trainer.forecasting.scenarios import (
     ALONE,
@@ -22,12 +23,13 @@ from tyndall_trainer.forecasting.scenarios import (
     scenarios,
 )
 from tyndall_trainer.forecasting.weather import WeatherScaler
-from tyndall_trainer.forecasting.week import YEAR_H
+from tyndall_trainer.forecasting.week import WEEK_H, YEAR_H
 from tyndall_trainer.forecasting.yearly_events import YearlyEvents
 from tyndall_trainer.learning.backend import Tensor, keras, tf
 from tyndall_trainer.learning.curve import LearningCurve
 from tyndall_trainer.learning.features import known_values
-from tyndall_trainer.learning.fitting import Fitter, cosine_rounds
+from tyndall_trainer.learning.fitting import Fitter, cosine_rounds, traced
+from tyndall_trainer.learning.windows import Windows
 from tyndall_trainer.progress import track
 
 BATCH, ROUNDS, EPOCHS = 128, 10, 10
@@ -68,7 +70,7 @@ class Candidates:
     seasons: bool
     usual_neighbours: float | None  # How many had a value in a typical hour of training.
     weather: WeatherScaler | None
-    network: keras.Model
+    network: Network
     curve: LearningCurve
 
     @property
@@ -84,7 +86,7 @@ class Candidates:
     ) -> Tensor:
         """[window, hour ahead, candidate] in µg/m³, in the order of `names`."""
         ordinary = self.events.removed(window, time)
-        inputs = History.of(ordinary, time, self.ridge, seasons=self.seasons)._asdict()
+        inputs = HistoryInputs.of(ordinary, time, self.ridge, seasons=self.seasons)._asdict()
         if self.usual_neighbours:
             inputs["neighbours"] = neighbours
         if self.weather:
@@ -117,10 +119,10 @@ class Candidates:
 class CandidateTrainer:
     """Fits the candidates again and again, to longer and longer parts of a record."""
 
-    def __init__(self, cell: Cell, seed: int, shortest: Dataset) -> None:
-        """`shortest` is the least that will be fitted on. It settles the network's inputs."""
-        self._seed = seed
-        years = np.ptp(shortest.windows.starts_s) / (YEAR_H * HOUR_S)
+    def __init__(self, cell: Cell, seed: int, datasets: Sequence[Dataset]) -> None:
+        """`datasets` will be fitted on. The first, and shortest, settles the network's inputs."""
+        self._seed, shortest = seed, datasets[0]
+        years = recorded_years(shortest.windows)
         self._seasons = bool(years >= MIN_SEASONAL_YEARS)
         self._weather_seasons = bool(years >= MIN_SEASONAL_YEARS_WITH_WEATHER)
         sample = shortest[:1]
@@ -128,7 +130,8 @@ class CandidateTrainer:
         shapes = {name: each.shape[1:] for name, each in inputs.items()}
         decay = float(np.clip(TOTAL_DECAY / _steps(shortest), *DECAY_LIMITS))
         optimizer = keras.optimizers.AdamW(weight_decay=decay)
-        self._fitter = Fitter(partial(build_network, cell, shapes), loss, optimizer)
+        planned_steps = sum(map(_steps, datasets))
+        self._fitter = Fitter(partial(build_network, cell, shapes), loss, optimizer, planned_steps)
 
     def fit(self, dataset: Dataset, later: Dataset | None = None) -> Candidates:
         """`later` only draws the learning curve; it changes nothing."""
@@ -155,7 +158,7 @@ class CandidateTrainer:
             curve.training.append(self._fitter.train(training, rows, rates))
             if validation:
                 curve.validation.append(self._fitter.loss(validation))
-        usual, network = _usual_neighbours(dataset), self._fitter.snapshot()
+        usual, network = _usual_neighbours(dataset), traced(self._fitter.snapshot())
         return Candidates(events, ridge, self._seasons, usual, scaler, network, curve)
 
     def _scaler(self, dataset: Dataset) -> WeatherScaler | None:
@@ -173,7 +176,7 @@ class CandidateTrainer:
         filled = 0
         for chunk in dataset.chunks():
             window, time = chunk.window_and_time()
-            history = History.of(window, time, ridge, seasons=self._seasons)
+            history = HistoryInputs.of(window, time, ridge, seasons=self._seasons)
             noisy = augmentation.with_week_noise(history.log_week.numpy(), training_hours, rng)
             inputs = history._replace(log_week=noisy)._asdict()
             if chunk.neighbours is not None:
@@ -188,6 +191,11 @@ class CandidateTrainer:
                 arrays[name][filled : filled + len(chunk)] = values
             filled += len(chunk)
         return arrays
+
+
+def recorded_years(windows: Windows) -> float:
+    """Counting only the weeks that have a value, since a long break shows no seasons."""
+    return len(np.unique(windows.starts_s // (WEEK_H * HOUR_S))) * WEEK_H / YEAR_H
 
 
 def _usual_neighbours(dataset: Dataset) -> float | None:

@@ -12,7 +12,7 @@ from tyndall_trainer.learning.backend import Tensor, tf
 from tyndall_trainer.learning.windows import Windows
 
 # Windows at a time: few enough to bound the memory, and enough to hide the cost of a call.
-CHUNK = 4096
+CHUNK = 1024
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,8 @@ class Dataset:
     def window_and_time(self) -> tuple[Tensor, Tensor]:
         return tf.constant(self.windows.values), tf.constant(self.windows.inputs["time"])
 
-    def chunks(self, size: int = CHUNK) -> Iterator["Dataset"]:
-        return (self[first : first + size] for first in range(0, len(self), size))
+    def chunks(self) -> Iterator["Dataset"]:
+        return (self[first : first + CHUNK] for first in range(0, len(self), CHUNK))
 
     def during(self, windows: Windows) -> "Dataset":
         """The rows from the first of `windows` to the last."""

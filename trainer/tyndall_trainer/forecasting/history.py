@@ -17,7 +17,7 @@ RECURRENT_HOURS = 12
 HISTORY_HEADS = 3
 
 
-class History(NamedTuple):
+class HistoryInputs(NamedTuple):
     """The network's inputs that come from the window. Concentrations are relative."""
 
     hourly: Tensor  # [window, hour, feature], for the recurrent layer
@@ -32,7 +32,7 @@ class History(NamedTuple):
     expected_error: Tensor  # The ridge's error, in air as dirty as it forecasts.
 
     @classmethod
-    def of(cls, window: Tensor, time: Tensor, ridge: Ridge, *, seasons: bool) -> "History":
+    def of(cls, window: Tensor, time: Tensor, ridge: Ridge, *, seasons: bool) -> "HistoryInputs":
         week = Week.of(window, ridge.mean)
         forecast = ridge.relative_forecast(week, time)
         log_day = bounded_log(week.last_day)
@@ -60,7 +60,7 @@ class History(NamedTuple):
         )
 
 
-def history_layers(cell: Cell, history: History) -> Tensor:
+def history_layers(cell: Cell, history: HistoryInputs) -> Tensor:
     """Forecasts [window, head, hour ahead]. The heads train apart, and are averaged in use."""
     dense = keras.layers.Dense
     state = recurrent_layer(cell, UNITS)(history.hourly)

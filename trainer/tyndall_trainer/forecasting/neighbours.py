@@ -6,7 +6,7 @@ weighs them by those descriptions, so a trained network suits other sites' neigh
 """
 
 from tyndall_shared.hours import FORECAST_HOURS
-from tyndall_trainer.forecasting.history import History
+from tyndall_trainer.forecasting.history import HistoryInputs
 from tyndall_trainer.forecasting.week import DAY_H, LOG_OFFSET
 from tyndall_trainer.learning.backend import Tensor, keras, ops, tf
 from tyndall_trainer.learning.features import known_values
@@ -72,7 +72,7 @@ def neighbour_count(features: Tensor) -> Tensor:
     return ops.sum(features[..., PRESENT], axis=1)
 
 
-def neighbour_layers(features: Tensor, history: History) -> Tensor:
+def neighbour_layers(features: Tensor, history: HistoryInputs) -> Tensor:
     """A correction for each hour ahead, which is zero where no neighbour has the newest hour.
 
     One part of it is linear in the differences, and in the site's own last changes, which mean

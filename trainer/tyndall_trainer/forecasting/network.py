@@ -4,16 +4,18 @@ Each has a loss of its own and shares no weights. So the first trains just as it
 other inputs, and their absence costs nothing but their gain.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from tyndall_shared.hours import FORECAST_HOURS
 from tyndall_trainer.choices import Cell
-from tyndall_trainer.forecasting.history import HISTORY_HEADS, History, history_layers
+from tyndall_trainer.forecasting.history import HISTORY_HEADS, HistoryInputs, history_layers
 from tyndall_trainer.forecasting.neighbours import neighbour_layers
 from tyndall_trainer.forecasting.weather import weather_layers
 from tyndall_trainer.learning.backend import Tensor, keras, ops, tf
+
+Network = Callable[[list[Tensor]], Tensor]
 
 HUBER_WIDTH = 3.0  # In the ridge's errors.
 # Late hours ahead err alike, so each of them teaches less than one of the first.
@@ -21,12 +23,12 @@ HORIZON_WEIGHTS = (1 + 6 / np.arange(1, FORECAST_HOURS + 1)).astype(np.float32)
 
 
 def build_network(cell: Cell, shapes: Mapping[str, tuple[int, ...]]) -> keras.Model:
-    """From the fields of `History`, and perhaps `neighbours` and `weather`, to relative forecasts.
+    """Relative forecasts from `HistoryInputs`, and perhaps `neighbours` and `weather`.
 
     The output is [window, head, hour ahead], which `named_forecasts` takes apart.
     """
     inputs = {name: keras.Input(shape) for name, shape in shapes.items()}
-    history = History(*(inputs[name] for name in History._fields))
+    history = HistoryInputs(*(inputs[name] for name in HistoryInputs._fields))
     heads = [history_layers(cell, history)]
     forecast = history.ridge_forecast
     if "neighbours" in inputs:
@@ -37,9 +39,9 @@ def build_network(cell: Cell, shapes: Mapping[str, tuple[int, ...]]) -> keras.Mo
     return keras.Model(list(inputs.values()), ops.concatenate(heads, axis=1))
 
 
-def named_forecasts(network: keras.Model, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+def named_forecasts(network: Network, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """The relative forecasts of the ridge and of each correction, [window, hour ahead]."""
-    output = network([tf.convert_to_tensor(each) for each in inputs.values()])
+    output = network(list(inputs.values()))
     heads = iter(tf.unstack(output, axis=1))
     ridge = inputs["ridge_forecast"]
     history = sum(next(heads) for _ in range(HISTORY_HEADS)) / HISTORY_HEADS

@@ -21,13 +21,6 @@ class Scenario(NamedTuple):
     neighbours: bool
     weather: WeatherInput
 
-    @property
-    def poorer(self) -> "Scenario":
-        """The scenario with the last input taken away."""
-        if self.weather:
-            return Scenario(self.neighbours, WeatherInput(self.weather - 1))
-        return ALONE
-
     def includes(self, other: "Scenario") -> bool:
         return self.neighbours >= other.neighbours and self.weather >= other.weather
 

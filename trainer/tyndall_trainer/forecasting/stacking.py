@@ -5,7 +5,7 @@ one candidate is such a mean too, so validation never shows the blend behind a s
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -16,15 +16,14 @@ from tyndall_shared.hours import FORECAST_HOURS
 from tyndall_trainer.forecasting import augmentation
 from tyndall_trainer.forecasting.candidates import Candidates
 from tyndall_trainer.forecasting.dataset import Dataset
+from tyndall_trainer.forecasting.intervals import ErrorModel
 from tyndall_trainer.forecasting.scenarios import ALONE, Scenario, WeatherInput
 from tyndall_trainer.learning.backend import Tensor, tf
-from tyndall_trainer.learning.intervals import ErrorModel
 
 # An input is judged only on this many forecasts that had it, for each hour ahead.
 MIN_FORECASTS = 72
 # A more complex candidate joins the blend only if it cuts the RMSE by this share.
 MIN_GAIN = 0.001
-CHUNK = 2048  # Forecasts at a time, which bounds the memory of the recurrent layers.
 
 
 class Holdout(NamedTuple):
@@ -38,7 +37,7 @@ class Holdout(NamedTuple):
     @classmethod
     def of(cls, fitted: Candidates, unseen: Dataset, scenario: Scenario, seed: int) -> "Holdout":
         rng, parts = np.random.default_rng(seed), []
-        for chunk in unseen.chunks(CHUNK):
+        for chunk in unseen.chunks():
             window, time = chunk.window_and_time()
             neighbours, weather = chunk.neighbours, chunk.weather
             if neighbours is not None and not scenario.neighbours:
@@ -73,12 +72,16 @@ class Stack:
         """`needs` has the inputs that each candidate needs."""
         weights: dict[Scenario, Floats] = {}
         errors: dict[Scenario, ErrorModel] = {}
+        validated: list[Scenario] = []
         for scenario in blocks[0]:
             holdout = Holdout.joined([block[scenario] for block in blocks])
             if scenario != ALONE and np.isfinite(holdout.truth).sum(axis=0).min() < MIN_FORECASTS:
-                weights[scenario] = weights[scenario.poorer]
-                errors[scenario] = errors[scenario.poorer]
+                # The best that was validated stands in. The weather gains more than neighbours do.
+                poorer = (each for each in validated if scenario.includes(each))
+                stand_in = max(poorer, key=lambda each: (each.weather, each.neighbours))
+                weights[scenario], errors[scenario] = weights[stand_in], errors[stand_in]
                 continue
+            validated.append(scenario)
             usable = np.array([scenario.includes(each) for each in needs])
             residuals = holdout.forecasts - holdout.truth[..., None]
             by_hour = [_weights(residuals[:, ahead], usable) for ahead in range(FORECAST_HOURS)]
@@ -94,7 +97,7 @@ class Stack:
         def mixed(field: str) -> Tensor:
             return _mixed({each: getattr(self.errors[each], field) for each in shares}, shares)
 
-        return ErrorModel(**{field.name: mixed(field.name) for field in fields(ErrorModel)})
+        return ErrorModel(**{field: mixed(field) for field in ErrorModel._fields})
 
 
 def _mixed(parameters: Mapping[Scenario, Floats], shares: Mapping[Scenario, Tensor]) -> Tensor:
@@ -122,4 +125,4 @@ def _weights(residuals: Floats, usable: Mask) -> Doubles:
         blends.append(weights / weights.sum())
     norms = np.linalg.norm(errors @ np.transpose(blends), axis=0)
     good_enough = norms <= norms.min() * (1 + MIN_GAIN)
-    return blends[good_enough.tolist().index(True)]
+    return blends[int(np.argmax(good_enough))]  # The first.

@@ -21,7 +21,6 @@ from tyndall_trainer.forecasting.stacking import Holdout, Holdouts, Stack
 from tyndall_trainer.learning.export import export, run_graph
 from tyndall_trainer.learning.windows import Windows, forward_folds
 
-MIN_HOURS = 21 * 24
 MIN_PAIRS = 20  # For each hour ahead, in each part of the record.
 # Where the two validation blocks and the test begin, as shares of the record.
 FOLD_STARTS = (0.5, 0.65, 0.8)
@@ -33,8 +32,7 @@ def train(record: Record, cell: Cell, level: float, seed: int) -> TrainingResult
     folds = _folds(windows)
     dataset = Dataset.of(record, windows)
     *validation, (earlier, test) = [(dataset.during(a), dataset.during(b)) for a, b in folds]
-    shortest, _ = validation[0]
-    trainer = CandidateTrainer(cell, seed, shortest)
+    trainer = CandidateTrainer(cell, seed, [*(past for past, _ in validation), earlier, dataset])
 
     # Training is native code, and validating and exporting are mostly Python. So the fits run
     # ahead in a thread of their own, and the two share the cores.
@@ -82,11 +80,6 @@ def train(record: Record, cell: Cell, level: float, seed: int) -> TrainingResult
 
 def _folds(windows: Windows) -> list[tuple[Windows, Windows]]:
     """For each validation block, and then for the test: the windows to fit on, and its own."""
-    if len(windows) < MIN_HOURS:
-        raise TyndallError(
-            f"too little data: {len(windows)} hours have a value, "
-            f"and a forecaster needs three weeks ({MIN_HOURS} hours)"
-        )
     *blocks, (earlier, test) = forward_folds(windows, FOLD_STARTS, FORECAST_HOURS)
     # A block's last targets would reach into the test, which no choice may look at.
     folds = [(past, block.before(test.starts_s[0], FORECAST_HOURS)) for past, block in blocks]

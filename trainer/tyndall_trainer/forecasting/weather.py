@@ -9,7 +9,7 @@ from tyndall_shared.channels import CLIMATE
 from tyndall_shared.forecast_inputs import WEATHER_CHANNELS, WEATHER_PAST_HOURS
 from tyndall_shared.hours import FORECAST_HOURS
 from tyndall_trainer.choices import Cell
-from tyndall_trainer.forecasting.history import History
+from tyndall_trainer.forecasting.history import HistoryInputs
 from tyndall_trainer.forecasting.week import DAY_H, YEAR_H, bounded_log
 from tyndall_trainer.learning.backend import Tensor, keras, ops, tf
 from tyndall_trainer.learning.cells import recurrent_layer
@@ -147,7 +147,7 @@ class WeatherScaler:
         return tf.reduce_mean(past, axis=1, keepdims=True), ahead / STEPS[PAST_STEPS:]
 
 
-def weather_layers(cell: Cell, weather: Tensor, history: History, forecast: Tensor) -> Tensor:
+def weather_layers(cell: Cell, weather: Tensor, history: HistoryInputs, forecast: Tensor) -> Tensor:
     """`forecast`, which knows no weather, corrected by two heads: [window, head, hour ahead].
 
     A box model does best in the first hours, and a direct factor and sum in the later ones.

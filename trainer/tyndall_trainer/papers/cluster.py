@@ -10,13 +10,14 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 CONNECT_TIMEOUT_S = 10
+WORKER_TIMEOUT_S = 60
 
 
 def run_jobs(
     work: Callable[[Shared, Job], Result], shared: Shared, jobs: Sequence[Job], cluster: str | None
 ) -> Iterator[tuple[Job, Result]]:
-    """Yield each job with `work(shared, job)` as soon as it is done."""
-    if cluster is None:
+    """Yield each job with `work(shared, job)` as soon as it is done. `shared` is sent only once."""
+    if cluster is None or not jobs:
         yield from ((job, work(shared, job)) for job in jobs)
         return
 
@@ -28,7 +29,7 @@ def run_jobs(
         raise TyndallError(f"no Dask scheduler answers at {cluster}") from error
     with client:
         try:
-            client.wait_for_workers(1, timeout=6 * CONNECT_TIMEOUT_S)
+            client.wait_for_workers(1, timeout=WORKER_TIMEOUT_S)
         except TimeoutError as error:
             raise TyndallError(f"the Dask scheduler at {cluster} has no workers") from error
         [sent] = client.scatter([shared], broadcast=True, hash=False)

@@ -1,7 +1,9 @@
 """`tune`: the paper's random search over the HybridLSTM's settings."""
 
 import hashlib
-from collections.abc import Callable
+import logging
+import os
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +14,7 @@ from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend
 from optuna.trial import FrozenTrial, TrialState
 
+from tyndall_shared.errors import TyndallError
 from tyndall_shared.hours import WINDOW_HOURS
 from tyndall_trainer.calibration.colocation import Colocation
 from tyndall_trainer.calibration.paper import VALIDATION_SHARE, PaperTrainer
@@ -19,6 +22,8 @@ from tyndall_trainer.calibration.settings import Settings
 from tyndall_trainer.learning.windows import Windows
 from tyndall_trainer.papers.cluster import run_jobs
 from tyndall_trainer.progress import track
+
+log = logging.getLogger("tyndall")
 
 
 class Trial(NamedTuple):
@@ -28,56 +33,56 @@ class Trial(NamedTuple):
     r2: float
 
 
-def validation_rmse(shared: tuple[Windows, int], job: tuple[int, Settings]) -> float:
-    (windows, seed), (_, settings) = shared, job
-    network = PaperTrainer(settings, recurrent=True).validate(windows, seed)
-    return float(np.sqrt(min(network.curve.validation)) * network.scaling.spread)
-
-
 def search(
-    colocation: Colocation,
-    folder: Path,
-    *,
-    trials: int,
-    epochs: int,
-    seed: int,
-    cluster: str | None,
-    log: Callable[[str], None],
+    colocation: Colocation, folder: Path, trials: int, epochs: int, seed: int, cluster: str | None
 ) -> list[Trial]:
     """Bring the folder's search up to `trials`. Return them all, the best first."""
     windows = colocation.paired.before(colocation.test_from_s)
     # Scores on other data, or from other training, must not be mixed into this search.
     digest = hashlib.sha256(windows.values.tobytes() + windows.targets.tobytes()).hexdigest()
-    folder.mkdir(parents=True, exist_ok=True)
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    study = optuna.create_study(
-        study_name=f"{digest[:12]}-{epochs}-{seed}",
-        storage=JournalStorage(JournalFileBackend(str(folder / "search.log"))),
-        load_if_exists=True,
-    )
+    study = _open_study(folder / "search.log", f"{digest[:12]}-{epochs}-{seed}")
     for number in range(len(study.trials), trials):
         # A sampler for each trial makes a resumed search draw what an unbroken one would.
         study.sampler = optuna.samplers.RandomSampler((seed * 100_003 + number) % 2**32)
         trial = study.ask()
         trial.set_user_attr("settings", msgspec.to_builtins(_draw(trial, epochs)))
 
-    jobs = [
-        (trial.number, _settings(trial))
-        for trial in study.get_trials(states=[TrialState.RUNNING])
-        if trial.number < trials and "settings" in trial.user_attrs
-    ]
-    log(f"{trials - len(jobs)} of {trials} trials are done; {len(jobs)} to run.")
-    done = run_jobs(validation_rmse, (windows, seed), jobs, cluster)
-    for (number, _), error in track(done, "Trials", len(jobs)):
-        study.tell(number, error)
+    pending = {
+        _settings(each): each.number
+        for each in study.get_trials(states=[TrialState.RUNNING])
+        if each.number < trials and "settings" in each.user_attrs
+    }
+    log.info(f"{trials - len(pending)} of {trials} trials are done; {len(pending)} to run.")
+    done = run_jobs(partial(_validation_rmse, seed=seed), windows, list(pending), cluster)
+    for settings, error in track(done, "Trials", len(pending)):
+        study.tell(pending[settings], error)
 
-    spread = float(windows.between(windows.time_at(1 - VALIDATION_SHARE)).targets.std()) + 1e-6
+    validation = windows.between(windows.time_at(1 - VALIDATION_SHARE))
+    spread = float(validation.targets.std()) + 1e-6
     finished = [
-        Trial(each.number, _settings(each), each.value, 1 - (each.value / spread) ** 2)
+        Trial(each.number, _settings(each), each.value, r2=1 - (each.value / spread) ** 2)
         for each in study.get_trials(states=[TrialState.COMPLETE])
         if each.value is not None
     ]
     return sorted(finished, key=lambda trial: trial.rmse)
+
+
+def _open_study(journal: Path, name: str) -> optuna.Study:
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    journal.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        storage = JournalStorage(JournalFileBackend(str(journal)))
+    except (ValueError, KeyError, TypeError) as error:
+        raise TyndallError(f"{journal} is damaged: choose another --out") from error
+    # A full disk or a power cut can leave half a line, which would spoil the one added to it.
+    os.truncate(journal, journal.read_bytes().rfind(b"\n") + 1)
+    return optuna.create_study(study_name=name, storage=storage, load_if_exists=True)
+
+
+def _validation_rmse(windows: Windows, settings: Settings, seed: int) -> float:
+    steps = settings.epochs * (1 - VALIDATION_SHARE) * len(windows) / settings.batch
+    network = PaperTrainer(settings, recurrent=True, planned_steps=steps).validate(windows, seed)
+    return float(np.sqrt(min(network.curve.validation)) * network.scaling.spread)
 
 
 def _settings(trial: FrozenTrial) -> Settings:

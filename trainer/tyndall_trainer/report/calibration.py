@@ -35,7 +35,7 @@ STATISTICS = {
 def calibration_report(calibration: CalibrationResult) -> bytes:
     hours, assessment, setup = calibration.hours, calibration.assessment, calibration.setup
     models = [name for name in DESCRIPTIONS if name in assessment.overall]
-    compared = hours.dropna(subset=["reference", *models[1:]]).assign(raw=hours["pm25_raw"])
+    compared = hours.assign(raw=hours["pm25_raw"]).dropna(subset=["reference", *models])
     return render(
         "calibration.html",
         **_context(calibration.model, setup, calibration.record, hours, assessment),

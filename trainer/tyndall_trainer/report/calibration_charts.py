@@ -10,7 +10,7 @@ from tyndall_trainer.calibration.assessment import Score
 from tyndall_trainer.calibration.standards import regression
 from tyndall_trainer.learning.curve import LearningCurve
 from tyndall_trainer.report import charts
-from tyndall_trainer.report.charts import BASELINE, CONCENTRATION, MODEL, OTHERS, TRUTH
+from tyndall_trainer.report.charts import BASELINE, CONCENTRATION, MODEL, OTHERS, RED, SKY, TRUTH
 from tyndall_trainer.report.formatting import number
 from tyndall_trainer.report.verdict import HIGH_PM25
 
@@ -18,7 +18,7 @@ Grouped = Mapping[str, Mapping[str, Score]]
 
 # Beyond these a browser slows down, and the eye gains nothing.
 MAX_HOURLY_SPAN = pd.Timedelta(days=750)
-MAX_DOTS = 4000
+MAX_DOTS, PEAK_DOTS = 4000, 1000
 MAX_UNITS = 4
 MAX_WEEKLY_BARS = 8
 
@@ -33,37 +33,37 @@ def series(
     hours: pd.DataFrame, names: Mapping[str, str], test_from: pd.Timestamp | None
 ) -> go.Figure:
     chart = _timeline(hours, f"PM2.5, {CONCENTRATION}", 420, test_from)
-    units = list(hours.groupby("unit", sort=False))[:MAX_UNITS]
+    daily, units = _is_long(hours), list(hours.groupby("unit", sort=False))[:MAX_UNITS]
     for position, (unit, rows) in enumerate(units):
-        times, rows = _regular(rows, hours)
+        first, means = position == 0, _means(rows, daily=daily)
         # Plotly reads tags in names.
-        suffix = f" {html.escape(names[str(unit)])}" if len(names) > 1 else ""
-        shown = {"visible": "legendonly" if position else True}
-        raw = charts.line(times, rows["pm25_raw"], f"Raw{suffix}", BASELINE, opacity=0.6, **shown)
-        chart.add_trace(raw)
-        if not position:
-            chart.add_trace(charts.band(times, rows["pm25_low"], rows["pm25_high"]))
-            times_of_all, everyone = _regular(hours, hours)
-            chart.add_trace(charts.line(times_of_all, everyone["reference"], "Reference", TRUTH))
-        chart.add_trace(charts.line(times, rows["pm25"], f"Calibrated{suffix}", MODEL, **shown))
-    return chart.update_traces(line_width=1).update_yaxes(range=[0, _ceiling(hours)])
+        suffix = f" {html.escape(names[str(unit)], quote=False)}" if len(names) > 1 else ""
+        visible = True if first else "legendonly"
+        chart.add_trace(
+            _line(means["pm25_raw"], f"Raw{suffix}", BASELINE, opacity=0.6, visible=visible)
+        )
+        if first:
+            chart.add_trace(charts.band(means.index, means["pm25_low"], means["pm25_high"]))
+            chart.add_trace(_line(_means(hours, daily=daily)["reference"], "Reference", TRUTH))
+        chart.add_trace(_line(means["pm25"], f"Calibrated{suffix}", MODEL, visible=visible))
+    return chart.update_yaxes(range=[0, _ceiling(hours)])
 
 
 def weather(hours: pd.DataFrame, test_from: pd.Timestamp | None) -> go.Figure:
-    chart, (times, rows) = _timeline(hours, "°C and %", 260, test_from), _regular(hours, hours)
-    chart.add_trace(charts.line(times, rows["humidity"], "Humidity, %", OTHERS[3]))
-    chart.add_trace(charts.line(times, rows["temperature"], "Temperature, °C", OTHERS[2]))
-    return chart.update_traces(line_width=1)
+    chart = _timeline(hours, "°C and %", 260, test_from)
+    means = _means(hours, daily=_is_long(hours))
+    chart.add_trace(_line(means["humidity"], "Humidity, %", SKY))
+    return chart.add_trace(_line(means["temperature"], "Temperature, °C", RED))
 
 
 def model_series(hours: pd.DataFrame, models: Sequence[str]) -> go.Figure:
     chart = _timeline(hours, f"PM2.5, {CONCENTRATION}", 420, None)
-    times, rows = _regular(hours, hours)
+    means = _means(hours, daily=_is_long(hours))
     for name in models:
-        chart.add_trace(charts.line(times, rows[name], name, colour(name)))
-    chart.add_trace(charts.line(times, rows["reference"], "Reference", TRUTH))
+        chart.add_trace(_line(means[name], name, colour(name)))
+    chart.add_trace(_line(means["reference"], "Reference", TRUTH))
     chart.add_hline(HIGH_PM25, line={"dash": "dot", "color": TRUTH, "width": 1}, opacity=1)
-    return chart.update_traces(line_width=1).update_yaxes(range=[0, _ceiling(hours)])
+    return chart.update_yaxes(range=[0, _ceiling(hours)])
 
 
 def scatter(hours: pd.DataFrame, column: str, name: str, dot_colour: str) -> go.Figure:
@@ -75,9 +75,9 @@ def scatter(hours: pd.DataFrame, column: str, name: str, dot_colour: str) -> go.
     chart = charts.figure(
         f"Reference, {CONCENTRATION}", f"{name}, {CONCENTRATION}", 360, showlegend=False
     )
-    # Spread over the sorted values, from the highest down, so that no peak is left out.
-    dots = hours.sort_values("reference", ascending=False)
-    dots = pd.concat([dots[: MAX_DOTS // 4], dots[MAX_DOTS // 4 :: len(dots) // MAX_DOTS + 1]])
+    # All of the highest hours, so that no peak is left out, and an even sample of the others.
+    ranked = hours.sort_values("reference", ascending=False)
+    dots = pd.concat([ranked[:PEAK_DOTS], ranked[PEAK_DOTS :: len(ranked) // MAX_DOTS + 1]])
     marker = {"color": dot_colour, "size": 4, "opacity": 0.45}
     chart.add_scatter(x=dots["reference"], y=dots[column], name=name, mode="markers", marker=marker)
     chart.add_trace(charts.line([0, top], [0, top], "Perfect agreement", TRUTH))
@@ -134,11 +134,15 @@ def _is_long(hours: pd.DataFrame) -> bool:
     return bool(hours["time"].max() - hours["time"].min() > MAX_HOURLY_SPAN)
 
 
-def _regular(rows: pd.DataFrame, hours: pd.DataFrame) -> tuple[pd.Index, pd.DataFrame]:
-    """The units' mean for every hour, or every day of a long record, so that gaps show."""
-    means = rows.drop(columns=["unit", "flags"]).groupby("time").mean()
-    means = means.resample("D").mean() if _is_long(hours) else means.asfreq("h")
-    return pd.DatetimeIndex(means.index).strftime("%Y-%m-%d %H:%M"), means.round(2)
+def _means(hours: pd.DataFrame, *, daily: bool) -> pd.DataFrame:
+    """The units' mean by time label, with a row for every hour or day so that gaps show."""
+    means = hours.drop(columns=["unit", "flags"]).groupby("time").mean()
+    means = means.resample("D").mean() if daily else means.asfreq("h")
+    return means.round(2).set_axis(charts.time_labels(means.index))
+
+
+def _line(values: "pd.Series[float]", name: str, line_colour: str, **more: object) -> go.Scatter:
+    return charts.line(values.index, values, name, line_colour, **more).update(line_width=1)
 
 
 def _timeline(
@@ -149,7 +153,7 @@ def _timeline(
         x_title, y_title, height, hovermode="x unified", legend_traceorder="normal"
     )
     if test_from is not None:
-        start, end = (f"{each:%Y-%m-%d %H:%M}" for each in (test_from, hours["time"].max()))
+        start, end = charts.time_labels(pd.Index([test_from, hours["time"].max()]))
         chart.add_shape(
             type="rect",
             x0=start,

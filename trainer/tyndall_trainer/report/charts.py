@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import plotly.graph_objects as go
 from numpy.typing import ArrayLike
 
@@ -11,7 +12,7 @@ from tyndall_trainer.learning.curve import LearningCurve
 from tyndall_trainer.learning.scores import NOMINAL_COVERAGE
 
 TRUTH, MODEL, BASELINE, BAND = "#1b1f24", "#0072b2", "#e69f00", "rgba(0,114,178,0.18)"
-OTHERS = ("#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#7f7f7f")
+GREEN, PURPLE, RED, SKY, GREY = OTHERS = ("#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#7f7f7f")
 CONCENTRATION = "µg/m³"
 
 
@@ -30,6 +31,11 @@ def figure(x_title: str, y_title: str, height: int = 340, **layout: Any) -> go.F
     ).update_layout(**layout)
 
 
+def time_labels(times: pd.Index) -> "pd.Index[str]":
+    """Plotly knows no time zones, so it is given UTC as plain text."""
+    return pd.DatetimeIndex(times).strftime("%Y-%m-%d %H:%M")
+
+
 def line(x: ArrayLike, y: ArrayLike, name: str, colour: str | None, **more: Any) -> go.Scatter:
     style = {"mode": "lines", "line": {"color": colour, "width": 1.6}} | more
     return go.Scatter(x=x, y=y, name=name, **style)
@@ -41,13 +47,11 @@ def band(x: ArrayLike, low: ArrayLike, high: ArrayLike, **more: Any) -> go.Scatt
     known = np.flatnonzero(np.isfinite(low))
     runs = np.split(known, np.flatnonzero(np.diff(known) > 1) + 1)
     style = {"name": "90 % interval", "fillcolor": BAND, "hoverinfo": "skip"} | more
-    return go.Scatter(
-        x=[each for run in runs for each in (*x[run], *x[run[::-1]], None)],
-        y=[each for run in runs for each in (*low[run].round(2), *high[run[::-1]].round(2), None)],
-        mode="none",
-        fill="toself",
-        **style,
-    )
+    xs, ys = [], []
+    for run in runs:  # Along the bottom, back along the top, and a break.
+        xs += [*x[run], *x[run][::-1], None]
+        ys += [*low[run].round(2), *high[run][::-1].round(2), None]
+    return go.Scatter(x=xs, y=ys, mode="none", fill="toself", **style)
 
 
 def coverage(labels: ArrayLike, shares: Sequence[float | None], x_title: str) -> go.Figure:

@@ -6,21 +6,22 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from tyndall_trainer.choices import Cell
+from tyndall_trainer.papers.comparison.grid import POLLUTANTS
 from tyndall_trainer.papers.comparison.summary import Summary
-from tyndall_trainer.provenance import Provenance
 from tyndall_trainer.report import charts
 from tyndall_trainer.report.page import render
 
 PLOTTED = {"rmse": "RMSE, µg/m³", "correlation": "Correlation", "training_s": "Training time, s"}
 
 
-def comparison_report(summaries: Mapping[str, Summary], provenance: Provenance) -> bytes:
+def comparison_report(summaries: Mapping[str, Summary], synthetic: bool) -> bytes:
     boxes = {
         name: [_boxes(each, measure) for measure in PLOTTED] for name, each in summaries.items()
     }
     return render(
         "comparison.html",
-        synthetic=provenance.synthetic,
+        synthetic=synthetic,
+        pollutants=POLLUTANTS,
         summaries=summaries,
         boxes=boxes,
         imputed={name: _imputed(each.imputed) for name, each in summaries.items()},
@@ -40,16 +41,16 @@ def _imputed(hours: pd.DataFrame) -> go.Figure:
 
 def _modelled(hours: pd.DataFrame) -> go.Figure | None:
     """The paper's Figure 7, which shows the LSTM. A click on the legend shows the other cells."""
-    cells = [str(cell) for cell in Cell if cell in hours]
+    cells = [str(cell) for cell in (Cell.LSTM, Cell.GRU, Cell.ELMAN) if cell in hours]
     chart, times = _hourly_chart(hours)
-    for cell, colour in zip(reversed(cells), (charts.BASELINE, *charts.OTHERS), strict=False):
-        visible = True if cell == cells[-1] else "legendonly"
+    for cell, colour in zip(cells, (charts.BASELINE, *charts.OTHERS), strict=False):
+        visible = True if cell == cells[0] else "legendonly"
         chart.add_trace(charts.line(times, hours[cell], cell, colour, visible=visible))
     return chart if cells else None
 
 
 def _hourly_chart(hours: pd.DataFrame) -> tuple[go.Figure, "pd.Index[str]"]:
-    times = pd.DatetimeIndex(hours.index).strftime("%Y-%m-%d %H:%M")
+    times = charts.time_labels(hours.index)
     chart = charts.figure("Time (UTC)", charts.CONCENTRATION, 300, xaxis_tickangle=0)
     measured = hours["value"].where(hours["observed"])
     return chart.add_trace(charts.line(times, measured, "Measured", charts.MODEL)), times
@@ -61,12 +62,10 @@ def _boxes(summary: Summary, measure: str) -> go.Figure:
         groups = [runs["cell"].tolist(), runs["batch"].astype(str).tolist()]
         chart.add_box(x=groups, y=runs[measure], name=optimizer, boxpoints="all", pointpos=0)
     if measure in summary.persistence:
-        level, style = (
-            summary.persistence[measure],
-            {"dash": "dash", "color": charts.BASELINE, "width": 2},
-        )
-        chart.add_hline(level, line=style, opacity=1, annotation_text="persistence")
-        shown = [*summary.runs[measure].dropna(), level]
+        baseline = summary.persistence[measure]
+        style = {"dash": "dash", "color": charts.BASELINE, "width": 2}
+        chart.add_hline(baseline, line=style, opacity=1, annotation_text="persistence")
+        shown = [*summary.runs[measure].dropna(), baseline]
         margin = 0.15 * (max(shown) - min(shown))
         chart.update_yaxes(range=[min(shown) - margin, max(shown) + margin])
     return chart.update_layout(boxmode="group", showlegend=True)

@@ -3,6 +3,7 @@
 from itertools import cycle
 from statistics import fmean
 
+import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
@@ -15,8 +16,8 @@ from tyndall_trainer.report.formatting import number
 from tyndall_trainer.report.page import render
 
 HORIZONS = list(range(1, FORECAST_HOURS + 1))
-TABULATED = (1, 3, 6, 12, 24)
-COLOURS = {"persistence": BASELINE, "ridge": charts.OTHERS[0], FORECASTER: MODEL}
+TABULATED = (1, 3, 6, 12, 24)  # Hours ahead.
+COLOURS = {"persistence": BASELINE, "ridge": charts.GREEN, FORECASTER: MODEL}
 WITH_FORECAST_ERROR = "the same, with errors in the weather"
 MIN_FORECASTS = 30  # For a point on the chart of chances.
 
@@ -31,25 +32,25 @@ def headline(forecaster: TrainingResult) -> str:
 
 
 def cautions(forecaster: TrainingResult) -> list[str]:
-    skill, found = forecaster.skill, []
+    skill, sentences = forecaster.skill, []
     if skill.with_forecast_error:
-        found.append(
+        sentences.append(
             "This score is a ceiling: the test knew the weather that was later observed, and a "
             "real weather forecast will do worse. With simulated errors in the weather the typical "
             f"error is {number(fmean(skill.with_forecast_error.rmse))} µg/m³. The intervals allow "
             "for errors of that assumed size; a real forecast's may be larger."
         )
     if fmean(skill.rmse[FORECASTER]) > fmean(skill.rmse["persistence"]):
-        found.append(
+        sentences.append(
             "In this test the forecast did worse than repeating the last hour. The test weeks may "
             "differ from the earlier ones; train again on a longer record."
         )
-    found += [
+    sentences += [
         f"The model does not use the {name}: validation, on the second half of the record, showed "
         "no gain or had too few such hours."
         for name in forecaster.unused_inputs
     ]
-    return found
+    return sentences
 
 
 def error_rows(skill: Skill) -> dict[str, list[float]]:
@@ -62,9 +63,6 @@ def error_rows(skill: Skill) -> dict[str, list[float]]:
 
 def forecast_report(forecaster: TrainingResult) -> bytes:
     card, skill = forecaster.model.card, forecaster.skill
-    errors = charts.figure("Hours ahead", f"Typical error, {CONCENTRATION}", hovermode="x unified")
-    for name, values in skill.rmse.items():
-        errors.add_trace(charts.line(HORIZONS, values, name, COLOURS[name], mode="lines+markers"))
     gains = _gains(skill)
     return render(
         "forecast.html",
@@ -76,10 +74,10 @@ def forecast_report(forecaster: TrainingResult) -> bytes:
         skill=skill,
         tested=FORECASTER,
         tabulated=TABULATED,
-        errors=errors,
+        errors=_by_horizon(skill.rmse, f"Typical error, {CONCENTRATION}", 340),
         by_input=_by_input(skill),
         gains=gains,
-        gain_chart=_gain_chart(gains),
+        gain_chart=_by_horizon(gains, "Error cut by", 400).update_yaxes(tickformat=".0%"),
         episode_hours=MIN_EPISODE_HOURS,
         coverage=charts.coverage(HORIZONS, skill.coverage, "Hours ahead").update_xaxes(
             type="linear"
@@ -99,24 +97,21 @@ def _by_input(skill: Skill) -> dict[str, InputSkill]:
 def _gains(skill: Skill) -> dict[str, list[float]]:
     """The share by which each set of inputs cuts the error of the history alone."""
     (_, alone), *others = _by_input(skill).items()
-    return {
-        name: [1 - a / b if b else 0.0 for a, b in zip(each.rmse, alone.rmse, strict=True)]
-        for name, each in others
-    }
+    return {name: (1 - np.divide(each.rmse, alone.rmse)).tolist() for name, each in others}
 
 
-def _gain_chart(gains: dict[str, list[float]]) -> go.Figure:
-    chart = charts.figure(
-        "Hours ahead", "Error cut by", 400, yaxis_tickformat=".0%", hovermode="x unified"
-    )
-    for name, values in gains.items():
-        chart.add_trace(charts.line(HORIZONS, values, name, None, mode="lines+markers"))
+def _by_horizon(lines: dict[str, list[float]], y_title: str, height: int) -> go.Figure:
+    chart = charts.figure("Hours ahead", y_title, height, hovermode="x unified")
+    for name, values in lines.items():
+        chart.add_trace(
+            charts.line(HORIZONS, values, name, COLOURS.get(name), mode="lines+markers")
+        )
     return chart
 
 
 def _weights(weights: dict[str, list[float]]) -> go.Figure:
     chart = charts.figure("Hours ahead", "Share of the forecast", 380, yaxis_tickformat=".0%")
-    palette = cycle([*charts.OTHERS[1:], MODEL])
+    palette = cycle([charts.PURPLE, charts.RED, charts.SKY, charts.GREY, MODEL])
     for name, shares in weights.items():
         colour = COLOURS.get(name) or next(palette)
         chart.add_bar(x=HORIZONS, y=shares, name=name, marker_color=colour)
@@ -134,7 +129,7 @@ def _reliability(skill: Skill) -> go.Figure:
 
 
 def _day(name: str, day: pd.DataFrame) -> go.Figure:
-    times = pd.DatetimeIndex(day.index).strftime("%Y-%m-%d %H:%M")
+    times = charts.time_labels(day.index)
     chart = charts.figure(
         f"{name}, {day.index[-1]:%Y} (UTC)", CONCENTRATION, 260, legend_traceorder="normal"
     )

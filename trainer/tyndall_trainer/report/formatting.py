@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 
 MAX_LEGEND_NAME = 16
 
@@ -21,16 +21,13 @@ def significant(value: float) -> str:
     return f"{value:z.4g}".replace("-", "−")
 
 
-def short_names(names: Iterable[str]) -> dict[str, str]:
+def short_names(names: Collection[str]) -> dict[str, str]:
     """Long names without the words that they all share, and cut to fit a legend."""
-    words = {name: re.split(r"[\s_.-]+", name) for name in names}
-    if max(map(len, words)) <= MAX_LEGEND_NAME:
-        return {name: name for name in words}
-    shared = set.intersection(*map(set, words.values())) if len(words) > 1 else set()
-    short = [
-        " ".join(word for word in each if word not in shared)[:MAX_LEGEND_NAME]
-        for each in words.values()
-    ]
+    if max(map(len, names)) <= MAX_LEGEND_NAME:
+        return {name: name for name in names}
+    words = [re.split(r"[\s_.-]+", name) for name in names]
+    shared = set.intersection(*map(set, words)) if len(names) > 1 else set()
+    short = [" ".join(w for w in each if w not in shared)[:MAX_LEGEND_NAME] for each in words]
     if not all(short) or len(set(short)) < len(short):
-        short = [f"unit {position}" for position in range(1, len(words) + 1)]
-    return dict(zip(words, short, strict=True))
+        short = [f"unit {position}" for position in range(1, len(names) + 1)]
+    return dict(zip(names, short, strict=True))

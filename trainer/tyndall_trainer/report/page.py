@@ -1,6 +1,7 @@
 """Rendering a template into one file that needs no network."""
 
 import itertools
+import math
 
 import jinja2
 import plotly.graph_objects as go
@@ -9,8 +10,6 @@ from plotly.offline import get_plotlyjs
 
 from tyndall_shared import __version__
 from tyndall_trainer.report.formatting import number, percent, significant
-
-__all__ = ["number", "percent", "render"]
 
 CHART_CONFIG = {"displayModeBar": False, "responsive": True, "doubleClick": "reset+autosize"}
 
@@ -37,5 +36,6 @@ def render(template: str, **context: object) -> bytes:
         "significant": significant,
         "chart": chart,
     }
+    environment.tests["finite"] = math.isfinite
     page = environment.get_template(template)
     return page.render(plotly=Markup(get_plotlyjs()), version=__version__, **context).encode()

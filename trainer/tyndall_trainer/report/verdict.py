@@ -22,6 +22,13 @@ CLEARLY_BETTER = 0.8  # Times the shipped model's error.
 DIRTIER_BANDS = 2
 
 UnitVerdict = Literal["holds", "errs more", "drifted", "too few hours"]
+VERDICT_SENTENCES: dict[UnitVerdict, str] = {
+    "drifted": "The model has drifted or does not transfer{}. "
+    "Check the sensor, or calibrate again.",
+    "errs more": "The model errs more here{}, though its interval holds.",
+    "holds": "The model holds{}.",
+    "too few hours": "There are too few hours to judge{}.",
+}
 
 
 def headline(assessment: Assessment, setup: Setup) -> str:
@@ -47,41 +54,42 @@ def other_make(card: ModelCard, makes: Iterable[str | None]) -> str | None:
 
 def cautions(assessment: Assessment, card: ModelCard, setup: Setup) -> list[str]:
     score, highest = assessment.overall["calibrated"], card.ranges["reference"][1]
-    said = [other_make(card, setup.makes), _simpler_model_did_better(assessment)]
+    sentences = [other_make(card, setup.makes), _simpler_model_did_better(assessment)]
     if highest <= HIGH_PM25:
-        said.append(
+        sentences.append(
             f"Nothing above {HIGH_PM25} µg/m³ was seen in training (the highest hour was "
             f"{number(highest, 0)}), so readings in heavy pollution are untested."
         )
     if score.coverage is not None and score.coverage < POOR_COVERAGE:
-        said.append(
+        sentences.append(
             f"The 90 % interval held in only {percent(score.coverage)} of the hours: errors were "
             "larger than earlier weeks suggested. A longer co-location would help."
         )
     if score.coverage is not None and score.coverage > WIDE_COVERAGE:
-        said.append(
+        sentences.append(
             f"The 90 % interval held in {percent(score.coverage)} of the hours, so it was wider "
             "than these weeks needed. It also allows for the earlier weeks and for other seasons."
         )
     if score.r2 < 0:
-        said.append(
+        sentences.append(
             "The calibrated value was further from the reference than the reference's own mean "
             f"(R² {number(score.r2, 2)}). Check the clocks and the sensor before you rely on it."
         )
     elif not score.r2 >= POOR_R2:
-        said.append(
+        sentences.append(
             "The calibrated value followed less than half of the reference's ups and downs "
             f"(R² {number(score.r2, 2)}). Trust daily means more than single hours."
         )
-    return [each for each in said if each]
+    return [each for each in sentences if each]
 
 
 def _simpler_model_did_better(assessment: Assessment) -> str | None:
-    bands = [
-        each for each in assessment.by_concentration.items() if each[1]["raw"].hours >= MIN_HOURS
-    ]
-    dirtier = {f"In dirtier air ({band} µg/m³)": each for band, each in bands[1:][-DIRTIER_BANDS:]}
-    for where, scores in [("Over the whole test", assessment.overall), *reversed(dirtier.items())]:
+    by_band = assessment.by_concentration
+    bands = [band for band, scores in by_band.items() if scores["raw"].hours >= MIN_HOURS]
+    dirtiest_first = bands[1:][::-1][:DIRTIER_BANDS]  # The cleanest band never counts.
+    parts = {"Over the whole test": assessment.overall}
+    parts |= {f"In dirtier air ({band} µg/m³)": by_band[band] for band in dirtiest_first}
+    for where, scores in parts.items():
         simpler = [name for name in SIMPLER_MODELS if name in scores]
         best, ours = min(simpler, key=lambda name: scores[name].rmse), scores["calibrated"]
         if scores[best].rmse < CLEARLY_BETTER * ours.rmse:
@@ -90,7 +98,7 @@ def _simpler_model_did_better(assessment: Assessment) -> str | None:
             return (
                 f"{where} {best} did clearly better: a typical error of "
                 f"{number(scores[best].rmse)} against {number(ours.rmse)}. The model read "
-                f"{_leaning(ours)} there.{remedy}"
+                f"{_bias_in_words(ours)} there.{remedy}"
             )
     return None
 
@@ -99,12 +107,12 @@ def unit_verdicts(evaluation: EvaluationResult) -> dict[str, UnitVerdict]:
     before = evaluation.model.card.scores.get("rmse")
     units = evaluation.assessment.by_unit
     return {
-        unit: _judge(units[unit]["calibrated"], before) if unit in units else "too few hours"
+        unit: _unit_verdict(units[unit]["calibrated"], before) if unit in units else "too few hours"
         for unit in evaluation.setup.units
     }
 
 
-def _judge(score: Score, rmse_before: float | None) -> UnitVerdict:
+def _unit_verdict(score: Score, rmse_before: float | None) -> UnitVerdict:
     if score.hours < MIN_HOURS:
         return "too few hours"
     if abs(score.bias) > max(BIAS_SHARE * score.mean, BIAS_LEVEL):
@@ -117,42 +125,40 @@ def _judge(score: Score, rmse_before: float | None) -> UnitVerdict:
 
 def drift(evaluation: EvaluationResult) -> str:
     """Whether a model still does what its own test promised, for each unit."""
-    verdicts, scores = unit_verdicts(evaluation), evaluation.assessment.by_unit
-    several, before = len(verdicts) > 1, evaluation.model.card.scores.get("rmse")
-
-    def which(verdict: UnitVerdict) -> str:
-        units = [unit for unit, each in verdicts.items() if each == verdict]
-        if not several:
-            return ""
-        if len(units) == len(verdicts) and verdict == "holds":
-            return f" for all {len(units)} units"
-        if verdict == "holds":
-            return f" for {len(units)} of the {len(verdicts)} units"
-        named = (f"{u} ({_leaning(scores[u]['calibrated'])})" if u in scores else u for u in units)
-        return f" for {', '.join(named)}"
-
-    sentences: dict[UnitVerdict, str] = {
-        "drifted": f"The model has drifted or does not transfer{which('drifted')}. "
-        "Check the sensor, or calibrate again.",
-        "errs more": f"The model errs more here{which('errs more')}, though its interval holds.",
-        "holds": f"The model holds{which('holds')}.",
-        "too few hours": f"There are too few hours to judge{which('too few hours')}.",
-    }
-    said = [sentence for verdict, sentence in sentences.items() if verdict in verdicts.values()]
+    verdicts, sentences = unit_verdicts(evaluation), []
     if not evaluation.held_out:
-        said.insert(
-            0,
+        sentences.append(
             "These hours lie inside the model's training period, so the scores flatter it. "
-            "They can show whether it suits another unit, but not whether it will drift.",
+            "They can show whether it suits another unit, but not whether it will drift."
         )
+    for verdict, sentence in VERDICT_SENTENCES.items():
+        if verdict in verdicts.values():
+            which = _which_units(verdict, verdicts, evaluation.assessment)
+            sentences.append(sentence.format(f" for {which}" if len(verdicts) > 1 else ""))
+    before = evaluation.model.card.scores.get("rmse")
     score = evaluation.assessment.overall["calibrated"]
     own_test = f", against {number(before)} in its own test" if before else ""
-    said.append(
+    sentences.append(
         f"Its typical error here is {number(score.rmse)} µg/m³{own_test}, "
-        f"and it reads {_leaning(score)} on average."
+        f"and it reads {_bias_in_words(score)} on average."
     )
-    return " ".join(said)
+    return " ".join(sentences)
 
 
-def _leaning(score: Score) -> str:
+def _which_units(
+    verdict: UnitVerdict, verdicts: dict[str, UnitVerdict], assessment: Assessment
+) -> str:
+    """Sound units are counted, and the others named."""
+    units = [unit for unit, each in verdicts.items() if each == verdict]
+    if verdict == "holds":
+        some = "all" if len(units) == len(verdicts) else f"{len(units)} of the"
+        return f"{some} {len(verdicts)} units"
+    scores = assessment.by_unit
+    return ", ".join(
+        f"{unit} ({_bias_in_words(scores[unit]['calibrated'])})" if unit in scores else unit
+        for unit in units
+    )
+
+
+def _bias_in_words(score: Score) -> str:
     return f"{number(abs(score.bias))} µg/m³ too {'high' if score.bias > 0 else 'low'}"

@@ -6,26 +6,16 @@ from collections.abc import Mapping
 import msgspec
 import numpy as np
 
-from tyndall_trainer.choices import Cell, Optimizer
 from tyndall_trainer.learning import scores
 from tyndall_trainer.learning.backend import keras
 from tyndall_trainer.learning.cells import recurrent_layer
 from tyndall_trainer.learning.export import export, run_graph
 from tyndall_trainer.learning.fitting import Fitter, shuffled_epoch, squared_error
+from tyndall_trainer.papers.comparison.grid import Setting
 from tyndall_trainer.papers.comparison.series import StudySeries
 
 LEARNING_RATE = 0.001  # Keras's default for both optimizers; the paper names none.
 TIMED_STEPS = 8
-
-
-class Setting(msgspec.Struct, frozen=True):
-    pollutant: str
-    cell: Cell
-    optimizer: Optimizer
-    batch: int
-    epochs: int
-    window_hours: int
-    seed: int
 
 
 class Run(msgspec.Struct, frozen=True):
@@ -46,7 +36,7 @@ def run(series: Mapping[str, StudySeries], setting: Setting) -> Run:
     rng = np.random.default_rng(setting.seed)
 
     began_s, began_cpu_s = time.perf_counter(), time.process_time()
-    fitter = _fitter(setting)
+    fitter = _fitter(hours, setting)
     for _ in range(setting.epochs):
         fitter.train(examples, shuffled_epoch(len(targets), setting.batch, rng), LEARNING_RATE)
     training_s, cpu_s = time.perf_counter() - began_s, time.process_time() - began_cpu_s
@@ -63,18 +53,18 @@ def run(series: Mapping[str, StudySeries], setting: Setting) -> Run:
     return Run(setting, scores.rmse(forecast, truth), correlation, training_s, cpu_s, excerpt)
 
 
-def seconds_per_window(setting: Setting) -> float:
+def seconds_per_window(hours: StudySeries, setting: Setting) -> float:
     """What training costs on this machine, from a few steps."""
-    fitter = _fitter(setting)
+    fitter = _fitter(hours, setting)
     examples = (np.ones((1, setting.window_hours, 1), np.float32), np.ones(1, np.float32))
     batches = np.zeros((TIMED_STEPS, setting.batch), np.int64)
-    fitter.train(examples, batches[:1], LEARNING_RATE)  # The first call compiles.
+    fitter.train(examples, batches[:1], LEARNING_RATE)  # The first call builds the graph.
     began_s = time.perf_counter()
     fitter.train(examples, batches, LEARNING_RATE)
     return (time.perf_counter() - began_s) / batches.size
 
 
-def _fitter(setting: Setting) -> Fitter:
+def _fitter(hours: StudySeries, setting: Setting) -> Fitter:
     def build() -> keras.Model:
         return keras.Sequential(
             [
@@ -85,6 +75,7 @@ def _fitter(setting: Setting) -> Fitter:
             ]
         )
 
-    fitter = Fitter(build, squared_error, keras.optimizers.get(setting.optimizer))
+    steps = setting.epochs * hours.training_hours / setting.batch
+    fitter = Fitter(build, squared_error, keras.optimizers.get(setting.optimizer), steps)
     fitter.restart(setting.seed)
     return fitter

@@ -12,6 +12,7 @@ from tyndall_trainer.papers.comparison.runs import Run
 from tyndall_trainer.papers.comparison.series import StudySeries
 
 MEASURES = ["correlation", "rmse", "training_s", "cpu_s"]
+COMBINATION = ["pollutant", "cell", "optimizer", "batch"]  # What the repeats of a run share.
 
 
 @dataclass(frozen=True)
@@ -31,34 +32,36 @@ class Summary:
     modelled: pd.DataFrame
 
     @classmethod
-    def of(cls, series: StudySeries, ranking: "pd.Series[float]", runs: Sequence[Run]) -> "Summary":
+    def of(cls, series: StudySeries, runs: Sequence[Run]) -> "Summary":
         table = pd.DataFrame(
             msgspec.structs.asdict(run.setting) | {name: getattr(run, name) for name in MEASURES}
             for run in runs
         ).astype(dict.fromkeys(MEASURES, float))
-        setting = ["pollutant", "cell", "optimizer", "batch"]
-        groups = table.groupby(setting, sort=False)
+        groups = table.groupby(COMBINATION, sort=False)
         means = groups[MEASURES].mean().assign(repeats=groups.size())
         means["paper"] = pd.Series([PUBLISHED.get(key) for key in means.index], means.index, object)
         best = means.reset_index().sort_values("rmse").drop_duplicates("cell").sort_index()
-        windows, truth = series.test_pairs(runs[0].setting.window_hours)
-        last = windows[:, -1, 0]
         modelled = series.excerpt(series.modelled_rows)
-        winners = set(best[setting].itertuples(index=False, name=None))
+        winners = set(best[COMBINATION].itertuples(index=False, name=None))
         for run in runs:
-            won = tuple(getattr(run.setting, name) for name in setting) in winners
+            won = tuple(getattr(run.setting, name) for name in COMBINATION) in winners
             if won and run.excerpt and run.setting.cell not in modelled:
                 modelled[str(run.setting.cell)] = run.excerpt
+        windows, truth = series.test_pairs(runs[0].setting.window_hours)
+        last_hour = windows[:, -1, 0]
         return cls(
-            series.station,
-            f"{series.test_from:%Y-%m-%d}",
-            len(truth),
-            {str(station): share for station, share in ranking.items()},
-            {"correlation": correlation(last, truth), "rmse": rmse(last, truth)},
-            table,
-            best,
-            series.excerpt(series.imputed_rows),
-            modelled,
+            station=series.station,
+            test_from=f"{series.test_from:%Y-%m-%d}",
+            pairs=len(truth),
+            missing_shares={str(name): share for name, share in series.missing_shares.items()},
+            persistence={
+                "correlation": correlation(last_hour, truth),
+                "rmse": rmse(last_hour, truth),
+            },
+            runs=table,
+            best=best,
+            imputed=series.excerpt(series.imputed_rows),
+            modelled=modelled,
         )
 
     def metrics(self) -> dict[str, object]:
