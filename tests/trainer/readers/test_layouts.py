@@ -58,6 +58,12 @@ KNOWN = {
         lambda t, v: f"1,pm25,{v},µg/m³,{at(t, 1):%FT%TZ},{at(t, 6):%FT%T}+05:00",
         {},
     ),
+    "Campbell TOA5": (
+        '"TOA5","roof","CR1000","17","CR1000.Std.32","CPU:roof.CR1","4711","Hourly"\n'
+        '"TIMESTAMP","RECORD","PM25_Avg"\n"TS","RN","ug/m3"\n"","","Avg"',
+        lambda t, v: f'"{at(t, 1):%F %T}",{t.day * 24 + t.hour},{v}',
+        UTC,
+    ),
     "UK-AIR": (
         "Date,time,Ozone,status,unit,PM<sub>2.5</sub> particulate matter (Hourly measured),"
         "status,unit,Volatile PM<sub>2.5</sub> (Hourly measured),status,unit\n ,,,,,,,,,,",
@@ -171,7 +177,7 @@ UNKNOWN = {
         UTC,
     ),
     "a logger's four header rows": (
-        '"TOA5","Mast","CR1000"\n"TIMESTAMP","RECORD","PM25_Avg","PM25_Max"\n'
+        '"LOG","Mast","CR1000"\n"TIMESTAMP","RECORD","PM25_Avg","PM25_Max"\n'
         '"TS","RN","mg/m^3","mg/m^3"\n"","","Avg","Max"',
         lambda t, v: f'"{at(t, 1):%F %T}",{t.hour},{v / 1000},1',
         {"timezone": "UTC", "stamp": "end"},

@@ -238,8 +238,10 @@ def test_an_e_bam_may_have_the_inlet_for_pm10(read):
         return ["Date/Time/GMT,ConcRT(mg/m3),ConcHr(mg/m3),Alarm,Type", *rows]
 
     assert read(lines("PM 2.5"))["pm25"].to_dict() == {START - HOUR: 9, START: 9}
-    with pytest.raises(TyndallError, match="'Type' is 'PM10'"):
-        read(lines("PM10"))
+    for kind in ("PM10", "PM 10"):
+        position_only = f"{START:%F %T},,,,"
+        with pytest.raises(TyndallError, match=f"'Type' is '{kind}'"):
+            read([*lines(kind), position_only])
 
 
 def test_an_error_code_in_milligrams_is_no_reading(read):
@@ -308,3 +310,9 @@ def test_any_logger_may_call_its_columns_time_and_pm25(read):
     assert table.to_dict("list") == {"pm25": [9, 8]}
     with pytest.raises(TyndallError, match="--unit"):
         read(lines("0.012,5", "0.014,5", "0.009,5"))
+
+
+def test_openaqs_older_downloads_are_hour_ending_too(read):
+    rows = (f"Park,Pune,IN,{t:%FT%TZ},{t:%FT%TZ},pm25,7,µg/m³" for t in every("h", 2))
+    table = read(["location,city,country,utc,local,parameter,value,unit", *rows])
+    assert table["pm25"].to_dict() == {START - HOUR: 7, START: 7}

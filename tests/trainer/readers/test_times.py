@@ -115,6 +115,7 @@ HOURS = pd.date_range("2024-03-04", periods=48, freq="h")
         (rows(HOURS, form="%F %I:%M"), UTC, "several different values"),
         (rows(pd.date_range("2024-03-04", periods=9)), UTC, "24 h or more apart"),
         (rows(pd.date_range("2024-03-04", periods=40, freq="min")), UTC, "no complete hour"),
+        (rows(HOURS[0] + pd.to_timedelta([0, 80, 175, 190, 480, 600], "m")), UTC, "no complete"),
         (["Logged,Shown,PM2.5", "2024-03-04 01:00,2024-03-04 05:00,1"], UTC, "--time-column"),
         (["From,To,PM2.5", "2024-03-04 00:00,2024-03-05 00:00,1"], UTC, "spans 24 h"),
         (rows(pd.date_range("1970-01-01", periods=9, freq="h")), UTC, "1980 to 2099"),

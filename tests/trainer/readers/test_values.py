@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tyndall_shared.errors import TyndallError
 from tyndall_trainer.readers.names import channel_of
 from tyndall_trainer.readers.options import ReadOptions
-from tyndall_trainer.readers.tables import read_hourly
+from tyndall_trainer.readers.tables import read_hourly, read_stations
 
 
 def hourly(header, cells, separator=","):
@@ -43,6 +43,7 @@ def test_spellings_of_pm25(name):
         ),
         *("PM2.5 status", "pm25_max", "PM10-2.5", "PM2.5 8-hour", "pm25_count", "Dew point temp"),
         *("Daily Mean PM2.5 Concentration", "CPU temperature", "absolute humidity", "rpm"),
+        *("PM-2.5 reference MC", "PM-2.5 base MC", "PM-2.5 TEOM filter load", "opc_rh"),
     ],
 )
 def test_names_that_are_no_hourly_channel(name):
@@ -54,6 +55,7 @@ def test_names_that_are_no_hourly_channel(name):
     [
         *(("PM1.0", "pm1"), ("PM10.0", "pm10"), ("MassConc_10p", "pm10"), ("NumbConc_0p5", "n05")),
         *(("AirTemp_C", "temperature"), ("T (°C)", "temperature"), ("RH%", "humidity")),
+        ("AirTC_Avg", "temperature"),
     ],
 )
 def test_other_channels(name, channel):
@@ -228,6 +230,7 @@ def test_valid_leaves_another_columns_own_codes_alone(read):
         ("Date,Ozone", "1", {}, "no PM2.5 column"),
         ("Station: North, PM10\nDate,Value", "1", {}, "no PM2.5 column"),
         ("Inlet: PM10\nDate,Conc(mg/m3),Qtot(m3)", "0.02,0.8", {}, "no PM2.5 column"),
+        ("Date,MAGNITUD,Valor", "8,40", {}, "no PM2.5 column among '8'"),
         ("Date,particles 25um", "1", {}, "no PM2.5 column"),
         ("Date,PM2.5", "1", {"column": "MER"}, "no column 'MER'"),
         ("Date,PM2.5", "1", {"humidity_column": "RH"}, "no column 'RH' for --humidity-column"),
@@ -286,3 +289,10 @@ def test_a_status_that_is_mostly_unknown_is_asked_about_even_beside_zeros(read):
 def test_a_temperature_given_in_two_units_is_no_doubt(read):
     table = read(hourly("Date,PM2.5,Temp (F),Temp (C)", ["5,68,20.1"]))
     assert table["temperature"].tolist() == [20.1]
+
+
+def test_counts_above_a_size_are_not_taken_for_counts_up_to_it(read, save):
+    assert list(read(hourly("Date,PM2.5,n0_5,n2_5", ["5,30,36"]))) == ["pm25", "n05", "n25"]
+    assert list(read(hourly("Date,PM2.5,n0_5,n2_5", ["5,12,0.1"]))) == ["pm25"]
+    stations = save(hourly("time,n1,n10", ["12,3"]))
+    assert list(read_stations([stations], ReadOptions(), len)) == ["n1", "n10"]

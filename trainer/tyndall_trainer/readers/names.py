@@ -38,6 +38,7 @@ _CHANNELS = {
     **{f"pm{size}": rf"{_MASS}{_SIZES[size]}(?!\d)" for size in ("10", "1", "4")},
     "typical_size": r"typ(?:ical)? ?(?:part\w* ?)?size",
     "temperature": r"(?<![a-z])(?:air|amb\w*|luft)?te?mp(?:[cf]|erat\w+)?(?![a-z])"
+    r"|^air t[cf]\b"
     r"|기온|温度|氣溫|気温|^(?:t|at|ta|t ?air|t ?amb)(?: (?:deg\w* ?)?o?[cfk]| sht\w+.*)?$",
     "humidity": r"humid\w*|(?<![a-z])(?:r ?h|hum|r ?hum|rel ?hum|humedad|umid\w+)(?![a-z])"
     r"|feucht\w*|wilgotnosc|습도|湿度|濕度|^(?:hr|ur)$",
@@ -58,11 +59,13 @@ _STATISTIC = _any_word(
 )
 _NOT_AMBIENT = _any_word(
     "dew ?(?:point)?|wet|feels|apparent|abs\\w*|specific|internal|int|inside|cpu|board|case|box|led"
-    "|filter|flt|sample|soil|water|heat\\w*|cabinet|rack|shelter|battery|delta|aux|iads"
+    "|filter|flt|sample|soil|water|heat\\w*|cabinet|rack|shelter|battery|delta|aux|iads|opc"
 )
-# What else a device that is named for a channel reports: sensor.pm25_meter_battery.
+# What else a device that is named for a channel reports: sensor.pm25_meter_battery, or a TEOM's
+# "PM-2.5 reference MC", which is that of filtered air.
 _OTHER_READING = re.compile(
-    r"\|.* (?:t?voc|co2|no[x2]|battery|voltage|signal|rssi|linkquality|pressure|uptime)\b"
+    r"\|.* (?:t?voc|co2|no[x2]|battery|voltage|signal|rssi|linkquality|pressure|uptime"
+    r"|(?:base|reference) mc|frequency|noise|load|dew point|(?:tube|cooler) temp)\b"
 )
 REFERENCE = _any_word("ref(?! eq)|reference|referenz|referencia|riferimento")
 OTHER_POLLUTANT = _any_word("no2|nox|o3|so2|co2?|nh3|tsp|ozone?|nitr\\w+|sul(?:ph|f)ur|carbon")
@@ -94,11 +97,11 @@ VALUE = re.compile(
 )
 PARAMETER = (
     r"(?:id |air ?)?(?:param\w*|pollutant|variable|species|component\w*|komponente|schadstoff"
-    r"|measurand|metric|quantity|field|entity|inquinante|polluant|contaminante|poluente|測項)"
+    r"|measurand|metric|quantity|field|entity|inquinante|polluant|magnitud|contaminante|poluente|測項)"
     r"(?: ?(?:name|code|id))?"
 )
 SITE = (
-    r"(?:id |nom |air ?quality ?|monitoring )?(?:site|station|stations?code|location|sensor"
+    r"(?:id |nom |air ?quality ?|monitoring )?(?:site|station|stations?code|location|sensore?"
     r"|device|node|monitor|instrument|serial|poc|sampling ?point|estacion|stazione"
     r"|messstelle|測站|측정소명|county|id|name|mac|imei|box|kit|aqsid|host|topic)"
     r"(?: ?(?:name|id|code|num|number|no|index|aqs|address))?"

@@ -18,6 +18,7 @@ USUAL_STEPS_S = np.array(
 MIN_HOURLY_GAP_S = 3000
 MAX_OFF_THE_HOUR_S, MAX_STRAY_SHARE = 300, 0.1
 MIN_EVEN_GAPS = 6
+MAX_UNEVEN_SPAN_S = 1800
 # A value that is written only on a change holds this long. Past that, its logger was down.
 MAX_HOLD_S = 12 * HOUR_S
 
@@ -45,7 +46,9 @@ def periods_of(
     if not at_end and _comes_on_change(gaps_s / steps_s, values):
         return _held(stamps_s, stamps_s[-1])
     spans_s, steady = _spans(gaps_s, steps_s)
-    spans_s = np.append(steps_s[0], spans_s) if at_end else np.append(spans_s, steps_s[-1])
+    # One reading has no gap to go by: the first if stamps are at the end, else the last.
+    outer_s = min(steps_s[0 if at_end else -1], HOUR_S if steady else MAX_UNEVEN_SPAN_S)
+    spans_s = np.append(outer_s, spans_s) if at_end else np.append(spans_s, outer_s)
     starts_s = stamps_s - spans_s if at_end else stamps_s
     step_s = np.median(steps_s) if steady else None
     return Periods(np.arange(len(stamps_s)), starts_s, spans_s, step_s)
@@ -102,7 +105,7 @@ def _spans(gaps_s: Doubles, steps_s: Doubles) -> tuple[Doubles, bool]:
     whole_steps = np.abs(few_steps - np.maximum(1, np.round(few_steps))) < 0.1
     if len(few_steps) == 0 or whole_steps.mean() > 0.8:
         return np.where(ratios < 0.5, gaps_s, steps_s), True  # A missing row leaves a hole.
-    outage = gaps_s > min(2 * QUARTER_S, 5 * np.median(gaps_s))
+    outage = gaps_s > min(MAX_UNEVEN_SPAN_S, 5 * np.median(gaps_s))
     return np.where(outage, np.minimum(steps_s, QUARTER_S), gaps_s), False
 
 

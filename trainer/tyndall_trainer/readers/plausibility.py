@@ -1,11 +1,12 @@
 """Refusing a column whose values show that it is not what its layout says."""
 
 import re
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
-from tyndall_shared.channels import CLIMATE
+from tyndall_shared.channels import CLIMATE, COUNTS
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.hours import HOUR_S
 from tyndall_trainer.readers.formatting import listed, quoted
@@ -24,10 +25,12 @@ MAX_DEW_POINT = 36  # [°C] Above any that has been measured outdoors.
 MAX_FRACTION = 1.1
 
 
-def check(reader: ColumnReader, values: "pd.Series[float]", humidity: "pd.Series[float]") -> None:
-    """`values` are the column's valid ones, and like `humidity` go by Unix seconds."""
+def check(reader: ColumnReader, channels: Mapping[str, "pd.Series[float]"]) -> None:
+    """`channels` has the valid values of this column and of those beside it, by Unix seconds."""
     _check_numbers(reader)
-    if problem := _not_hourly(reader, values) or _wrong_unit(reader, values, humidity):
+    values, humidity = channels[reader.column.channel], channels.get("humidity", pd.Series())
+    problem = _not_hourly(reader, values) or _wrong_unit(reader, values, humidity)
+    if problem or (problem := _wrong_counts(reader, channels)):
         raise TyndallError(f"{quoted(reader.column.name)} {problem}")
 
 
@@ -75,6 +78,14 @@ def _wrong_unit(
     if mostly_impossible and quantity not in ("mass", *CLIMATE):
         return "is mostly outside of {:g} to {:g}; check its unit".format(*POSSIBLE[quantity])
     return None
+
+
+def _wrong_counts(reader: ColumnReader, channels: Mapping[str, "pd.Series[float]"]) -> str | None:
+    """Tyndall's counts are of all particles up to a size, and a Plantower's of those above it."""
+    if reader.column.channel not in COUNTS or reader.column.quantity == "mass":  # A station's name.
+        return None
+    smallest, *larger = (channels[name].mean() for name in COUNTS if name in channels)
+    return "counts the particles above its size" if larger and larger[-1] < smallest else None
 
 
 def _too_hot(temperature: "pd.Series[float]", humidity: "pd.Series[float]") -> bool:

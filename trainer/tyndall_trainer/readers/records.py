@@ -141,7 +141,8 @@ class RecordReader:
         if len(self.unreadable) > allowed:
             raise TyndallError(
                 f"{counted(len(self.unreadable), 'time')} in {clock.label} cannot be read, such as "
-                f"{quoted(self.unreadable[0])}; see --time-column"
+                f"{quoted(self.unreadable[0])}; name another column with --time-column, or save "
+                "them in a form such as 2026-03-14 15:00"
             )
         if self.layout.source.on_the_hour:
             keep &= (seconds + 60) % HOUR_S <= 120  # Within a minute of it.
@@ -201,10 +202,10 @@ class RecordReader:
             column.channel: pd.concat(self.parts.pop((record, column.channel), [hourly.NO_SAMPLES]))
             for column in self.layout.columns
         }
-        humidity = samples.get("humidity", hourly.NO_SAMPLES)["value"]
+        values = {channel: each["value"] for channel, each in samples.items()}
         for reader in self.columns:
             with _skipping(record, [channel := reader.column.channel]):
-                plausibility.check(reader, samples[channel]["value"], humidity)
+                plausibility.check(reader, values)
                 if len(samples[channel]) and channel not in record.skipped:
                     record.samples[channel] = samples[channel]
 
@@ -238,8 +239,8 @@ class RecordReader:
             raise TyndallError(
                 f"{len(clashes):,} times have several different values, the first being "
                 f"{moment(clashes[0])} UTC; if it holds several sites or instruments, split it or "
-                f"choose with --site; if its times have lost their hours, "
-                f"seconds or AM and PM, see --time-column"
+                "give --site with the name or number of one; if its times have lost their hours, "
+                "seconds or AM and PM, see --time-column"
             )
         clashing_rows = values.index.isin(clashes).sum() if len(clashes) else 0
         dropped["repeated"] += len(values) - len(merged) - clashing_rows + len(clashes)

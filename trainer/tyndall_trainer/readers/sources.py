@@ -81,10 +81,11 @@ _BAM = Source(
     on_the_hour=True,
 )
 _AIRNOW = Source("AirNow", stamp="start", date_order="mdy")
+_OPENAQ = Source("OpenAQ", stamp="end")
 
 # Any logger may write this, so its units are checked, and repeated error codes are dropped.
 HOURLY_TABLE = Source(
-    "an hourly table",
+    "a plain table",
     ("time", "pm25|pm10|pm1|pm4|reference"),
     {channel: rf"{channel} > raw\.{channel}" for channel in (*CHANNELS, "reference")},
     time="time",
@@ -130,9 +131,8 @@ SOURCES = (
         flags="qc code",
         valid="[0-4]",
     ),
-    Source(
-        "OpenAQ", ("location_?id", "datetime|(datetime)?utc", "parameter", "value"), stamp="end"
-    ),
+    replace(_OPENAQ, signature=("location_?id", "datetime|(datetime)?utc", "parameter", "value")),
+    replace(_OPENAQ, signature=("location,city,country,utc,local,parameter,value.*",)),
     Source(
         "UK-AIR",
         ("date", "time", r".*supplied by uk-air.*|.*particulate matter \(hourly measured\)"),
@@ -163,7 +163,7 @@ SOURCES = (
         name="BAM 1022 or E-BAM",
         signature=("concrt.*", "conchr.*"),
         columns={**_BAM.columns, "pm25": "conchr.*"},
-        only=("type", "(?!pm ?10).*"),
+        only=("type", "(?!pm[ _]?10).*"),
     ),
     Source(
         "TEOM 1405",
@@ -179,6 +179,7 @@ SOURCES = (
         flags="status .*",
         valid="0",
     ),
+    Source("Campbell TOA5", ("toa5 .*", "timestamp"), stamp="end"),
     Source(
         "Sensor.Community",
         ("sensor_id", "sensor_type", "timestamp"),

@@ -154,9 +154,10 @@ class ColumnRoles:
             rules.append(RowFilter(self.parameter, frozenset([parameter])))
         for column in self._matching(self.source.only[0]):
             every = self.under(rules)[column].unique()
-            if not (wanted := frozenset(e for e in every if matches(self.source.only[1], e))):
-                name = quoted(self.table.header.names[column])
-                raise AbsentError(f"its rows are of something else: {name} is {listed(every)}")
+            wanted = frozenset(each for each in every if matches(self.source.only[1], each))
+            if not wanted or (any(every) and not any(wanted)):  # Empty cells alone will not do.
+                name, others = quoted(self.table.header.names[column]), listed(filter(None, every))
+                raise AbsentError(f"its rows are of something else: {name} is {others}")
             rules.append(RowFilter(column, wanted))
         for column in self.periods:
             periods = self.under(rules)[column].unique()
