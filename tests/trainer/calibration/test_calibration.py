@@ -99,6 +99,27 @@ def test_the_file_says_what_it_was_made_from(calibration, caplog):
     assert "made for sensirion sensors, and these are purpleair" in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"seed": -1}, "seed must be"),
+        ({"settings": api.Settings(epochs=0)}, "epochs"),
+        ({"settings": api.Settings(look_back_hours=48)}, "look_back_hours"),
+    ],
+)
+def test_arguments_out_of_range(arguments, cause):
+    with pytest.raises(api.TyndallError, match=cause):
+        api.calibrate(TABLE, **arguments)
+
+
+def test_the_report_and_the_file_give_one_score_where_humidity_is_missing():
+    table = TABLE.assign(humidity=TABLE.humidity.mask(TABLE.index > TABLE.index[-60]))
+    calibration = api.calibrate(table, "mlr", compare=False)
+    score = calibration.assessment.overall["calibrated"]
+    assert score.hours == len(table.loc[calibration.hours.time.min() :].dropna())
+    assert score.rmse == pytest.approx(calibration.model.card.scores["rmse"])
+
+
 def test_two_makes_are_not_trained_together():
     with pytest.raises(api.TyndallError, match=r"different makes \(purpleair and sensirion\)"):
         api.calibrate(FLEET | {"north": unit(TABLE, "C3", "purpleair")})

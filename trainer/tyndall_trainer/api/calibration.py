@@ -11,6 +11,7 @@ from tyndall_shared.errors import TyndallError
 from tyndall_shared.runner import Model
 from tyndall_trainer import results
 from tyndall_trainer.api.arguments import FilePath, as_model, log
+from tyndall_trainer.api.limits import check_range, check_seed
 from tyndall_trainer.background import in_background
 from tyndall_trainer.calibration import applying, evaluation
 from tyndall_trainer.calibration.colocation import Colocation, require_columns
@@ -25,7 +26,7 @@ from tyndall_trainer.report import verdict
 Units = pd.DataFrame | Mapping[str, pd.DataFrame]
 
 # By name, so that the second process can start before this one has loaded TensorFlow.
-PAPER_NETWORKS = "tyndall_trainer.calibration.comparison:paper_networks"
+PAPER_NETWORKS = "tyndall_trainer.calibration.baselines:paper_networks"
 
 
 class Calibration(CalibrationResult):
@@ -92,6 +93,9 @@ def calibrate(
     """
     if model not in get_args(ModelName):
         raise TyndallError(f"no model {model!r}; choose from {', '.join(get_args(ModelName))}")
+    check_seed(seed)
+    check_range("repeats", repeats, 0, 100)
+    settings = (settings or Settings()).checked()
     if repeats and not compare:
         raise TyndallError("the repeats are part of the comparison, which was turned off")
     checked = checked_units(units, insist)
@@ -108,7 +112,7 @@ def calibrate(
         log.info(note)
     log.info(f"Learning from {len(colocation.paired):,} hours of {', '.join(colocation.channels)}.")
 
-    job = colocation, model, settings or Settings(), seed
+    job = colocation, model, settings, seed
     with in_background(PAPER_NETWORKS, *job, repeats) if compare else nullcontext() as networks:
         from tyndall_trainer.calibration import training  # TensorFlow takes seconds to load.
 

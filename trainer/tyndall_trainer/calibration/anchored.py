@@ -46,6 +46,7 @@ def _features(base: Physical, window: Tensor, time: Tensor) -> Features:
     log_estimate, rise = tf.math.log(estimate + 0.5), pm - pm[:, -1:]
     warmth = inputs.temperature - tf.reduce_mean(inputs.temperature, axis=1, keepdims=True)
     summary = [
+        inputs.temperature[:, -1],  # At TEMPERATURE_COLUMN.
         *(log_estimate, pm[:, -1], pm[:, -1] - log_estimate),
         *(rise[:, -hours] for hours in (2, 3, 4)),
         tf.reduce_mean(rise[:, -6:], axis=1),
@@ -57,7 +58,6 @@ def _features(base: Physical, window: Tensor, time: Tensor) -> Features:
         tf.reduce_max(warmth, axis=1) - tf.reduce_min(warmth, axis=1),
         1 - tf.reduce_mean(inputs.pm25_known, axis=1),
     ]
-    summary.insert(TEMPERATURE_COLUMN, inputs.temperature[:, -1])
     for ratio in inputs.size_ratios:
         summary += [ratio[:, -1], ratio[:, -2], tf.reduce_mean(ratio, axis=1)]
     missing_channels = 1 - inputs.known[:, -1, 1:]
@@ -129,7 +129,8 @@ class AnchoredTrainer:
         curve, count = LearningCurve(), len(windows)
         for rates in cosine_rounds(LEARNING_RATE, STEPS, ROUNDS):
             size = len(rates) * BATCH
-            rows = rng.integers(count, size=size) + count * (rng.random(size) < OUTAGE_SHARE)
+            rows = rng.integers(count, size=size)
+            rows[rng.random(size) < OUTAGE_SHARE] += count  # Each one's copy with an outage.
             drawn = _jittered([part[rows] for part in examples], rng)
             curve.training.append(fitter.train(drawn, np.arange(size).reshape(-1, BATCH), rates))
             if later_examples:

@@ -2,12 +2,11 @@
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from tyndall_shared.arrays import Mask
 from tyndall_shared.hours import HOUR_S, WINDOW_HOURS
 from tyndall_trainer.learning.windows import Windows
 
-Mask = NDArray[np.bool_]
 Fold = tuple[Mask, Mask]  # The windows to fit on, and those to judge on.
 
 DIRTIEST_SHARE = 0.3

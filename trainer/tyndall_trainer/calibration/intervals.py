@@ -6,6 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 
+from tyndall_shared.arrays import Floats
 from tyndall_trainer.calibration.colocation import CORE
 from tyndall_trainer.calibration.inputs import Inputs
 from tyndall_trainer.calibration.outages import with_outage
@@ -15,7 +16,7 @@ from tyndall_trainer.learning.backend import Tensor, tf
 from tyndall_trainer.learning.error_size import CORRELATED_HOURS, typical_error
 from tyndall_trainer.learning.estimator import estimates
 from tyndall_trainer.learning.scores import NOMINAL_COVERAGE
-from tyndall_trainer.learning.windows import Floats, Windows
+from tyndall_trainer.learning.windows import Windows
 
 WIDENED_FOR = ("first_hour", "no_temperature", "no_humidity", "no_sizes")
 MIN_WIDENING = 1.1
@@ -53,7 +54,7 @@ class ValidationErrors:
             method="inverted_cdf",
         )
         multiple = max(float(quantile) * (1 + CORRELATED_HOURS / len(unseen)) ** 0.5, 0.5)
-        outages = multiples(*np.concatenate([_under_outages(v) for v in validations], axis=-1))
+        outages = np.hstack([multiples(*_under_outages(each)) for each in validations])
         whole, *damaged = np.quantile(outages, NOMINAL_COVERAGE, axis=1) + 1e-3
         extra = [float(max(each / whole, MIN_WIDENING) ** 2 - 1) for each in damaged]
         return cls(

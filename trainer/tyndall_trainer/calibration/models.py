@@ -25,7 +25,10 @@ class Models:
     def __init__(self, colocation: Colocation, settings: Settings, seed: int) -> None:
         self._colocation, self._seed = colocation, seed
         self._anchored = AnchoredTrainer()
-        self.paper = cache(lambda name: PaperTrainer(settings, recurrent=name == "hybridlstm"))
+        steps = settings.epochs * len(colocation.paired) / settings.batch
+        self.paper = cache(
+            lambda name: PaperTrainer(settings, recurrent=name == "hybridlstm", planned_steps=steps)
+        )
         self._distance_km, self._sensors = colocation.setup.distance_km, colocation.setup.sensors
         self._recipe = distant.recipe(self._sensors.make) if self._distance_km else Recipe()
 

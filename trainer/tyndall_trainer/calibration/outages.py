@@ -9,14 +9,15 @@ from tyndall_trainer.calibration.colocation import CORE
 from tyndall_trainer.learning.windows import Windows
 
 EVERY, EARLIER = slice(None), slice(None, -1)
+TEMPERATURE, HUMIDITY = CORE.index("temperature"), CORE.index("humidity")
 
 # Name: the hours and the channels that are lost.
-OUTAGES = {
+OUTAGES: dict[str, tuple[slice, slice | list[int]]] = {
     "first_hour": (EARLIER, EVERY),
     "gaps": (slice(0, -1, 2), EVERY),
-    "no_temperature": (EVERY, slice(1, 2)),
-    "no_humidity": (EVERY, slice(2, 3)),
-    "no_climate": (EVERY, slice(1, 3)),
+    "no_temperature": (EVERY, [TEMPERATURE]),
+    "no_humidity": (EVERY, [HUMIDITY]),
+    "no_climate": (EVERY, [TEMPERATURE, HUMIDITY]),
     "no_sizes": (EVERY, slice(len(CORE), None)),
 }
 
@@ -36,6 +37,6 @@ def with_random_outages(windows: Windows, rng: np.random.Generator) -> Windows:
     gappy = (kind == 1) & (rng.random((count, WINDOW_HOURS)) < 0.5) & (hours < hours[-1])
     since = (kind > 1) & (hours >= rng.integers(-2 * WINDOW_HOURS, WINDOW_HOURS, (count, 1)))
     channels = rng.random((count, 1, windows.values.shape[-1])) < 0.6
-    channels[..., 0] = False
+    channels[..., CORE.index("pm25")] = False
     lost = (young | gappy)[..., None] | (since[..., None] & channels)
     return replace(windows, values=np.where(lost, np.float32(np.nan), windows.values))

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tyndall_shared.arrays import Floats
 from tyndall_shared.channels import SATURATED_HUMIDITY
 from tyndall_shared.hours import WINDOW_HOURS
 from tyndall_trainer.calibration.colocation import CORE
 from tyndall_trainer.calibration.inputs import Inputs, training_medians
 from tyndall_trainer.learning.backend import Tensor, tf
 from tyndall_trainer.learning.features import Scaler
-from tyndall_trainer.learning.windows import Floats, Windows
+from tyndall_trainer.learning.windows import Windows
 
 DRY_THRESHOLD = 0.8  # Where a spike begins in dry air, over the background [ln].
 BACKGROUND_MEMORY_HOURS = 12
@@ -24,6 +25,7 @@ MIN_NEWEST_SHARE = 0.75  # However a monitor lags, a plume shows in its first ho
 COARSE_BELOW, FINE_ABOVE = 0.88, 0.85
 # What the gain and the offset may depend on. The sizes are ln of their ratio to PM2.5.
 CONDITIONS = ("humidity", "temperature", "pm1", "pm10")
+PREVIOUS, NEWEST = 0, 1
 
 
 def growth_factor(humidity: Tensor, kappa: Tensor) -> Tensor:
@@ -109,7 +111,7 @@ def dry_level(xp: ModuleType, c: Mapping[str, float], terms: Terms) -> Tensor:
     humid_spike, dry_spike = (_softplus(xp, rise - t, 4) for t in (c["threshold"], DRY_THRESHOLD))
     spike = terms.humid * humid_spike + (1 - terms.humid) * dry_spike
     damped = dry * xp.exp(-c["damping"] * (1 - c["fine_exemption"] * terms.fine) * spike)
-    previous, newest = damped[0], damped[1]
+    previous, newest = damped[PREVIOUS], damped[NEWEST]
     return xp.maximum(c["lag"] * previous + (1 - c["lag"]) * newest, MIN_NEWEST_SHARE * newest)
 
 
@@ -121,7 +123,7 @@ def response(xp: ModuleType, c: Mapping[str, float], terms: Terms, knee: float) 
         c["temperature_gain"] * temperature
         + c["pm1_gain"] * pm1
         + c["pm10_gain"] * pm10
-        - c["fog"] * terms.coarseness * terms.humid[1]
+        - c["fog"] * terms.coarseness * terms.humid[NEWEST]
         + c["log_gain"]
     )
     # Noise in clean air flattens a fitted line and lifts its offset, and such a line reads low in

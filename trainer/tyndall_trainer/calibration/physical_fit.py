@@ -9,13 +9,14 @@ from scipy.optimize import least_squares
 from scipy.special import expit
 from threadpoolctl import ThreadpoolController
 
+from tyndall_shared.arrays import Floats
 from tyndall_shared.hours import HOUR_S
 from tyndall_trainer.calibration.folds import dirtiest_weeks, later_weeks
 from tyndall_trainer.calibration.inputs import Inputs
 from tyndall_trainer.calibration.physical import Physical, Scales, Terms, dry_level, response
 from tyndall_trainer.learning.backend import Tensor
 from tyndall_trainer.learning.scores import rmse
-from tyndall_trainer.learning.windows import Floats, Windows
+from tyndall_trainer.learning.windows import Windows, spread_rows
 
 
 class Prior(NamedTuple):
@@ -73,7 +74,7 @@ class Recipe(NamedTuple):
 
 
 def fit_physical(windows: Windows, channels: tuple[str, ...], recipe: Recipe) -> Physical:
-    rows = np.linspace(0, len(windows) - 1, min(len(windows), MAX_FITTED_WINDOWS)).astype(int)
+    rows = spread_rows(len(windows), MAX_FITTED_WINDOWS)
     weights, windows = recipe.weights(windows)[rows], windows[rows]
     scales = Scales.of(windows, channels)
     terms = scales.terms(Inputs.of(windows.values, scales.medians))

@@ -28,11 +28,11 @@ def screen(
     tables: Mapping[str, pd.DataFrame], *, sensors: bool = True
 ) -> tuple[dict[str, pd.DataFrame], list[str]]:
     """The tables with such hours blanked, and a sentence for each finding."""
-    highest_raw = pd.concat([table["pm25"] for table in tables.values()], axis=1, sort=True)
+    highest_raw = pd.concat([t["pm25"] for t in tables.values()], axis=1, sort=True).max(axis=1)
     screened, notes = {}, []
     for unit, table in tables.items():
         table = table.copy()
-        findings = [*_monitor_faults(table["reference"].dropna(), highest_raw.max(axis=1))]
+        findings = [*_monitor_faults(table["reference"].dropna(), highest_raw)]
         for channel, fault, hours in [*findings, *(_sensor_faults(table) if sensors else ())]:
             values = table.loc[hours.index[hours], channel]
             if values.count():

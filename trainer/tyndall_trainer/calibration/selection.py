@@ -6,9 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
+from tyndall_shared.arrays import Floats
 from tyndall_trainer.learning.estimator import Estimator, estimates
 from tyndall_trainer.learning.scores import rmse
-from tyndall_trainer.learning.windows import Floats, Windows
+from tyndall_trainer.learning.windows import Windows
 
 # What a model's validation error is multiplied by. Each fold has less data than the final fit,
 # which flatters simple models, and a straight line carries over to a new season worst of all.

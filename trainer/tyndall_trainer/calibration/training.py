@@ -1,18 +1,20 @@
 """`calibrate`: choose a model on the earlier hours, test it on the later ones, refit on all."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import pandas as pd
 
+from tyndall_shared.channels import CLIMATE
 from tyndall_shared.makes import PURPLEAIR
 from tyndall_shared.runner import Model
 from tyndall_trainer.calibration.assessment import Assessment, Score, predictions
-from tyndall_trainer.calibration.colocation import CORE, MIN_HOURS, Colocation
-from tyndall_trainer.calibration.comparison import (
+from tyndall_trainer.calibration.baselines import (
     PaperNetworks,
     epa_correction,
     exported_predictions,
 )
+from tyndall_trainer.calibration.colocation import CORE, MIN_HOURS, Colocation
 from tyndall_trainer.calibration.equations import equations
 from tyndall_trainer.calibration.folds import dirtiest_weeks, later_weeks
 from tyndall_trainer.calibration.intervals import ValidationErrors
@@ -53,17 +55,18 @@ def calibrate(
     tested = Model(models.file(chosen, fitted[chosen], earlier, errors))
     record = predictions(tested, colocation.tables)
     hours = record[record["time"] >= later.times[0]]
+    # Models are scored on the hours that all of them can serve. Outages have a table of their own.
+    compared = pd.DataFrame({chosen: hours.dropna(subset=list(CLIMATE))["pm25"]}, hours.index)
     left_out = _leave_units_out(models, chosen, colocation, errors)
 
-    printed = WITH_EQUATIONS if networks else ()
-    final = models.fit(dict.fromkeys([*printed, chosen]), colocation.paired)
+    written_out = WITH_EQUATIONS if networks else ()
+    final = models.fit(dict.fromkeys([*written_out, chosen]), colocation.paired)
     test = Validation(fitted[chosen], later.thinned(MAX_VALIDATION_WINDOWS))
     final_errors = ValidationErrors.of([*validations[chosen], test])
     content = models.file(
         chosen, final[chosen], colocation.paired, final_errors, _card_scores(hours)
     )
 
-    compared = pd.DataFrame({chosen: hours["pm25"]})
     curves = learning_curves({each: fitted[each] for each in fitted if each != "blend"})
     if networks:
         others = {each: fitted[each] for each in fitted if each != chosen}
@@ -103,7 +106,7 @@ def _validate(models: Models, names: list[str], windows: Windows) -> dict[str, l
 
 
 def _card_scores(hours: pd.DataFrame) -> dict[str, float | None]:
-    scored = hours.dropna(subset=["reference", "temperature", "humidity"])
+    scored = hours.dropna(subset=["reference", *CLIMATE])
     score, raw = Score.of_rows(scored, "pm25"), Score.of_rows(scored, "pm25_raw")
     return {"rmse": score.rmse, "r2": score.r2, "coverage": score.coverage, "raw_rmse": raw.rmse}
 
@@ -135,8 +138,6 @@ def _leave_units_out(
         model = Model(models.file(name, models.fit([name], earlier)[name], earlier, errors))
         for unit in group:
             if later := units[unit].between(test_from_s):
-                result = model.calibrate(
-                    later.values[..., : len(model.card.channels)], later.starts_s
-                )
-                scores[unit] = Score.of(later.targets, result.pm25)
+                # The interval was validated on this unit too, so it is not scored.
+                scores[unit] = replace(_score(model, later), coverage=None, width=None)
     return {unit: scores[unit] for unit in units if unit in scores}

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from tyndall_shared.arrays import Floats
 from tyndall_trainer.learning.backend import Tensor, tf
-from tyndall_trainer.learning.windows import Floats, Windows
+from tyndall_trainer.learning.windows import Windows
 
 # Years of windows at once would need gigabytes for the values in between.
 CHUNK = 8192

@@ -10,11 +10,12 @@ import onnx
 import onnxruntime
 
 from tyndall_shared import __version__
+from tyndall_shared.arrays import Floats
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.model_card import METADATA_KEY, ModelCard
 from tyndall_shared.runner import BATCH
 from tyndall_trainer.learning.backend import Tensor, tf
-from tyndall_trainer.learning.windows import Floats
+from tyndall_trainer.learning.windows import spread_rows
 
 OPSET = 17
 CHECKED_EXAMPLES = 256
@@ -31,9 +32,9 @@ def export(function: Callable[..., Tensor], examples: Mapping[str, Floats]) -> o
     _shorten_names(graph.graph, {name: name for name in (*examples, "estimate", "")})
     graph.producer_name, graph.producer_version = "tyndall", __version__
 
-    count = len(next(iter(examples.values())))
-    rows = np.linspace(0, count - 1, min(count, CHECKED_EXAMPLES)).astype(int)
-    sample = {name: each[rows] for name, each in examples.items()}
+    sample = {
+        name: each[spread_rows(len(each), CHECKED_EXAMPLES)] for name, each in examples.items()
+    }
     check_agreement(run_graph(graph, sample), function(*map(tf.constant, sample.values())).numpy())
     return graph
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tyndall_shared.arrays import Floats
 from tyndall_trainer.learning.backend import Tensor, tf
-from tyndall_trainer.learning.windows import Floats
 
 # No measurement comes near this, and float32 can still square it.
 LARGEST_VALUE = 1e6

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from tyndall_shared.arrays import Floats, Mask
 from tyndall_shared.hours import HOUR_S, TIME_FORMAT
-
-Floats = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,7 @@ class Windows:
     def __len__(self) -> int:
         return len(self.starts_s)
 
-    def __getitem__(self, rows: slice | NDArray[np.bool_] | NDArray[np.int64]) -> "Windows":
+    def __getitem__(self, rows: slice | Mask | NDArray[np.int64]) -> "Windows":
         return Windows(self.values[rows], self.starts_s[rows], self.targets[rows])
 
     @property
@@ -42,7 +41,7 @@ class Windows:
 
     def thinned(self, most: int) -> "Windows":
         """At most so many, spread evenly over the period."""
-        return self[np.linspace(0, len(self) - 1, min(len(self), most)).astype(np.int64)]
+        return self[spread_rows(len(self), most)]
 
     def before(self, start_s: int, gap_hours: int = 0) -> "Windows":
         return self[self.starts_s < start_s - gap_hours * HOUR_S]
@@ -62,6 +61,11 @@ class Windows:
 
     def in_order(self) -> "Windows":
         return self[np.argsort(self.starts_s, kind="stable")]
+
+
+def spread_rows(count: int, most: int) -> NDArray[np.int64]:
+    """At most so many of `count` rows, evenly spread."""
+    return np.linspace(0, count - 1, min(count, most)).astype(np.int64)
 
 
 def unix_seconds(times: pd.Index) -> NDArray[np.int64]:
