@@ -4,7 +4,7 @@ import csv
 
 import pytest
 
-from tests.broker import free_port
+from tests.broker import free_port, until
 from tests.device import models
 from tests.device.station import HOUR, NOON
 from tyndall_device.commands.export import export
@@ -46,6 +46,9 @@ def test_a_replay_delivers_each_hour_as_the_model_sees_the_table(command, broker
     ]
     assert hours[2]["humidity"] is None and "missing_channel" in hours[2]["flags"]
     assert all("simulated" in each["flags"] and each["raw"]["pm10"] is None for each in hours)
+    until(lambda: heard.texts("status")[-1] == "offline")
+    last_health = heard.payloads("health")[-1]
+    assert (last_health["queued_hours"], last_health["record"]["hours"]) == (0, 6)
     assert all("-simulated/" in each.topic for each in heard.messages)
     assert not (command.state_dir / "record.sqlite").exists()
 

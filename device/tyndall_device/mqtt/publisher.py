@@ -97,6 +97,7 @@ class Publisher:
 
     def close(self) -> None:
         """Say `offline`, which a clean disconnection would keep the broker from doing."""
+        self.publish_health()  # The retained one must count the last hours that were delivered.
         self._link.close(Message(Topic.STATUS.of(self._node_id), OFFLINE, retain=True))
 
     def _start_session(self) -> None:
