@@ -96,6 +96,7 @@ def recover_hours(path: Path, store: sqlite3.Connection) -> None:
 
 def load_into_memory(path: Path, memory: sqlite3.Connection) -> bool:
     """Copy a file's hours, notes and recent minutes into memory. True if all could be read."""
+    systemd.extend_timeout(MAX_RESCUE_S)
     wanted = {
         "hours": "TRUE",
         "minutes": f"id > (SELECT max(id) FROM minutes) - {MINUTES_IN_MEMORY}",
@@ -119,6 +120,7 @@ def load_into_memory(path: Path, memory: sqlite3.Connection) -> bool:
 
 def save_memory(memory: sqlite3.Connection, file: sqlite3.Connection, complete: bool) -> None:
     """Write what changed in memory to a file. `complete` is what `load_into_memory` returned."""
+    systemd.extend_timeout(MAX_RESCUE_S)
     used = file.execute("SELECT 1 FROM minutes UNION ALL SELECT 1 FROM hours LIMIT 1").fetchall()
     with file:
         if complete or not used:

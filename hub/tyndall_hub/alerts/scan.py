@@ -49,10 +49,14 @@ def examine(store: Store, network: Sequence[Node], until_s: dict[int, int], sile
                 alerts.save(db, found)
                 alerts.set_examined(db, {key: Span(records[key].start_s, done[key]) for key in due})
                 for key, span in due.items():
-                    at_end = span.end_s == records[key].end_s
-                    for time_s in actions[key]:
-                        if time_s >= span.start_s and (at_end or _hour_start(time_s) <= span.end_s):
-                            alerts.clear_earlier(db, key, time_s)
+                    for time_s in _actions_reached(actions[key], span, records[key]):
+                        alerts.clear_earlier(db, key, time_s)
+
+
+def _actions_reached(times_s: list[int], examined: Span, record: Span) -> list[int]:
+    """Those up to the hour at which the examination stopped, or all if no hours are left."""
+    end_s = examined.end_s + HOUR_S if examined.end_s < record.end_s else hours.END_OF_TIME_S
+    return sorted(each for each in times_s if examined.start_s <= each < end_s)
 
 
 def _hour_start(time_s: int) -> int:
