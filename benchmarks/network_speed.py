@@ -53,7 +53,7 @@ def grow(store: Store, count: int) -> int:
 
 
 def pykrige_surface(
-    store: Store, hour_s: int, like: interpolation.Surface, **options: object
+    store: Store, hour_s: int, like: interpolation.GridEstimate, **options: object
 ) -> None:
     """The same cells from the same store. Its variogram is given, so it fits nothing."""
     with store.read() as db:
