@@ -7,12 +7,14 @@ a conftest.py that does.
 import getpass
 import json
 import os
+import random
 import shutil
 import signal
 import socket
 import subprocess
 import threading
 import time
+from contextlib import suppress
 
 import pytest
 from paho.mqtt import client as mqtt
@@ -25,8 +27,15 @@ def find_mosquitto():
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """One below those that the kernel gives to clients.
+
+    A client that keeps trying a stopped broker could otherwise be given the broker's own port,
+    connect to itself, and keep the broker from starting again.
+    """
+    for port in random.SystemRandom().sample(range(20_000, 32_768), 100):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise AssertionError("no port is free")
 
 
 def until(condition, meanwhile=lambda: time.sleep(0.02), timeout_s=PATIENCE_S):
