@@ -42,7 +42,7 @@ def fingerprint(fitter, examples, batches, rates):
 
 def behaviour(fitted, stack):
     """The blend, its errors, and what the candidates forecast from one fixed set of inputs."""
-    probe = Dataset.of(CITY, CITY.windows()[::100])
+    probe = Dataset.of(CITY)[::100]
     forecasts = fitted(*probe.window_and_time(), probe.neighbours, probe.weather).numpy()
     return [forecasts, *stack.weights.values(), *chain.from_iterable(stack.errors.values())]
 

@@ -12,7 +12,7 @@ from tyndall_trainer.learning.backend import Tensor, tf
 from tyndall_trainer.learning.windows import Windows
 
 # Windows at a time: few enough to bound the memory, and enough to hide the cost of a call.
-CHUNK = 1024
+CHUNK = 4096
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,8 @@ class Dataset:
     observed_weather: Mask
 
     @classmethod
-    def of(cls, record: Record, windows: Windows) -> "Dataset":
-        neighbours, weather = [], []
+    def of(cls, record: Record) -> "Dataset":
+        windows, neighbours, weather = record.windows(), [], []
         for chunk in chunks(windows):
             inputs = record.inputs(chunk)
             if "neighbours" in inputs:
@@ -52,8 +52,8 @@ class Dataset:
     def window_and_time(self) -> tuple[Tensor, Tensor]:
         return tf.constant(self.windows.values), tf.constant(self.windows.inputs["time"])
 
-    def chunks(self) -> Iterator["Dataset"]:
-        return (self[first : first + CHUNK] for first in range(0, len(self), CHUNK))
+    def chunks(self, size: int = CHUNK) -> Iterator["Dataset"]:
+        return (self[first : first + size] for first in range(0, len(self), size))
 
     def during(self, windows: Windows) -> "Dataset":
         """The rows from the first of `windows` to the last."""

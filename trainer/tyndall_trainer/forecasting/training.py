@@ -1,5 +1,6 @@
 """`forecast train`: blend on the middle of a record, test on its end, refit on all of it."""
 
+import gc
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -28,10 +29,8 @@ MAX_CURVE_WINDOWS = 2048
 
 
 def train(record: Record, cell: Cell, level: float, seed: int) -> TrainingResult:
-    windows = record.windows()
-    folds = _folds(windows)
-    dataset = Dataset.of(record, windows)
-    *validation, (earlier, test) = [(dataset.during(a), dataset.during(b)) for a, b in folds]
+    dataset = Dataset.of(record)
+    *validation, (earlier, test) = _folds(dataset)
     trainer = CandidateTrainer(cell, seed, [*(past for past, _ in validation), earlier, dataset])
 
     # Training is native code, and validating and exporting are mostly Python. So the fits run
@@ -46,9 +45,10 @@ def train(record: Record, cell: Cell, level: float, seed: int) -> TrainingResult
         tested = tested_fit.result()
         needs = [NEEDS[name] for name in tested.names]
         stack = Stack.fit(holdouts, needs)
-        model = Model(forecaster_file(record, earlier.windows, tested, stack, cell, {}))
+        content = forecaster_file(record, earlier.windows, tested, stack, cell, {})
         baselines = _baselines(tested, test.windows)
-        skill, days = assess(model, baselines, record, test.windows, level, seed)
+        gc.collect()  # The converter's graphs are cycles, which would stay through the peak.
+        skill, days = assess(Model(content), baselines, record, test.windows, level, seed)
         # The shipped model may learn from the test too, now that the scores are taken.
         stack = Stack.fit([*holdouts, _holdouts(tested, test, seed)], needs)
         final = final_fit.result()
@@ -66,7 +66,7 @@ def train(record: Record, cell: Cell, level: float, seed: int) -> TrainingResult
         "coverage": float(np.mean(skill.coverage)),
     }
     return TrainingResult(
-        content=forecaster_file(record, windows, final, stack, name, scores),
+        content=forecaster_file(record, dataset.windows, final, stack, name, scores),
         cell=cell,
         seed=seed,
         skill=skill,
@@ -78,16 +78,16 @@ def train(record: Record, cell: Cell, level: float, seed: int) -> TrainingResult
     )
 
 
-def _folds(windows: Windows) -> list[tuple[Windows, Windows]]:
-    """For each validation block, and then for the test: the windows to fit on, and its own."""
-    *blocks, (earlier, test) = forward_folds(windows, FOLD_STARTS, FORECAST_HOURS)
+def _folds(dataset: Dataset) -> list[tuple[Dataset, Dataset]]:
+    """For each validation block, and then for the test: the hours to fit on, and its own."""
+    *blocks, (earlier, test) = forward_folds(dataset.windows, FOLD_STARTS, FORECAST_HOURS)
     # A block's last targets would reach into the test, which no choice may look at.
     folds = [(past, block.before(test.starts_s[0], FORECAST_HOURS)) for past, block in blocks]
     folds.append((earlier, test))
     parts = (part for fold in folds for part in fold)
     if min(np.isfinite(part.targets).sum(axis=0).min() for part in parts) < MIN_PAIRS:
         raise TyndallError("too many gaps: a forecaster needs whole days throughout the record")
-    return folds
+    return [(dataset.during(past), dataset.during(block)) for past, block in folds]
 
 
 def _holdouts(fitted: Candidates, unseen: Dataset, seed: int) -> Holdouts:
