@@ -230,6 +230,7 @@ def test_the_saved_files_call_observed_weather_a_ceiling(forecaster, tmp_path):
     page = (tmp_path / "report.html").read_text()
     for text in ("is a ceiling", "What each input gained", "Episodes caught", "Made-up weather"):
         assert text in page
+    assert "Synthetic data" in page
 
 
 def test_the_command_forecasts_as_the_api_does_and_keeps_the_label(forecaster, tmp_path):
@@ -268,8 +269,8 @@ def test_a_short_record_ships_a_simple_model_and_ignores_what_it_never_had(caplo
     [
         (RECORD.iloc[:400], {}, "needs three weeks"),
         (CITY.series.iloc[::2], {}, "too many gaps"),
-        (RECORD, {"weather": CITY.weather.iloc[-48:]}, "weather has no values in the hours"),
-        (RECORD, {"neighbours": RECORD.to_frame()}, "apart from the site itself, has no values"),
+        (RECORD, {"weather": CITY.weather.iloc[-48:]}, "weather has no values in the record"),
+        (RECORD, {"neighbours": RECORD.to_frame()}, "hours, apart from the site's own"),
         (RECORD, {"neighbours": RECORD}, "must be a table"),
         (RECORD.to_frame(), {}, "one column of a table"),
         (RECORD * 0 + 5, {}, "0 hours have a value.* was stuck"),

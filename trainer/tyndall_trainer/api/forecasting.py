@@ -14,7 +14,7 @@ from tyndall_trainer.choices import DEFAULT_LEVEL, Cell
 from tyndall_trainer.forecasting import predicting
 from tyndall_trainer.forecasting.record import Record, Series
 from tyndall_trainer.forecasting.results import TrainingResult
-from tyndall_trainer.forecasting.screening import screened
+from tyndall_trainer.forecasting.screening import inputs_outside_the_record, screened, without_site
 from tyndall_trainer.readers import frames
 
 # Each forecast looks at every site to find the few that are most alike.
@@ -59,8 +59,9 @@ def train_forecaster(
     check_seed(seed)
     record = _record(series, neighbours, weather)
     record = replace(record, series=screened(record.series))
-    if outside := _outside_the_record(record):
-        raise TyndallError(f"the table of {outside[0]} has no values in the hours of the record")
+    if outside := inputs_outside_the_record(record):
+        hint = ", apart from the site's own" if outside[0] == "neighbours" else ""
+        raise TyndallError(f"the table of {outside[0]} has no values in the record's hours{hint}")
 
     from tyndall_trainer.forecasting import training
 
@@ -88,8 +89,8 @@ def forecast(
         log.warning("The model was trained without weather, and ignores it.")
         weather = None
     record = _record(series, neighbours, weather)
-    for name in _outside_the_record(record):
-        log.warning(f"The table of {name} has no values in the hours of the record.")
+    for name in inputs_outside_the_record(record):
+        log.warning(f"The table of {name} has no values in the record's hours.")
     return predicting.predict(model, record, level)
 
 
@@ -106,32 +107,6 @@ def _record(
             raise TyndallError("the neighbours must be a table, with a column for each site")
         if neighbours.shape[1] > MAX_SITES + 1:  # One column may be the time, or the site's own.
             raise TyndallError(f"there are over {MAX_SITES} neighbours: give only the nearest")
-        neighbours = _without_site(frames.stations_from_frame(neighbours), hourly)
-    return Record(
-        hourly, neighbours, None if weather is None else frames.weather_from_frame(weather)
-    )
-
-
-def _without_site(neighbours: pd.DataFrame, series: Series) -> pd.DataFrame:
-    """A network's table often holds the site itself, which is no neighbour."""
-    differences = neighbours.reindex(series.index).sub(series, axis=0).abs()
-    same = (differences.max() < 0.01) & (differences.count() >= 24)
-    return neighbours.loc[:, ~same]
-
-
-def _outside_the_record(record: Record) -> list[str]:
-    """The inputs that were given, but have nothing from the record's first hour to its last."""
-    hours = record.series.dropna().index
-    if hours.empty:
-        return []
-    period = slice(hours[0] - pd.Timedelta(hours=1), hours[-1] + pd.Timedelta(hours=1))
-    given = {
-        "neighbours, apart from the site itself,": record.neighbours,
-        "weather": record.weather,
-    }
-    return [
-        name
-        for name, table in given.items()
-        if table is not None
-        and not table[period].drop(columns="lead_hours", errors="ignore").count().any()
-    ]
+        neighbours = without_site(frames.stations_from_frame(neighbours), hourly)
+    weather = None if weather is None else frames.weather_from_frame(weather)
+    return Record(hourly, neighbours, weather)

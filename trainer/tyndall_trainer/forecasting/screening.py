@@ -1,9 +1,11 @@
-"""Whether a record can teach a forecaster, and which of its hours cannot."""
+"""What in a record is of no use: stuck hours, the site among its neighbours, other periods."""
 
 import logging
 
+import pandas as pd
+
 from tyndall_shared.errors import TyndallError
-from tyndall_trainer.forecasting.record import Series
+from tyndall_trainer.forecasting.record import Record, Series
 
 MIN_HOURS = 21 * 24
 # Clean air can hold an instrument at its lowest value for a day or two.
@@ -32,3 +34,22 @@ def screened(series: Series) -> Series:
     if set_aside:
         logging.getLogger("tyndall").warning(set_aside)
     return values
+
+
+def without_site(neighbours: pd.DataFrame, series: Series) -> pd.DataFrame:
+    """A network's table often holds the site itself, which is no neighbour."""
+    differences = neighbours.reindex(series.index).sub(series, axis=0).abs()
+    same = (differences.max() < 0.01) & (differences.count() >= 24)
+    return neighbours.loc[:, ~same]
+
+
+def inputs_outside_the_record(record: Record) -> list[str]:
+    """The inputs that were given, but have nothing from the record's first hour to its last."""
+    hours, margin = record.series.index, pd.Timedelta(hours=1)  # Their hours may begin at :30.
+    outside = []
+    for name, table in {"neighbours": record.neighbours, "weather": record.weather}.items():
+        if table is not None:
+            during = table[hours[0] - margin : hours[-1] + margin]
+            if not during.drop(columns="lead_hours", errors="ignore").count().any():
+                outside.append(name)
+    return outside

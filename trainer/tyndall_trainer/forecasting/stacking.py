@@ -105,10 +105,10 @@ def _mixed(parameters: Mapping[Scenario, Floats], shares: Mapping[Scenario, Tens
     """The scenarios' parameters [hour ahead, ...], weighted by their shares of each window."""
     if len(parameters) == 1:
         return parameters[ALONE]
-    # A product of matrices, with the hour ahead as the batch.
-    stacked = np.stack([parameters[each] for each in shares], axis=1)
-    parts = tf.transpose(tf.stack(list(shares.values())), (2, 1, 0))
-    mix = tf.matmul(parts, stacked.reshape(FORECAST_HOURS, len(shares), -1))
+    # For each hour ahead, [window, scenario] times [scenario, parameter].
+    by_window = tf.transpose(tf.stack(list(shares.values())), (2, 1, 0))
+    by_scenario = np.stack([parameters[each] for each in shares], axis=1)
+    mix = tf.matmul(by_window, by_scenario.reshape(FORECAST_HOURS, len(shares), -1))
     return tf.reshape(tf.transpose(mix, (1, 0, 2)), (-1, *parameters[ALONE].shape))
 
 

@@ -45,8 +45,11 @@ def calibration_report(calibration: CalibrationResult) -> bytes:
         weekly_errors=draw.weekly_errors(assessment.weekly, models),
         model_series=draw.model_series(compared, models),
         model_scatters=[draw.scatter(compared, name, name, draw.colour(name)) for name in models],
-        curves=charts.learning_curves(calibration.curves, "round of training"),
-        repeats=draw.repeats(calibration.repeats) if calibration.repeats else None,
+        curves=[
+            charts.learning_curves([curve], f"{name}: round of training")
+            for name, curve in calibration.curves.items()
+        ],
+        repeats=charts.learning_curves(calibration.repeats, "Epoch"),
         colocation_days=lambda test_days: math.ceil(test_days / (1 - FITTED_SHARE)),
     )
 

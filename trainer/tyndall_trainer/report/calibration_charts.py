@@ -8,7 +8,6 @@ import plotly.graph_objects as go
 
 from tyndall_trainer.calibration.assessment import Score
 from tyndall_trainer.calibration.standards import regression
-from tyndall_trainer.learning.curve import LearningCurve
 from tyndall_trainer.report import charts
 from tyndall_trainer.report.charts import BASELINE, CONCENTRATION, MODEL, OTHERS, RED, SKY, TRUTH
 from tyndall_trainer.report.formatting import number
@@ -109,19 +108,6 @@ def weekly_errors(weeks: Grouped, models: Sequence[str]) -> go.Figure:
             chart.update_xaxes(type="category")
         else:
             chart.add_trace(charts.line(list(weeks), values, name, colour(name)))
-    return chart
-
-
-def repeats(curves: Sequence[LearningCurve]) -> go.Figure:
-    chart = charts.figure("Epoch", "Loss")
-    for run, curve in enumerate(curves):
-        epochs = list(range(1, len(curve.training) + 1))
-        for name, losses, line_colour in (
-            ("Fitted hours", curve.training, BASELINE),
-            ("Later hours", curve.validation, MODEL),
-        ):
-            grouped = {"legendgroup": name, "showlegend": not run, "opacity": 0.6}
-            chart.add_trace(charts.line(epochs, losses, name, line_colour, **grouped))
     return chart
 
 

@@ -1,6 +1,6 @@
 """The reports' charts, in one style. Colours are Okabe and Ito's, safe for colour-blind eyes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -62,11 +62,11 @@ def coverage(labels: ArrayLike, shares: Sequence[float | None], x_title: str) ->
     )
 
 
-def learning_curves(curves: Mapping[str, LearningCurve], x_title: str) -> list[go.Figure]:
-    charts = []
-    for name, curve in curves.items():
-        chart = figure(f"{name}: {x_title}", "Loss", height=280)
-        rounds = list(range(1, len(curve.training) + 1))
-        chart.add_trace(line(rounds, curve.training, "Fitted hours", BASELINE))
-        charts.append(chart.add_trace(line(rounds, curve.validation, "Later hours", MODEL)))
-    return charts
+def learning_curves(runs: Sequence[LearningCurve], x_title: str) -> go.Figure:
+    chart = figure(x_title, "Loss", height=280)
+    for run in runs:
+        rounds = list(range(1, len(run.training) + 1))
+        style = {"showlegend": run is runs[0], "opacity": 0.6 if len(runs) > 1 else 1}
+        chart.add_trace(line(rounds, run.training, "Fitted hours", BASELINE, **style))
+        chart.add_trace(line(rounds, run.validation, "Later hours", MODEL, **style))
+    return chart.for_each_trace(lambda trace: trace.update(legendgroup=trace.name))

@@ -85,7 +85,7 @@ def forecast_report(forecaster: TrainingResult) -> bytes:
         reliability=_reliability(skill),
         days=[_day(name, day) for name, day in forecaster.example_days.items()],
         weights=_weights(forecaster.weights),
-        curves=charts.learning_curves({forecaster.cell: forecaster.curve}, "round of training"),
+        curve=charts.learning_curves([forecaster.curve], f"{forecaster.cell}: round of training"),
     )
 
 
