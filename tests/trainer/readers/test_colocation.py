@@ -54,7 +54,7 @@ def test_a_slip_is_reported_with_the_options_that_fix_it(pair, said):
     with pytest.raises(TyndallError, match=fix):
         pair(*files, timezone="UTC", stamp="start")
     assert "porch" in pair(*files, timezone="UTC", stamp="start", insist=True)
-    assert "you insist" in said[-1]
+    assert "because of --insist" in said[-1]
 
 
 def test_a_slip_within_one_table_is_fixed_by_a_shift(pair):

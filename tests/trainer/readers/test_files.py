@@ -2,7 +2,9 @@
 
 import gzip
 import io
+import shutil
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -84,6 +86,19 @@ def test_paths_that_are_no_files(read, tmp_path):
         read(tmp_path / "absent.csv")
     with pytest.raises(TyndallError, match="folder"):
         read(tmp_path)
+    (tmp_path / "link.csv").symlink_to("moved.csv")
+    for name in ("link.csv", "*.csv", "."):
+        with pytest.raises(TyndallError, match=r"link\.csv: No such file"):
+            read(tmp_path / name)
+
+
+def test_a_folders_hidden_copies_are_not_read(read, save, tmp_path):
+    expected = read(save(TABLE, ".card/log.csv"))
+    save("time,pm25\n2020-01-01T00:00Z,500\n", ".card/.ipynb_checkpoints/log-checkpoint.csv")
+    (tmp_path / ".card/unpacked.csv").mkdir()
+    archive = Path(shutil.make_archive(tmp_path / "card", "zip", tmp_path / ".card"))
+    for path in (tmp_path / ".card", archive):
+        pd.testing.assert_frame_equal(read(path), expected)
 
 
 def test_options_settle_the_encoding_and_the_sheet(read):

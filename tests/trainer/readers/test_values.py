@@ -174,6 +174,7 @@ def test_a_summer_in_fahrenheit_puts_the_winter_in_doubt_too(files, read, said, 
     ("name", "good", "bad"),
     [
         *(("Status", "0", "16"), ("valid", "1", "0"), ("is_valid", "TRUE", "FALSE")),
+        *(("qc_passed", "true", "false"), ("QC pass", "1", "0"), ("Flag", "false", "true")),
         *(
             ("QC", "V", "X"),
             ("PM2.5 flag", "", "M"),
@@ -197,11 +198,13 @@ def test_a_grade_of_the_air_voids_nothing(read):
     assert len(read(hourly("Date,PM2.5,Status", ["5,Good"] * 5 + ["60,Unhealthy"]))) == 6
 
 
-def test_unknown_codes_on_most_rows_are_asked_about(read):
-    lines = hourly("Date,PM2.5,QC", ["5,1", "6,1", "7,1", "500,0"])
+@pytest.mark.parametrize("name", ["QC", "Status"])
+@pytest.mark.parametrize(("good", "bad"), [("1", "0"), ("true", "false"), ("No", "Yes")])
+def test_unknown_codes_on_most_rows_are_asked_about(name, good, bad, read):
+    lines = hourly(f"Date,PM2.5,{name}", [f"5,{good}", f"6,{good}", f"7,{good}", f"500,{bad}"])
     with pytest.raises(TyndallError, match="--valid"):
         read(lines)
-    assert read(lines, valid="1")["pm25"].tolist() == [5, 6, 7]
+    assert read(lines, valid=good)["pm25"].tolist() == [5, 6, 7]
 
 
 @pytest.mark.parametrize(("good", "bad"), [("1", "0"), ("0", "16")])

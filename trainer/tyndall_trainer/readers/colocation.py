@@ -226,7 +226,7 @@ def _with_clock_check(
     if offset and not insist:
         fixes = advice(offset, clocks, values.index[len(values) // 2])
         raise TyndallError(f"{name}: {offset}; {fixes}, or --insist to carry on")
-    verdict = f"{offset}, but you insist" if offset else CLOCKS_AGREE
+    verdict = f"{offset}; carrying on because of --insist" if offset else CLOCKS_AGREE
     if not offset and (months := offsets_by_month(compared)):
         shifts = ", ".join(f"{month} ({each.hours:+} h)" for month, each in months.items())
         verdict = (

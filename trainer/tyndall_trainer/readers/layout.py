@@ -25,11 +25,11 @@ class AbsentError(TyndallError):
 
 @dataclass(frozen=True)
 class RowFilter:
-    """Those whose cell in `column` is one of `texts`."""
+    """The rows whose cell in `column` is one of `texts`."""
 
     column: int
     texts: frozenset[str]
-    description: str = ""  # Why they are dropped, or the unit that they state.
+    reason: str = ""  # Why they are dropped, if they are.
 
     def among(self, cells: pd.DataFrame) -> "pd.Series[bool]":
         return cells[self.column].isin(self.texts)
@@ -91,7 +91,7 @@ class ColumnLayout:
     decimal: str | None = None  # The decimal mark, where the first rows show one.
     rows: tuple[RowFilter, ...] = ()  # Of a long table, those of this parameter and site.
     invalid: tuple[RowFilter, ...] = ()
-    other_units: tuple[RowFilter, ...] = ()  # Each is described by its unit.
+    other_units: tuple[tuple[str, RowFilter], ...] = ()  # Each with the rows that state it.
     channel_b: int | None = None  # A second sensor's column, which must agree and is averaged in.
     channel_b_name: str = ""
     parameter: str | None = None

@@ -19,7 +19,8 @@ MIN_HOURLY_GAP_S = 3000
 MAX_OFF_THE_HOUR_S, MAX_STRAY_SHARE = 300, 0.1
 MIN_EVEN_GAPS = 6
 MAX_UNEVEN_SPAN_S = 1800
-# A value that is written only on a change holds this long. Past that, its logger was down.
+# A value that is written only on a change holds until the next, if that comes within this time.
+# If not, its logger was down, and it holds for a quarter of an hour.
 MAX_HOLD_S = 12 * HOUR_S
 
 

@@ -29,8 +29,13 @@ def check(reader: ColumnReader, channels: Mapping[str, "pd.Series[float]"]) -> N
     """`channels` has the valid values of this column and of those beside it, by Unix seconds."""
     _check_numbers(reader)
     values, humidity = channels[reader.column.channel], channels.get("humidity", pd.Series())
-    problem = _not_hourly(reader, values) or _wrong_unit(reader, values, humidity)
-    if problem or (problem := _wrong_counts(reader, channels)):
+    problem = (
+        _failed_channel(reader)
+        or _not_hourly(reader, values)
+        or _wrong_unit(reader, values, humidity)
+        or _counts_above(reader, channels)
+    )
+    if problem:
         raise TyndallError(f"{quoted(reader.column.name)} {problem}")
 
 
@@ -51,10 +56,14 @@ def _check_numbers(reader: ColumnReader) -> None:
         )
 
 
-def _not_hourly(reader: ColumnReader, values: "pd.Series[float]") -> str | None:
+def _failed_channel(reader: ColumnReader) -> str | None:
     allowed = max(MAX_DISAGREEING_ROWS, MAX_DISAGREEING_SHARE * reader.could_disagree)
     if reader.dropped[DISAGREEING] > allowed:
         return "has a failed channel, as A and B disagree; name the good one with --column"
+    return None
+
+
+def _not_hourly(reader: ColumnReader, values: "pd.Series[float]") -> str | None:
     if len(values) > 6 and not (np.diff(values.index) % (24 * HOUR_S)).any():
         return "has values 24 h or more apart, but hourly ones are needed"
     if reader.column.is_guess and reader.column.quantity == "mass" and _is_running_mean(values):
@@ -80,10 +89,10 @@ def _wrong_unit(
     return None
 
 
-def _wrong_counts(reader: ColumnReader, channels: Mapping[str, "pd.Series[float]"]) -> str | None:
+def _counts_above(reader: ColumnReader, channels: Mapping[str, "pd.Series[float]"]) -> str | None:
     """Tyndall's counts are of all particles up to a size, and a Plantower's of those above it."""
-    if reader.column.channel not in COUNTS or reader.column.quantity == "mass":  # A station's name.
-        return None
+    if reader.column.channel not in COUNTS or reader.column.quantity == "mass":
+        return None  # A station in a wide table may be named like a count.
     smallest, *larger = (channels[name].mean() for name in COUNTS if name in channels)
     return "counts the particles above its size" if larger and larger[-1] < smallest else None
 

@@ -111,7 +111,8 @@ class RecordReader:
         layout, columns = self.layout, self.layout.columns
         labels = [column for _, column in layout.identity]
         labels += [] if layout.flags is None else [layout.flags]
-        rules = [rule for c in columns for rule in (*c.rows, *c.invalid, *c.other_units)]
+        rules = [rule for c in columns for rule in (*c.rows, *c.invalid)]
+        rules += [rule for c in columns for _, rule in c.other_units]
         texts = [*labels, *(rule.column for rule in rules)]
         numbers = [position for column in columns for position in column.positions]
         for chunk in table.data(layout.clock, texts, self.file.dropped, numbers):

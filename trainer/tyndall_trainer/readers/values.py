@@ -101,13 +101,13 @@ class ColumnReader:
         written[np.isinf(written)] = np.nan
         self.numbers += int(np.isfinite(written).sum())
         for rows in column.invalid:
-            self._drop(written, rows.among(cells), rows.description)
+            self._drop(written, rows.among(cells), rows.reason)
         given = [float(code) for code in self.layout.missing if re.fullmatch(PLAIN, code)]
         for code in (*given, *MISSING_CODES):
             self._drop(written, written == code, f"with the code {code:g}")
         values = in_own_unit(written, column.unit)
-        for rows in column.other_units:
-            values = np.where(rows.among(cells), in_own_unit(written, rows.description), values)
+        for unit, rows in column.other_units:
+            values = np.where(rows.among(cells), in_own_unit(written, unit), values)
         if column.quantity == "mass" and (min_count := self.layout.source.min_code_count):
             for code, where in _error_codes(values, min_count):
                 self._drop(values, where, f"with the code {code:g}")

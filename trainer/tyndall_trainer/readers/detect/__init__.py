@@ -46,7 +46,7 @@ def detect(name: str, table: RawTable, options: ReadOptions, purpose: Purpose) -
     if not columns:
         nothing = f"none of its columns is of use: {listed(header.names)}"
         raise AbsentError(absent or next(iter(skipped.values()), nothing))
-    rows = roles.under(columns[0].rows)
+    rows = roles.combinations_in(columns[0].rows)
     sites = [column for column in roles.sites if column not in roles.identity.values()]
     serials = (re.fullmatch(roles.source.serial_in_header, each) for each in header.written)
     first_cells = {name: "".join(table.cells[c][:1]) for c, name in enumerate(header.names)}

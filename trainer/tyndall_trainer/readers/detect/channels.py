@@ -106,7 +106,7 @@ class ChannelFinder:
         self, found: Candidate, channel: str, quantity: str, *, by_user: bool
     ) -> ColumnLayout:
         roles, rows = self.roles, self.roles.rows_of(found.parameter)
-        flags = roles.flags if roles.source.flags else roles.about(found, roles.flags)
+        flags = roles.flags if roles.source.flags else roles.describing(found, roles.flags)
         invalid = invalid_rows(roles, flags, rows)
         unit, reason, other_units = find_unit(roles, found, quantity, rows)
         if unit == NOT_MASS:
@@ -114,6 +114,8 @@ class ChannelFinder:
                 f"{quoted(found.name)} is an index or a count, or in no unit of mass; if it does "
                 "hold concentrations, give --unit"
             )
+        if not_mass := other_units.pop(NOT_MASS, None):
+            invalid.append(replace(not_mass, reason=f"in {NOT_MASS}"))
         b_name = words(found.name).removesuffix(" a") + " b"
         paired = roles.source.has_channel_b and quantity == "mass" and not by_user
         b = next((each for each in self.all if paired and words(each.name) == b_name), None)
@@ -126,8 +128,8 @@ class ChannelFinder:
             reason,
             DECIMAL_MARKS.get(roles.options.decimal or "") or decimal_mark(found.cells),
             rows,
-            invalid=(*invalid, *(rule for rule in other_units if rule.description == NOT_MASS)),
-            other_units=tuple(rule for rule in other_units if rule.description != NOT_MASS),
+            invalid=tuple(invalid),
+            other_units=tuple(other_units.items()),
             channel_b=b.position if b else None,
             channel_b_name=b.name if b else "",
             parameter=found.parameter,
@@ -187,7 +189,7 @@ def _holds(label: str, channel: str) -> bool:
     if channel == "reference":
         alone = re.fullmatch(r"reference(?: [uμm]g.*)?", words(label))
         return bool(alone or (names.REFERENCE.search(words(label)) and channel_of(label) == "pm25"))
-    if channel not in CHANNELS:  # The weather's go by their exact names, which imply the unit.
+    if channel not in CHANNELS:  # A weather column must have its exact name, and its unit is fixed.
         return words(label) == words(channel)
     is_count = channel.startswith("pm") and unit_in(label, "mass") == NOT_MASS
     return channel_of(label) == channel and not is_count

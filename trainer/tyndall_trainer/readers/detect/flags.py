@@ -42,13 +42,13 @@ def invalid_rows(
     # `--valid` is about the columns that hold its codes. If none does, this file has no good row.
     meant = [c for c in roles.flags if given and any(map(is_given, roles.combinations[c]))]
     for column in columns:
-        counts: Any = roles.under(rows).groupby(column)["rows"].sum().to_dict()
+        counts: Any = roles.combinations_in(rows).groupby(column)["rows"].sum().to_dict()
         if given and (column in meant or not meant):
             bad = [code for code in counts if code and not is_given(code)]
         else:
             bad = _bad_codes(header.written[column], counts, roles.source)
-        description = f"flagged {listed(sorted(bad))} in {quoted(header.names[column])}"
-        rules += [RowFilter(column, frozenset(bad), description)] if bad else []
+        reason = f"flagged {listed(sorted(bad))} in {quoted(header.names[column])}"
+        rules += [RowFilter(column, frozenset(bad), reason)] if bad else []
     return rules
 
 
@@ -77,14 +77,16 @@ def _bad_codes(name: str, counts: Mapping[str, int], source: Source) -> list[str
 
 def _is_good(name: str, code: str) -> bool | None:
     """What a code means in a column of this name, or None if that is not known."""
-    true_is_good = bool(re.search(r"(?<!in)valid|(?<!un)gultig|\bok\b", name))
+    true_is_good = bool(re.search(r"(?<!in)valid|(?<!un)gultig|\bok\b|\bpass|\bgood", name))
     true_is_bad = bool(re.search("invalid|error|alarm|fault", name))
     if re.fullmatch(r"(?i)[-+]?\d+|0x[\da-f]+", code):
         zero = not code.strip("0xX")
         if true_is_good:
             return not zero and not code.startswith("-")
         return True if zero else False if true_is_bad else None
-    if words(code) in (*TRUE, *FALSE) and (true_is_good or true_is_bad or len(code) > 1):
+    # A flag that is true is raised, but a status that is true may as well mean that all is well.
+    is_flag = bool(re.search("flag", name)) and len(code) > 1
+    if words(code) in (*TRUE, *FALSE) and (true_is_good or true_is_bad or is_flag):
         return (words(code) in TRUE) == true_is_good
     if re.fullmatch(GOOD, words(code)):
         return True

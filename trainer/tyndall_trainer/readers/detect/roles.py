@@ -25,6 +25,7 @@ MAX_COMBINATIONS = 200_000
 FILLER = (
     rf"{names.FLAG.pattern}|\b{names.UNIT_WORDS}\b|\d+"
     r"|\b(?:data|value|code|name|quality|control|is|param|measure\w*|conc\w*|result|sample)\b"
+    r"|\b(?:ok|good|pass(?:ed)?)\b"
 )
 INSTRUMENT = ("pm", "sensor", "device", "instrument", "monitor", "analyser", "analyzer")
 
@@ -110,7 +111,7 @@ class ColumnRoles:
 
     @cached_property
     def combinations(self) -> pd.DataFrame:
-        """Each that the describing columns hold in the whole file, with its count of `rows`."""
+        """Each distinct site, parameter, period, unit and flag in the file, and its `rows`."""
         described = {self.parameter, *self.sites, *self.periods, *self.units, *self.flags}
         described.update(self._matching(self.source.only[0]))
         columns = [column for column in described if column is not None]
@@ -126,16 +127,16 @@ class ColumnRoles:
             raise TyndallError("it has no rows of data")
         return pd.DataFrame([(*row, n) for row, n in counts.items()], columns=[*columns, "rows"])
 
-    def under(self, rules: Iterable[RowFilter]) -> pd.DataFrame:
+    def combinations_in(self, rules: Iterable[RowFilter]) -> pd.DataFrame:
         return select(self.combinations, rules)
 
-    def about(self, found: Candidate, columns: list[int]) -> list[int]:
+    def describing(self, found: Candidate, columns: list[int]) -> list[int]:
         """Those of some flag or unit columns that speak of this series."""
         written, measurements = self.table.header.written, self.measurements
         following = min((c for c in measurements if c > found.position), default=len(written))
         stems = {column: re.sub(r"[\d ]", "", words(written[column])) for column in columns}
 
-        def isabout_it(column: int) -> bool:
+        def is_about_it(column: int) -> bool:
             if channel := names.channel_in(written[column]):
                 return channel == names.channel_in(found.label)
             if subject := re.sub(FILLER, "", words(written[column])).strip():
@@ -145,7 +146,7 @@ class ColumnRoles:
             for_all = found.parameter or column < measurements[0] or not by_place
             return bool(for_all) or found.position < column < following
 
-        return list(filter(isabout_it, columns))
+        return list(filter(is_about_it, columns))
 
     def rows_of(self, parameter: str | None) -> tuple[RowFilter, ...]:
         """One parameter at one site, without the daily means that may be mixed in."""
@@ -153,28 +154,28 @@ class ColumnRoles:
         if parameter is not None and self.parameter is not None:
             rules.append(RowFilter(self.parameter, frozenset([parameter])))
         for column in self._matching(self.source.only[0]):
-            every = self.under(rules)[column].unique()
+            every = self.combinations_in(rules)[column].unique()
             wanted = frozenset(each for each in every if matches(self.source.only[1], each))
             if not wanted or (any(every) and not any(wanted)):  # Empty cells alone will not do.
                 name, others = quoted(self.table.header.names[column]), listed(filter(None, every))
                 raise AbsentError(f"its rows are of something else: {name} is {others}")
             rules.append(RowFilter(column, wanted))
         for column in self.periods:
-            periods = self.under(rules)[column].unique()
+            periods = self.combinations_in(rules)[column].unique()
             if not (short := frozenset(each for each in periods if not names.is_derived(each))):
                 raise TyndallError(f"its values are means over {listed(periods)}, not over an hour")
             rules.append(RowFilter(column, short))
-        rules += self._chosen_site(self.under(rules))
-        self._refuse_several_sites(self.under(rules))
+        rules += self._chosen_site(self.combinations_in(rules))
+        self._refuse_several_sites(self.combinations_in(rules))
         return tuple(rules)
 
     def _refuse_several_sites(self, left: pd.DataFrame) -> None:
         """Sensor units that the file tells apart may each have a site of their own."""
-        units, site = list(self.identity.values()), self.options.site
-        for column in (column for column in self.sites if column not in units):
+        identity, site = list(self.identity.values()), self.options.site
+        for column in (column for column in self.sites if column not in identity):
             name, named = self.table.header.names[column], left[left[column] != ""]
-            sites_by_unit = named[units].assign(site=named[column].map(words)).drop_duplicates()
-            if len(sites_by_unit) > (len(named[units].drop_duplicates()) if units else 1):
+            pairs = named[identity].assign(site=named[column].map(words)).drop_duplicates()
+            if len(pairs) > (len(named[identity].drop_duplicates()) if identity else 1):
                 raise TyndallError(
                     f"it holds several sites or instruments: {quoted(name)}"
                     f" is {listed(named[column].unique())}; choose with --site"

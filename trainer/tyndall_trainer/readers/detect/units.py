@@ -17,19 +17,19 @@ OTHER_MAP_LAYERS = r"aqh?i|\b(?:pressure|voc|counts?|dl|deciviews|visual)\b"
 
 def find_unit(
     roles: ColumnRoles, found: Candidate, quantity: str, rows: Sequence[RowFilter]
-) -> tuple[str, str, list[RowFilter]]:
+) -> tuple[str, str, dict[str, RowFilter]]:
     """The unit, how it is known, and the rows that state another."""
     if (option := OPTIONS.get(quantity)) and (given := getattr(roles.options, option)):
-        return GIVEN_UNITS.get(given, given), f"--{option.replace('_', '-')}", []
+        return GIVEN_UNITS.get(given, given), f"--{option.replace('_', '-')}", {}
     flags = roles.flags if quantity == "mass" else []  # UK-AIR's status is "V ugm-3".
-    for column in roles.about(found, roles.units + flags):
+    for column in roles.describing(found, roles.units + flags):
         spellings = defaultdict(list)
-        for text in roles.under(rows)[column].unique():
+        for text in roles.combinations_in(rows)[column].unique():
             spellings[unit_in(text, quantity) or ""].append(text)
         if stated := [unit for unit in UNITS if unit in spellings]:
-            others = [RowFilter(column, frozenset(spellings[unit]), unit) for unit in stated[1:]]
+            others = {unit: RowFilter(column, frozenset(spellings[unit])) for unit in stated[1:]}
             return stated[0], f"in {quoted(roles.table.header.names[column])}", others
-    return *_unit_of_all_rows(roles, found, quantity), []
+    return *_unit_of_all_rows(roles, found, quantity), {}
 
 
 def _unit_of_all_rows(roles: ColumnRoles, found: Candidate, quantity: str) -> tuple[str, str]:

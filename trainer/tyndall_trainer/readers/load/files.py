@@ -3,6 +3,7 @@
 import csv
 import glob
 import gzip
+import os
 import re
 import zipfile
 import zlib
@@ -59,16 +60,30 @@ def expand(paths: Sequence[Path]) -> list[Path]:
     for path in map(Path, paths):
         with errors_for_file(path, ReadOptions()):
             if path.is_dir():
-                named = re.compile(rf"{TABLE_NAME}(\.gz)?|[^.].*\.zip")
-                inside = sorted(p for p in path.rglob("*") if named.fullmatch(p.name))
-                if not inside:
-                    raise TyndallError("the folder holds no table")
-                found += inside
-            elif not path.exists() and (matches := glob.glob(str(path), recursive=True)):  # noqa: PTH207
+                found += _tables_under(path)
+            elif not os.path.lexists(path) and (matches := glob.glob(str(path), recursive=True)):  # noqa: PTH207
                 found += expand(sorted(map(Path, matches)))
             else:
                 found.append(path)
     return list(dict.fromkeys(found))
+
+
+def _tables_under(folder: Path) -> list[Path]:
+    named = re.compile(rf"{TABLE_NAME}(\.gz)?|[^.].*\.zip")
+    tables = [
+        path
+        for path in sorted(folder.rglob("*"))
+        if named.fullmatch(path.name)
+        and not (path.is_dir() or _is_hidden(path.relative_to(folder)))
+    ]
+    if not tables:
+        raise TyndallError("the folder holds no table")
+    return tables
+
+
+def _is_hidden(path: Path) -> bool:
+    """Editors and file servers keep old copies in hidden folders."""
+    return any(part.startswith(".") and part != ".." for part in path.parts)
 
 
 def files_in(paths: Sequence[Path], options: ReadOptions) -> list[File]:
@@ -104,6 +119,7 @@ def _members(path: Path, members: list[zipfile.ZipInfo]) -> list[File]:
         raise TyndallError(f"it holds more than the limit of {MAX_MEMBERS:,} files")
     _check_size(sum(member.file_size for member in members), path.stat().st_size)
     tables = [member for member in members if re.fullmatch(TABLE_NAME, Path(member.filename).name)]
+    tables = [member for member in tables if not _is_hidden(Path(member.filename))]
     if not tables:
         raise TyndallError("it holds no table; archives within archives are not opened")
     usual = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
