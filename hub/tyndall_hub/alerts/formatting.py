@@ -49,7 +49,8 @@ def _seen_and_advice(alert: StoredAlert, node: Node) -> tuple[str, str]:
                 f"It reports a fault. {problems}",
                 "Follow its message, or run tyndall-node doctor on it.",
             )
-    return _describe_drift(details["factor"], "usual" in details)
+        case AlertKind.DRIFT:
+            return _describe_drift(details["factor"], "usual" in details)
 
 
 def _describe_drift(factor: float, moved: bool) -> tuple[str, str]:

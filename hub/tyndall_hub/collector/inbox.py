@@ -72,7 +72,7 @@ class Inbox:
             if len(batch.hours) < limits.MAX_WAITING_HOURS:
                 batch.hours.append((node_id, messages.hour(payload)))
             else:
-                self._dropped.add("too_frequent", Topic.HOURLY.of(node_id), "the store is down")
+                self._dropped.add("store_down", Topic.HOURLY.of(node_id))
         elif name in REPORTS:
             report = messages.report(Topic(name), payload, live=not retained)
             batch.reports[node_id, name, report.simulated] = report

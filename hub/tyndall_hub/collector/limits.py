@@ -10,7 +10,7 @@ from tyndall_shared.text import printable
 
 log = logging.getLogger("tyndall")
 
-Reason = Literal["malformed", "oversized", "too_frequent", "too_many_nodes"]
+Reason = Literal["malformed", "oversized", "too_frequent", "too_many_nodes", "store_down"]
 
 MAX_PAYLOAD_BYTES = 32 * 1024
 MAX_TEXT_CHARACTERS = 200
@@ -27,7 +27,7 @@ LOG_EVERY_S = 600
 
 
 class Dropped:
-    """`counts` is by reason, and `last` describes the latest."""
+    """`counts` is by reason, and `last` describes the latest that was logged."""
 
     def __init__(self, counts: Mapping[str, int], timer: Callable[[], float]) -> None:
         self.counts = Counter(counts)
