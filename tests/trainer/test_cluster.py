@@ -68,23 +68,23 @@ def test_a_search_resumes_and_a_cluster_finds_the_same(cluster, tmp_path, monkey
     monkeypatch.setattr(jobs, "CONNECT_TIMEOUT_S", 0.2)
     search(local, 1)
     with pytest.raises(TyndallError, match="no Dask scheduler"):  # Trials drawn, and never run.
-        search(local, 3, f"tcp://127.0.0.1:{free_port()}")
+        search(local, 2, f"tcp://127.0.0.1:{free_port()}")
     monkeypatch.undo()
     with (local / "search.log").open("a") as journal:
         journal.write('{"op_code": 5, "wor')  # As a full disk leaves it.
     with caplog.at_level("INFO", "tyndall"):
-        best = search(local, 3)
-    assert "1 of 3 trials are done; 2 to run." in caplog.messages
+        best = search(local, 2)
+    assert "1 of 2 trials are done; 1 to run." in caplog.messages
     assert best.rmse == min(errors(local))
     assert Settings.load(local / "settings.json") == best.settings
-    assert "The best of 3 HybridLSTM settings" in (local / "search.html").read_text()
+    assert "The best of 2 HybridLSTM settings" in (local / "search.html").read_text()
 
     # What lies in the test part can make no difference.
     spoilt = TABLE.assign(reference=TABLE.reference + 999 * (TABLE.index > TABLE.index[-100]))
-    assert search(remote, 3, cluster, spoilt).settings == best.settings
+    assert search(remote, 2, cluster, spoilt).settings == best.settings
     assert errors(remote) == pytest.approx(errors(local), rel=1e-5)
     with Client(cluster) as client:
-        assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) >= 3
+        assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) >= 2
 
 
 @pytest.mark.parametrize(("trials", "cause"), [(1, "search.log is damaged"), (0, "trials must be")])

@@ -26,7 +26,7 @@ from tyndall_trainer.report import verdict
 Units = pd.DataFrame | Mapping[str, pd.DataFrame]
 
 # By name, so that the second process can start before this one has loaded TensorFlow.
-PAPER_NETWORKS = "tyndall_trainer.calibration.baselines:paper_networks"
+NETWORKS_JOB = "tyndall_trainer.calibration.baselines:paper_networks"
 
 
 class Calibration(CalibrationResult):
@@ -113,7 +113,7 @@ def calibrate(
     log.info(f"Learning from {len(colocation.paired):,} hours of {', '.join(colocation.channels)}.")
 
     job = colocation, model, settings, seed
-    with in_background(PAPER_NETWORKS, *job, repeats) if compare else nullcontext() as networks:
+    with in_background(NETWORKS_JOB, *job, repeats) if compare else nullcontext() as networks:
         from tyndall_trainer.calibration import training  # TensorFlow takes seconds to load.
 
         return Calibration(**vars(training.calibrate(*job, networks)))

@@ -14,6 +14,8 @@ from tyndall_trainer.learning.estimator import Estimator
 from tyndall_trainer.learning.export import export, run_graph
 from tyndall_trainer.learning.windows import Windows
 
+WITH_EQUATIONS = ("mlr", "physical")
+BASELINES = (*WITH_EQUATIONS, "anchored")  # The paper's networks join these.
 # The paper's networks take time in proportion to the record, so for a comparison they see at most
 # this many hours, spread evenly over it. The paper trained on 1,848.
 MAX_NETWORK_WINDOWS = 2000

@@ -12,7 +12,7 @@ from tyndall_trainer.calibration.results import EvaluationResult
 from tyndall_trainer.calibration.screening import screen
 from tyndall_trainer.calibration.setup import Setup
 
-MIN_HOURS = 24
+MIN_SCORED_HOURS = 24
 
 
 def evaluate(model: Model, tables: Mapping[str, pd.DataFrame], setup: Setup) -> EvaluationResult:
@@ -20,16 +20,16 @@ def evaluate(model: Model, tables: Mapping[str, pd.DataFrame], setup: Setup) -> 
     tables, set_aside = screen(tables, sensors=False)
     hours = predictions(model, tables)
     paired = hours["reference"].notna()
-    if paired.sum() < MIN_HOURS:
+    if paired.sum() < MIN_SCORED_HOURS:
         shortage = (
             f"too little data: {paired.sum()} hours have both PM2.5 and a reference value, "
-            f"and an evaluation needs {MIN_HOURS}."
+            f"and an evaluation needs {MIN_SCORED_HOURS}."
         )
         raise TyndallError(" ".join([shortage, *set_aside]))
     first, last = map(pd.Timestamp, model.card.period)
     # A generic model learned from other sensors elsewhere, whenever that was.
     seen = hours["time"].between(first, last) & (model.card.basis != "generic")
-    held_out = bool((paired & ~seen).sum() >= MIN_HOURS)
+    held_out = bool((paired & ~seen).sum() >= MIN_SCORED_HOURS)
     scored = hours[~seen] if held_out else hours
     excluded = (first, last) if held_out and model.card.basis != "generic" else None
     setup = replace(setup, set_aside=tuple(set_aside))

@@ -26,7 +26,7 @@ OUTAGE_WINDOWS = 300
 # These are standard deviations of its relative error, as long records show them.
 MONTH_GAIN_ERROR, MONTH_HOURS = 0.1, 720  # It falls as the root of the record's length.
 NEW_SEASON_GAIN_ERROR, NEW_SEASON_DEGREES = 0.2, 5.0  # Reached this far outside the usual days.
-NEW_LEVEL_GAIN_ERROR = 0.2  # Reached at e times the level of the dirtier hours in training.
+NEW_LEVEL_GAIN_ERROR = 0.2  # Reached at e times the 90th percentile in training.
 NORMAL_QUANTILE = NormalDist().inv_cdf((1 + NOMINAL_COVERAGE) / 2)
 
 
@@ -55,8 +55,8 @@ class ValidationErrors:
         )
         multiple = max(float(quantile) * (1 + CORRELATED_HOURS / len(unseen)) ** 0.5, 0.5)
         outages = np.hstack([multiples(*_under_outages(each)) for each in validations])
-        whole, *damaged = np.quantile(outages, NOMINAL_COVERAGE, axis=1) + 1e-3
-        extra = [float(max(each / whole, MIN_WIDENING) ** 2 - 1) for each in damaged]
+        intact, *with_outages = np.quantile(outages, NOMINAL_COVERAGE, axis=1) + 1e-3
+        extra = [float(max(each / intact, MIN_WIDENING) ** 2 - 1) for each in with_outages]
         return cls(
             float(multiple * floor),
             float(multiple * share),
@@ -74,19 +74,19 @@ class ValidationErrors:
 
 
 def _under_outages(validation: Validation) -> Floats:
-    """Estimates and truth, [whole and then each outage, window], from one call to the model."""
-    whole = validation.unseen.thinned(OUTAGE_WINDOWS)
-    cases = Windows.joined([whole, *(with_outage(whole, name) for name in WIDENED_FOR)])
+    """Estimates and truth, [intact and then each outage, window], from one call to the model."""
+    intact = validation.unseen.thinned(OUTAGE_WINDOWS)
+    cases = Windows.joined([intact, *(with_outage(intact, name) for name in WIDENED_FOR)])
     both = np.stack([estimates(validation.estimator, cases), cases.targets])
-    return both.reshape(2, -1, len(whole))
+    return both.reshape(2, -1, len(intact))
 
 
 @dataclass(frozen=True)
 class Interval:
     errors: ValidationErrors
-    gain_variance: float  # What holds in any air.
-    usual_days: tuple[float, float]  # Daily mean temperatures [°C].
-    dirtier_level: float  # [µg/m³]
+    gain_variance: float  # In any season and at any level.
+    usual_temperatures: tuple[float, float]  # The range of daily means in training [°C].
+    reference_p90: float  # The 90th percentile in training [µg/m³].
 
     @classmethod
     def fit(cls, errors: ValidationErrors, windows: Windows, gain_error: float) -> "Interval":
@@ -102,9 +102,10 @@ class Interval:
         )
 
     def bounds(self, estimate: Tensor, inputs: Inputs) -> tuple[Tensor, Tensor]:
-        day, (coldest, warmest) = tf.reduce_mean(inputs.temperature, axis=1), self.usual_days
+        day = tf.reduce_mean(inputs.temperature, axis=1)
+        coldest, warmest = self.usual_temperatures
         new_season = tf.maximum(coldest - day, day - warmest) / NEW_SEASON_DEGREES
-        new_level = tf.math.log(tf.maximum(estimate / self.dirtier_level, 1.0))
+        new_level = tf.math.log(tf.maximum(estimate / self.reference_p90, 1.0))
         variance = (
             self.gain_variance
             + tf.square(NEW_SEASON_GAIN_ERROR * tf.clip_by_value(new_season, 0.0, 1.0))

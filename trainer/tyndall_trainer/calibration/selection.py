@@ -14,6 +14,7 @@ from tyndall_trainer.learning.windows import Windows
 # What a model's validation error is multiplied by. Each fold has less data than the final fit,
 # which flatters simple models, and a straight line carries over to a new season worst of all.
 PENALTIES = {"anchored": 1.0, "blend": 1.02, "physical": 1.07, "mlr": 1.2}
+AUTO_CANDIDATES = list(PENALTIES)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,8 @@ from tyndall_shared.makes import PURPLEAIR
 from tyndall_shared.runner import Model
 from tyndall_trainer.calibration.assessment import Assessment, Score, predictions
 from tyndall_trainer.calibration.baselines import (
+    BASELINES,
+    WITH_EQUATIONS,
     PaperNetworks,
     epa_correction,
     exported_predictions,
@@ -21,14 +23,12 @@ from tyndall_trainer.calibration.intervals import ValidationErrors
 from tyndall_trainer.calibration.models import Models
 from tyndall_trainer.calibration.outages import OUTAGES, with_outage
 from tyndall_trainer.calibration.results import CalibrationResult
-from tyndall_trainer.calibration.selection import PENALTIES, Validation, choose
+from tyndall_trainer.calibration.selection import AUTO_CANDIDATES, Validation, choose
 from tyndall_trainer.calibration.settings import ModelName, Settings
 from tyndall_trainer.learning.curve import learning_curves
 from tyndall_trainer.learning.windows import Windows
 from tyndall_trainer.progress import track
 
-WITH_EQUATIONS = ("mlr", "physical")
-BASELINES = (*WITH_EQUATIONS, "anchored")
 MAX_VALIDATION_WINDOWS = 4000
 MAX_OUTAGE_WINDOWS = 10_000
 # A larger fleet is left out in this many groups, so that the time does not grow with its square.
@@ -42,11 +42,11 @@ def calibrate(
     seed: int,
     networks: Callable[[], PaperNetworks] | None,
 ) -> CalibrationResult:
-    """`networks` waits for the paper's networks. Without it, no other models are compared."""
+    """`networks` waits for the paper's networks. Without it, no baselines are fitted."""
     models, test_from_s = Models(colocation, settings, seed), colocation.test_from_s
     earlier, later = colocation.paired.before(test_from_s), colocation.paired.between(test_from_s)
 
-    validations = _validate(models, list(PENALTIES) if name == "auto" else [name], earlier)
+    validations = _validate(models, AUTO_CANDIDATES if name == "auto" else [name], earlier)
     chosen = choose(validations) if name == "auto" else name
     errors = ValidationErrors.of(validations[chosen])
 

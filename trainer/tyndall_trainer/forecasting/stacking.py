@@ -77,7 +77,7 @@ class Stack:
         for scenario in blocks[0]:
             holdout = Holdout.joined([block[scenario] for block in blocks])
             if scenario != ALONE and np.isfinite(holdout.truth).sum(axis=0).min() < MIN_FORECASTS:
-                # The best that was validated stands in. The weather gains more than neighbours do.
+                # A validated one stands in: one with weather, which helps more than neighbours do.
                 poorer = (each for each in validated if scenario.includes(each))
                 stand_in = max(poorer, key=lambda each: (each.weather, each.neighbours))
                 weights[scenario], errors[scenario] = weights[stand_in], errors[stand_in]

@@ -17,10 +17,10 @@ from tyndall_trainer.report.page import render
 DESCRIPTIONS = {
     "raw": "the sensor as it comes",
     "epa": "the US EPA's correction for PurpleAirs",
-    "mlr": "a straight line",
+    "mlr": "multiple linear regression",
     "dnn": "a network on the current hour",
     "hybridlstm": "the network of Park et al. (2021), on the last hours",
-    "physical": "water uptake and false spikes",
+    "physical": "corrects for humidity and false spikes",
     "anchored": "physical, with a bounded correction by networks",
     "blend": "between physical and anchored",
 }

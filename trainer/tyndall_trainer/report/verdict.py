@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 from tyndall_shared.model_card import ModelCard
 from tyndall_trainer.calibration.assessment import Assessment, Score
-from tyndall_trainer.calibration.evaluation import MIN_HOURS
+from tyndall_trainer.calibration.evaluation import MIN_SCORED_HOURS
 from tyndall_trainer.calibration.results import EvaluationResult
 from tyndall_trainer.calibration.settings import ModelName
 from tyndall_trainer.calibration.setup import Setup
@@ -85,7 +85,7 @@ def cautions(assessment: Assessment, card: ModelCard, setup: Setup) -> list[str]
 
 def _simpler_model_did_better(assessment: Assessment) -> str | None:
     by_band = assessment.by_concentration
-    bands = [band for band, scores in by_band.items() if scores["raw"].hours >= MIN_HOURS]
+    bands = [band for band, scores in by_band.items() if scores["raw"].hours >= MIN_SCORED_HOURS]
     dirtiest_first = bands[1:][::-1][:DIRTIER_BANDS]  # The cleanest band never counts.
     parts = {"Over the whole test": assessment.overall}
     parts |= {f"In dirtier air ({band} µg/m³)": by_band[band] for band in dirtiest_first}
@@ -113,7 +113,7 @@ def unit_verdicts(evaluation: EvaluationResult) -> dict[str, UnitVerdict]:
 
 
 def _unit_verdict(score: Score, rmse_before: float | None) -> UnitVerdict:
-    if score.hours < MIN_HOURS:
+    if score.hours < MIN_SCORED_HOURS:
         return "too few hours"
     if abs(score.bias) > max(BIAS_SHARE * score.mean, BIAS_LEVEL):
         return "drifted"
