@@ -70,7 +70,7 @@ def scatter(hours: pd.DataFrame, column: str, name: str, dot_colour: str) -> go.
     slope, intercept, _ = regression(hours[column], hours["reference"])
     notes = [f"Slope {number(slope, 2)}, intercept {number(intercept)}"]
     if beyond := int((hours[column] > top).sum()):
-        notes.append(f"{beyond:,} hours lie above the chart")
+        notes.append(f"Hours above the chart: {beyond:,}")
     chart = charts.figure(
         f"Reference, {CONCENTRATION}", f"{name}, {CONCENTRATION}", 360, showlegend=False
     )
