@@ -1,4 +1,4 @@
-"""The parts of the `health` payload."""
+"""The parts of the `health` payload, which `Node.health` puts together."""
 
 from tyndall_device.config import LocationSettings
 from tyndall_device.models.watcher import ModelWatcher, has_runtime
