@@ -233,6 +233,12 @@ def test_the_saved_files_call_observed_weather_a_ceiling(forecaster, tmp_path):
     assert "Synthetic data" in page
 
 
+def test_weather_beside_only_empty_hours_is_warned_of(forecaster, caplog):
+    series = LATER.mask(LATER.index > LATER.index[200])
+    api.forecast(forecaster.model, series, weather=CITY.weather[LATER.index[300] :])
+    assert "weather has no values in the record's hours" in caplog.text
+
+
 def test_the_command_forecasts_as_the_api_does_and_keeps_the_label(forecaster, tmp_path):
     (tmp_path / "forecast.onnx").write_bytes(forecaster.content)
     own = LATER.to_frame().assign(flags="synthetic")

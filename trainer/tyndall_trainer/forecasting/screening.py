@@ -44,8 +44,11 @@ def without_site(neighbours: pd.DataFrame, series: Series) -> pd.DataFrame:
 
 
 def inputs_outside_the_record(record: Record) -> list[str]:
-    """The inputs that were given, but have nothing from the record's first hour to its last."""
-    hours, margin = record.series.index, pd.Timedelta(hours=1)  # Their hours may begin at :30.
+    """The inputs that were given, but have nothing from the record's first value to its last."""
+    hours = record.series.dropna().index
+    if hours.empty:
+        return []
+    margin = pd.Timedelta(hours=1)  # Their hours may begin at :30.
     outside = []
     for name, table in {"neighbours": record.neighbours, "weather": record.weather}.items():
         if table is not None:
