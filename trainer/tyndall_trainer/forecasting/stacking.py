@@ -24,7 +24,7 @@ from tyndall_trainer.learning.backend import Tensor, tf
 MIN_FORECASTS = 72
 # A more complex candidate joins the blend only if it cuts the RMSE by this share.
 MIN_GAIN = 0.001
-CHUNK = 2048  # Forecasts at a time, which bounds the memory of the recurrent layers.
+HOLDOUT_CHUNK = 2048  # Forecasts at a time, which bounds the memory of the recurrent layers.
 
 
 class Holdout(NamedTuple):
@@ -38,7 +38,7 @@ class Holdout(NamedTuple):
     @classmethod
     def of(cls, fitted: Candidates, unseen: Dataset, scenario: Scenario, seed: int) -> "Holdout":
         rng, parts = np.random.default_rng(seed), []
-        for chunk in unseen.chunks(CHUNK):
+        for chunk in unseen.chunks(HOLDOUT_CHUNK):
             window, time = chunk.window_and_time()
             neighbours, weather = chunk.neighbours, chunk.weather
             if neighbours is not None and not scenario.neighbours:

@@ -49,7 +49,9 @@ def calibration_report(calibration: CalibrationResult) -> bytes:
             charts.learning_curves([curve], f"{name}: round of training")
             for name, curve in calibration.curves.items()
         ],
-        repeats=charts.learning_curves(calibration.repeats, "Epoch"),
+        repeats=charts.learning_curves(calibration.repeats, "Epoch")
+        if calibration.repeats
+        else None,
         colocation_days=lambda test_days: math.ceil(test_days / (1 - FITTED_SHARE)),
     )
 

@@ -26,7 +26,7 @@ MAX_MEMBERS = 5000
 # Measurements pack ten- or twentyfold. Past a small size, far more than that is no real table.
 MAX_PACKING, SMALL_BYTES = 200, 2**25
 ZIP, GZIP = b"PK\x03\x04", b"\x1f\x8b"
-TABLE_NAME = r"(?i)(?![.~]|readme|licen).*\.(csv|tsv|txt|dat|edf|jsonl?|parquet|xlsx?)"
+TABLE_NAME = r"(?i)(?!~|readme|licen).*\.(csv|tsv|txt|dat|edf|jsonl?|parquet|xlsx?)"
 DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, csv.Error, CalamineError, pa.ArrowException)
 
 
@@ -69,7 +69,7 @@ def expand(paths: Sequence[Path]) -> list[Path]:
 
 
 def _tables_under(folder: Path) -> list[Path]:
-    named = re.compile(rf"{TABLE_NAME}(\.gz)?|[^.].*\.zip")
+    named = re.compile(rf"{TABLE_NAME}(\.gz)?|.*\.zip")
     tables = [
         path
         for path in sorted(folder.rglob("*"))
@@ -82,7 +82,7 @@ def _tables_under(folder: Path) -> list[Path]:
 
 
 def _is_hidden(path: Path) -> bool:
-    """Editors and file servers keep old copies in hidden folders."""
+    """Editors and file servers keep old copies in hidden files and folders."""
     return any(part.startswith(".") and part != ".." for part in path.parts)
 
 
