@@ -22,9 +22,9 @@ from benchmarks.tabulation import show
 from tests.broker import Broker
 from tyndall_device.record.schema import COLUMNS
 from tyndall_shared.model_card import BUILTIN_MODEL
+from tyndall_tables.writing import write_table
 from tyndall_trainer import api
 from tyndall_trainer.demo.synthetic import synthetic_colocation
-from tyndall_trainer.writing import write_table
 
 Timings = Iterator[tuple[str, str]]
 

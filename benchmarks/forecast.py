@@ -18,10 +18,10 @@ from lightgbm import LGBMRegressor
 from sklearn.linear_model import Ridge
 
 from benchmarks.tabulation import geometric_mean, show
+from tyndall_tables.scores import coverage, rmse
 from tyndall_trainer import api
 from tyndall_trainer.choices import Cell
 from tyndall_trainer.forecasting.record import Record
-from tyndall_trainer.learning.scores import coverage, rmse
 
 HORIZONS = (1, 6, 24)
 COVERAGE = "Coverage, %"

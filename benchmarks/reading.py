@@ -19,8 +19,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tyndall_shared.channels import CHANNELS
-from tyndall_trainer.readers.options import ReadOptions
-from tyndall_trainer.readers.tables import read_hourly
+from tyndall_tables.readers.options import ReadOptions
+from tyndall_tables.readers.tables import read_hourly
 
 ZONE = "Europe/Rome"
 DAY_FORMATS = {"iso": "%Y-%m-%dT", "local": "%d/%m/%Y "}

@@ -11,10 +11,10 @@ import timeit
 from pathlib import Path
 
 from benchmarks.commands import measure
+from tyndall_tables.writing import write_table
 from tyndall_trainer import api
 from tyndall_trainer.calibration.colocation import Colocation
 from tyndall_trainer.demo.synthetic import synthetic_colocation
-from tyndall_trainer.writing import write_table
 
 
 def calibration(folder: Path, against: Path | None) -> None:

@@ -16,6 +16,8 @@ import numpy as np
 from tyndall_shared.makes import SENSIRION
 from tyndall_shared.model_card import BUILTIN_MODEL
 from tyndall_shared.runner import Model
+from tyndall_tables.scores import coverage, rmse
+from tyndall_tables.windows import Windows
 from tyndall_trainer import api
 from tyndall_trainer.calibration.colocation import CORE, Colocation
 from tyndall_trainer.calibration.equations import equations
@@ -24,8 +26,6 @@ from tyndall_trainer.calibration.model_file import calibration_file
 from tyndall_trainer.calibration.physical import Physical, growth_factor
 from tyndall_trainer.calibration.physical_fit import PRIORS, Prior, Recipe, fit_physical
 from tyndall_trainer.calibration.selection import Validation
-from tyndall_trainer.learning.scores import coverage, rmse
-from tyndall_trainer.learning.windows import Windows
 
 CHANNELS = (*CORE, "pm1")
 TEXTBOOK_KAPPA = 0.3

@@ -13,8 +13,8 @@ import pytest
 
 from tests.broker import broker, until  # noqa: F401
 from tests.services import Monitor, openaq_serving
+from tyndall_tables.writing import write_table
 from tyndall_trainer.demo.synthetic import synthetic_colocation
-from tyndall_trainer.writing import write_table
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

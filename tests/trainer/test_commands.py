@@ -8,9 +8,9 @@ from pathlib import Path
 import onnx
 import pytest
 
+from tyndall_tables.writing import write_table
 from tyndall_trainer.__main__ import main
 from tyndall_trainer.demo.synthetic import synthetic_colocation
-from tyndall_trainer.writing import write_table
 
 MODELS = Path(__file__).parents[1] / "fixtures" / "v1"
 

@@ -9,15 +9,15 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from tyndall_shared.errors import TyndallError
+from tyndall_tables import scores
+from tyndall_tables.windows import cut_windows, forward_folds
 from tyndall_trainer.choices import Cell
-from tyndall_trainer.learning import scores
 from tyndall_trainer.learning.backend import keras, tf
 from tyndall_trainer.learning.cells import recurrent_layer
 from tyndall_trainer.learning.device import describe_device
 from tyndall_trainer.learning.export import export, run_graph
 from tyndall_trainer.learning.features import fill_gaps, harmonics, known_values
 from tyndall_trainer.learning.fitting import Fitter, shuffled_epoch, squared_error
-from tyndall_trainer.learning.windows import cut_windows, forward_folds
 
 
 def counting(hours, start="2025-01-01 00:30"):

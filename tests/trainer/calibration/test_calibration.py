@@ -9,14 +9,14 @@ import pytest
 from hypothesis import given
 from hypothesis.extra.numpy import arrays
 
+from tyndall_tables.provenance import Provenance
+from tyndall_tables.scores import rmse
+from tyndall_tables.windows import cut_windows
 from tyndall_trainer import api
 from tyndall_trainer.calibration.assessment import Assessment
 from tyndall_trainer.calibration.selection import Validation, choose
 from tyndall_trainer.demo.synthetic import synthetic_colocation
 from tyndall_trainer.learning.backend import tf
-from tyndall_trainer.learning.scores import rmse
-from tyndall_trainer.learning.windows import cut_windows
-from tyndall_trainer.provenance import Provenance
 from tyndall_trainer.report import verdict
 
 QUICK = api.Settings(epochs=2)

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tyndall_tables.writing import write_table
 from tyndall_trainer import api
 from tyndall_trainer.demo.synthetic import synthetic_colocation
-from tyndall_trainer.writing import write_table
 
 SCRIPT = Path(__file__).parents[3] / "scripts" / "build_builtin.py"
 

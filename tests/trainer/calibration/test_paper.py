@@ -5,6 +5,7 @@ import pytest
 from scipy.special import expit as sigmoid
 
 from tyndall_shared.runner import Model
+from tyndall_tables.scores import rmse
 from tyndall_trainer.calibration.colocation import Colocation
 from tyndall_trainer.calibration.intervals import ValidationErrors
 from tyndall_trainer.calibration.models import Models
@@ -12,7 +13,6 @@ from tyndall_trainer.calibration.paper import Mlr, paper_network
 from tyndall_trainer.calibration.selection import Validation
 from tyndall_trainer.calibration.settings import Settings
 from tyndall_trainer.demo.synthetic import synthetic_colocation
-from tyndall_trainer.learning.scores import rmse
 
 COLOCATION = Colocation.of({"unit": synthetic_colocation(28)})
 EARLIER = COLOCATION.paired.before(COLOCATION.test_from_s)

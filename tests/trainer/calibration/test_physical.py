@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tyndall_tables.provenance import Provenance
+from tyndall_tables.windows import cut_windows
 from tyndall_trainer import api
 from tyndall_trainer.calibration.colocation import Colocation
 from tyndall_trainer.calibration.equations import equations
@@ -12,8 +14,6 @@ from tyndall_trainer.calibration.physical import growth_factor
 from tyndall_trainer.calibration.physical_fit import Recipe, fit_physical
 from tyndall_trainer.demo.synthetic import synthetic_colocation
 from tyndall_trainer.learning.estimator import estimates
-from tyndall_trainer.learning.windows import cut_windows
-from tyndall_trainer.provenance import Provenance
 
 FOGGY = synthetic_colocation(42)
 AIR = FOGGY[["temperature", "humidity", "reference"]]

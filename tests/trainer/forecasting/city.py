@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
+from tyndall_tables.provenance import Provenance
 from tyndall_trainer.forecasting.record import Record
-from tyndall_trainer.provenance import Provenance
 
 
 def synthetic_city(days, seed=0):

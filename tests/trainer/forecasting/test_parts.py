@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from tests.trainer.forecasting.city import synthetic_city
 from tyndall_shared.forecast_inputs import WEATHER_CHANNELS, closest_neighbours, no_weather
+from tyndall_tables.scores import coverage
 from tyndall_trainer import api
 from tyndall_trainer.forecasting import augmentation
 from tyndall_trainer.forecasting.candidates import recorded_years
@@ -23,7 +24,6 @@ from tyndall_trainer.forecasting.screening import screened
 from tyndall_trainer.forecasting.stacking import Holdout, Stack
 from tyndall_trainer.forecasting.weather import WeatherScaler, complete_channels
 from tyndall_trainer.forecasting.yearly_events import YearlyEvents
-from tyndall_trainer.learning.scores import coverage
 
 CITY = synthetic_city(10)
 FIXTURES = Path(__file__).parents[2] / "fixtures"

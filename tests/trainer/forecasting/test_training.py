@@ -15,13 +15,13 @@ from hypothesis.extra.numpy import arrays
 from typer.testing import CliRunner
 
 from tests.trainer.forecasting.city import synthetic_city
+from tyndall_tables.writing import write_table
 from tyndall_trainer import api
 from tyndall_trainer.cli.app import app
 from tyndall_trainer.forecasting import training
 from tyndall_trainer.forecasting.dataset import Dataset
 from tyndall_trainer.learning.fitting import Fitter
 from tyndall_trainer.report.forecast import error_rows
-from tyndall_trainer.writing import write_table
 
 CITY = synthetic_city(140)
 RECORD = CITY.series.iloc[: 105 * 24]

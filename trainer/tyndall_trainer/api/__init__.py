@@ -7,6 +7,8 @@ Bad input raises `TyndallError`. What was read is logged to the `tyndall` logger
 
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.runner import Model
+from tyndall_tables.provenance import Provenance
+from tyndall_tables.readers.options import ReadOptions
 from tyndall_trainer.api.calibration import Calibration, Evaluation, apply, calibrate, evaluate
 from tyndall_trainer.api.comparison import compare_cells
 from tyndall_trainer.api.fetching import fetch_reference, fetch_weather
@@ -20,8 +22,6 @@ from tyndall_trainer.api.reading import (
 )
 from tyndall_trainer.api.tuning import tune
 from tyndall_trainer.calibration.settings import Settings
-from tyndall_trainer.provenance import Provenance
-from tyndall_trainer.readers.options import ReadOptions
 
 __all__ = [
     "Calibration",

@@ -8,7 +8,7 @@ from pathlib import Path
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.model_card import BUILTIN_MODEL, Kind
 from tyndall_shared.runner import Model
-from tyndall_trainer.readers.load.files import expand
+from tyndall_tables.readers.load.files import expand
 
 FilePath = str | PathLike[str]
 FilePaths = FilePath | Sequence[FilePath]

@@ -9,18 +9,19 @@ import pandas as pd
 
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.runner import Model
+from tyndall_tables import applying
+from tyndall_tables.provenance import Provenance
+from tyndall_tables.readers import frames
+from tyndall_tables.readers.alignment import check_clocks
 from tyndall_trainer import results
 from tyndall_trainer.api.arguments import FilePath, as_model, log
 from tyndall_trainer.api.limits import check_range, check_seed
 from tyndall_trainer.background import in_background
-from tyndall_trainer.calibration import applying, evaluation
+from tyndall_trainer.calibration import evaluation
 from tyndall_trainer.calibration.colocation import Colocation, require_columns
 from tyndall_trainer.calibration.results import CalibrationResult, EvaluationResult
 from tyndall_trainer.calibration.settings import ModelName, Settings
 from tyndall_trainer.calibration.setup import Setup
-from tyndall_trainer.provenance import Provenance
-from tyndall_trainer.readers import frames
-from tyndall_trainer.readers.alignment import check_clocks
 from tyndall_trainer.report import verdict
 
 Units = pd.DataFrame | Mapping[str, pd.DataFrame]

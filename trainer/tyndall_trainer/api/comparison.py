@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from tyndall_shared.errors import TyndallError
+from tyndall_tables.provenance import Provenance
+from tyndall_tables.readers.frames import stations_from_frame
 from tyndall_trainer import results
 from tyndall_trainer.api.arguments import FilePath, log
 from tyndall_trainer.api.limits import as_choices, check_range, check_seed
 from tyndall_trainer.choices import Cell, Optimizer
 from tyndall_trainer.papers.comparison import grid
 from tyndall_trainer.papers.comparison.series import prepare
-from tyndall_trainer.provenance import Provenance
-from tyndall_trainer.readers.frames import stations_from_frame
 
 if TYPE_CHECKING:
     from tyndall_trainer.papers.comparison.summary import Summary

@@ -15,7 +15,7 @@ from tyndall_trainer.api.arguments import log
 # The services' clients load slowly, and most commands have no use for them.
 if TYPE_CHECKING:
     from tyndall_shared.open_meteo import Place
-    from tyndall_trainer.fetching.reference import Reference
+    from tyndall_tables.fetching.reference import Reference
 
 # A date stands for its whole day in UTC. A time needs its zone, and as an end is left out.
 DateOrTime = str | date | datetime
@@ -27,8 +27,8 @@ def fetch_reference(
     near: Place | str, start: DateOrTime, end: DateOrTime, *, station: int | None = None
 ) -> Reference:
     """The hours of the best monitor near (latitude, longitude), from OpenAQ with the user's key."""
-    from tyndall_trainer.fetching.openaq import OpenAQ
-    from tyndall_trainer.fetching.reference import best_reference
+    from tyndall_tables.fetching.openaq import OpenAQ
+    from tyndall_tables.fetching.reference import best_reference
 
     place, (first, last), now = as_place(near), _period(start, end), datetime.now(UTC)
     if first >= now:
@@ -40,7 +40,7 @@ def fetch_reference(
 def fetch_weather(near: Place | str, start: DateOrTime, end: DateOrTime) -> pd.DataFrame:
     """The weather table at (latitude, longitude), from Open-Meteo, up to 15 days ahead."""
     from tyndall_shared.open_meteo import OpenMeteo
-    from tyndall_trainer.fetching.weather import weather_table
+    from tyndall_tables.fetching.weather import weather_table
 
     service = OpenMeteo(os.environ.get("TYNDALL_OPEN_METEO_URL"))
     return weather_table(service, as_place(near), *_period(start, end), datetime.now(UTC), log.info)

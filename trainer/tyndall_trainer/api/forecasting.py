@@ -7,6 +7,7 @@ import pandas as pd
 
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.runner import Model
+from tyndall_tables.readers import frames
 from tyndall_trainer import results
 from tyndall_trainer.api.arguments import FilePath, as_model, log
 from tyndall_trainer.api.limits import as_choices, check_range, check_seed
@@ -15,7 +16,6 @@ from tyndall_trainer.forecasting import predicting
 from tyndall_trainer.forecasting.record import Record, Series
 from tyndall_trainer.forecasting.results import TrainingResult
 from tyndall_trainer.forecasting.screening import inputs_outside_the_record, screened, without_site
-from tyndall_trainer.readers import frames
 
 # Each forecast looks at every site to find the few that are most alike.
 MAX_SITES = 100

@@ -6,10 +6,10 @@ from datetime import datetime
 import pandas as pd
 
 from tyndall_shared.errors import TyndallError
+from tyndall_tables.readers import colocation, tables
+from tyndall_tables.readers.options import ReadOptions
 from tyndall_trainer.api.arguments import FilePaths, as_paths, log
 from tyndall_trainer.api.fetching import fetch_reference
-from tyndall_trainer.readers import colocation, tables
-from tyndall_trainer.readers.options import ReadOptions
 
 _AS_WRITTEN = ReadOptions()
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tyndall_shared.hours import WINDOW_HOURS
+from tyndall_tables.windows import Windows
 from tyndall_trainer.calibration.inputs import Inputs
 from tyndall_trainer.calibration.outages import with_random_outages
 from tyndall_trainer.calibration.physical import Physical
@@ -16,7 +17,6 @@ from tyndall_trainer.learning.curve import LearningCurve
 from tyndall_trainer.learning.estimator import features
 from tyndall_trainer.learning.features import Scaler, harmonics
 from tyndall_trainer.learning.fitting import Examples, Fitter, cosine_rounds
-from tyndall_trainer.learning.windows import Windows
 
 BOUND = 0.7  # No network can more than double or halve the physical answer [ln].
 STRENGTH = 0.7  # Shrinking the correction a little pays on later weeks.

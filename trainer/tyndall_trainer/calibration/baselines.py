@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from tyndall_tables.windows import Windows
 from tyndall_trainer.calibration.colocation import Colocation
 from tyndall_trainer.calibration.models import PAPER_NETWORKS, Models
 from tyndall_trainer.calibration.settings import Settings
@@ -12,7 +13,6 @@ from tyndall_trainer.learning.backend import Tensor, tf
 from tyndall_trainer.learning.curve import LearningCurve, learning_curves
 from tyndall_trainer.learning.estimator import Estimator
 from tyndall_trainer.learning.export import export, run_graph
-from tyndall_trainer.learning.windows import Windows
 
 WITH_EQUATIONS = ("mlr", "physical")
 BASELINES = (*WITH_EQUATIONS, "anchored")  # The paper's networks join these.

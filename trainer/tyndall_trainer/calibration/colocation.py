@@ -8,9 +8,9 @@ import pandas as pd
 
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.hours import WINDOW_HOURS
-from tyndall_trainer.calibration.screening import screen
+from tyndall_tables.screening import screen
+from tyndall_tables.windows import Windows, cut_windows
 from tyndall_trainer.calibration.setup import Setup
-from tyndall_trainer.learning.windows import Windows, cut_windows
 
 # A window's channels begin with these, in this order. PM4 is left out of the sizes because an
 # SPS30 computes it from the others.

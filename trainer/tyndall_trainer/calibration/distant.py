@@ -6,8 +6,8 @@ import pandas as pd
 from tyndall_shared.arrays import Floats
 from tyndall_shared.hours import HOUR_S
 from tyndall_shared.makes import SENSIRION
+from tyndall_tables.windows import Windows
 from tyndall_trainer.calibration.physical_fit import PRIORS, Prior, Recipe, recency_weights
-from tyndall_trainer.learning.windows import Windows
 
 ROUGHNESS_HOURS = 3
 NOISE_LEVEL = 3.0  # Below this, changes are an instrument's noise [µg/m³].

@@ -7,9 +7,9 @@ import pandas as pd
 
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.runner import Model
+from tyndall_tables.screening import screen
 from tyndall_trainer.calibration.assessment import Assessment, predictions
 from tyndall_trainer.calibration.results import EvaluationResult
-from tyndall_trainer.calibration.screening import screen
 from tyndall_trainer.calibration.setup import Setup
 
 MIN_SCORED_HOURS = 24

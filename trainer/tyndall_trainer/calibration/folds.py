@@ -5,7 +5,7 @@ import pandas as pd
 
 from tyndall_shared.arrays import Mask
 from tyndall_shared.hours import HOUR_S, WINDOW_HOURS
-from tyndall_trainer.learning.windows import Windows
+from tyndall_tables.windows import Windows
 
 Fold = tuple[Mask, Mask]  # The windows to fit on, and those to judge on.
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tyndall_shared.arrays import Floats
+from tyndall_tables.windows import Windows
 from tyndall_trainer.calibration.colocation import CORE
 from tyndall_trainer.learning.backend import Tensor, tf
 from tyndall_trainer.learning.features import fill_gaps, known_values
-from tyndall_trainer.learning.windows import Windows
 
 
 class Inputs(NamedTuple):

@@ -7,6 +7,8 @@ from statistics import NormalDist
 import numpy as np
 
 from tyndall_shared.arrays import Floats
+from tyndall_tables.scores import NOMINAL_COVERAGE
+from tyndall_tables.windows import Windows
 from tyndall_trainer.calibration.colocation import CORE
 from tyndall_trainer.calibration.inputs import Inputs
 from tyndall_trainer.calibration.outages import with_outage
@@ -15,8 +17,6 @@ from tyndall_trainer.calibration.selection import Validation
 from tyndall_trainer.learning.backend import Tensor, tf
 from tyndall_trainer.learning.error_size import CORRELATED_HOURS, typical_error
 from tyndall_trainer.learning.estimator import estimates
-from tyndall_trainer.learning.scores import NOMINAL_COVERAGE
-from tyndall_trainer.learning.windows import Windows
 
 WIDENED_FOR = ("first_hour", "no_temperature", "no_humidity", "no_sizes")
 MIN_WIDENING = 1.1

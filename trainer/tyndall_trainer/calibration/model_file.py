@@ -5,6 +5,7 @@ from typing import Any
 
 from tyndall_shared.hours import WINDOW_HOURS
 from tyndall_shared.model_card import ModelCard
+from tyndall_tables.windows import Windows, measured_range
 from tyndall_trainer.calibration.inputs import Inputs, training_medians
 from tyndall_trainer.calibration.intervals import Interval, ValidationErrors
 from tyndall_trainer.calibration.outages import with_outage
@@ -13,7 +14,6 @@ from tyndall_trainer.learning.backend import Tensor, tf
 from tyndall_trainer.learning.estimator import Estimator
 from tyndall_trainer.learning.export import export, model_file
 from tyndall_trainer.learning.features import known_time
-from tyndall_trainer.learning.windows import Windows, measured_range
 
 MAX_GUARD_WINDOWS = 10_000
 

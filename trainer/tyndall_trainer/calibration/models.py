@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from functools import cache
 
+from tyndall_tables.windows import Windows
 from tyndall_trainer.calibration import distant
 from tyndall_trainer.calibration.anchored import STRENGTH, AnchoredTrainer
 from tyndall_trainer.calibration.colocation import CORE, Colocation
@@ -13,7 +14,6 @@ from tyndall_trainer.calibration.paper import Mlr, PaperTrainer
 from tyndall_trainer.calibration.physical_fit import Recipe, fit_physical
 from tyndall_trainer.calibration.settings import Settings
 from tyndall_trainer.learning.estimator import Estimator
-from tyndall_trainer.learning.windows import Windows
 
 PAPER_NETWORKS = ("dnn", "hybridlstm")
 PAPER_MODELS = ("mlr", *PAPER_NETWORKS)

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from tyndall_shared.hours import WINDOW_HOURS
+from tyndall_tables.windows import Windows
 from tyndall_trainer.calibration.colocation import CORE
-from tyndall_trainer.learning.windows import Windows
 
 EVERY, EARLIER = slice(None), slice(None, -1)
 TEMPERATURE, HUMIDITY = CORE.index("temperature"), CORE.index("humidity")

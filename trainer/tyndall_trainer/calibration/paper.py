@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tyndall_shared.arrays import Floats
+from tyndall_tables.windows import Windows
 from tyndall_trainer.calibration.colocation import CORE
 from tyndall_trainer.calibration.inputs import Inputs, training_medians
 from tyndall_trainer.calibration.settings import Settings
@@ -18,7 +19,6 @@ from tyndall_trainer.learning.fitting import (
     shuffled_epoch,
     squared_error,
 )
-from tyndall_trainer.learning.windows import Windows
 
 # The paper leaves these open.
 LSTM_UNITS = 24

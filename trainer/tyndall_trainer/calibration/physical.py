@@ -10,11 +10,11 @@ import numpy as np
 from tyndall_shared.arrays import Floats
 from tyndall_shared.channels import SATURATED_HUMIDITY
 from tyndall_shared.hours import WINDOW_HOURS
+from tyndall_tables.windows import Windows
 from tyndall_trainer.calibration.colocation import CORE
 from tyndall_trainer.calibration.inputs import Inputs, training_medians
 from tyndall_trainer.learning.backend import Tensor, tf
 from tyndall_trainer.learning.features import Scaler
-from tyndall_trainer.learning.windows import Windows
 
 DRY_THRESHOLD = 0.8  # Where a spike begins in dry air, over the background [ln].
 BACKGROUND_MEMORY_HOURS = 12

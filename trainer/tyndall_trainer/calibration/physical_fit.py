@@ -11,12 +11,12 @@ from threadpoolctl import ThreadpoolController
 
 from tyndall_shared.arrays import Floats
 from tyndall_shared.hours import HOUR_S
+from tyndall_tables.scores import rmse
+from tyndall_tables.windows import Windows, spread_rows
 from tyndall_trainer.calibration.folds import dirtiest_weeks, later_weeks
 from tyndall_trainer.calibration.inputs import Inputs
 from tyndall_trainer.calibration.physical import Physical, Scales, Terms, dry_level, response
 from tyndall_trainer.learning.backend import Tensor
-from tyndall_trainer.learning.scores import rmse
-from tyndall_trainer.learning.windows import Windows, spread_rows
 
 
 class Prior(NamedTuple):

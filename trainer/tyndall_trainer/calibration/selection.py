@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from tyndall_shared.arrays import Floats
+from tyndall_tables.scores import rmse
+from tyndall_tables.windows import Windows
 from tyndall_trainer.learning.estimator import Estimator, estimates
-from tyndall_trainer.learning.scores import rmse
-from tyndall_trainer.learning.windows import Windows
 
 # What a model's validation error is multiplied by. Each fold has less data than the final fit,
 # which flatters simple models, and a straight line carries over to a new season worst of all.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from tyndall_shared.errors import TyndallError
-from tyndall_trainer.provenance import Provenance
+from tyndall_tables.provenance import Provenance
 
 MAX_DISTANCE_KM = 50
 

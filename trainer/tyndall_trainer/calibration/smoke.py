@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tyndall_tables.windows import Windows
 from tyndall_trainer.calibration.colocation import CORE
 from tyndall_trainer.calibration.inputs import Inputs
 from tyndall_trainer.calibration.physical import growth_factor
 from tyndall_trainer.learning.backend import Tensor, tf
-from tyndall_trainer.learning.windows import Windows
 
 # Real sensors have dry spikes of three or four hours that no monitor sees.
 LASTING_HOURS = 6

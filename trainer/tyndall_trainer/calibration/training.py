@@ -8,6 +8,7 @@ import pandas as pd
 from tyndall_shared.channels import CLIMATE
 from tyndall_shared.makes import PURPLEAIR
 from tyndall_shared.runner import Model
+from tyndall_tables.windows import Windows
 from tyndall_trainer.calibration.assessment import Assessment, Score, predictions
 from tyndall_trainer.calibration.baselines import (
     BASELINES,
@@ -26,7 +27,6 @@ from tyndall_trainer.calibration.results import CalibrationResult
 from tyndall_trainer.calibration.selection import AUTO_CANDIDATES, Validation, choose
 from tyndall_trainer.calibration.settings import ModelName, Settings
 from tyndall_trainer.learning.curve import learning_curves
-from tyndall_trainer.learning.windows import Windows
 from tyndall_trainer.progress import track
 
 MAX_VALIDATION_WINDOWS = 4000

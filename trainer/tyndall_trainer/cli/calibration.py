@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tyndall_tables.readers.options import ReadOptions
 from tyndall_trainer.calibration.settings import ModelName, Settings
 from tyndall_trainer.cli.arguments import Cluster, Files, Folder, OutTable, Seed
 from tyndall_trainer.cli.options import Insist, log, reading_options
 from tyndall_trainer.cli.terminal import show_table
-from tyndall_trainer.readers.options import ReadOptions
 from tyndall_trainer.report.formatting import number, percent
 from tyndall_trainer.results import check_folder
 
@@ -122,9 +122,9 @@ def calibrate(
 @reading_options
 def apply(model: CalibrationFile, files: Files, out: OutTable, options: ReadOptions) -> None:
     """Calibrate a sensor's record, hour by hour."""
+    from tyndall_tables.writing import with_provenance, write_table
     from tyndall_trainer import api
     from tyndall_trainer.api.arguments import as_model, check_not_input, model_path
-    from tyndall_trainer.writing import with_provenance, write_table
 
     check_not_input(out, [model_path(model), *files])
     calibrated = api.apply(as_model(model, "calibration"), api.read(files, options))

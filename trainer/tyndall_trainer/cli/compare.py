@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tyndall_shared.errors import TyndallError
+from tyndall_tables.readers.options import ReadOptions
 from tyndall_trainer.choices import Cell, Optimizer
 from tyndall_trainer.cli.arguments import Cluster, Folder, Seed
 from tyndall_trainer.cli.options import reading_options
 from tyndall_trainer.cli.terminal import show_table
-from tyndall_trainer.readers.options import ReadOptions
 from tyndall_trainer.results import check_folder
 
 if TYPE_CHECKING:

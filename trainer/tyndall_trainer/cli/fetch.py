@@ -27,8 +27,8 @@ def reference(
     near: Near, start: From, end: To, out: OutTable, station: StationOption = None
 ) -> None:
     """Download the best nearby monitor's PM2.5 from OpenAQ, with your key in OPENAQ_API_KEY."""
+    from tyndall_tables.writing import with_provenance, write_table
     from tyndall_trainer import api
-    from tyndall_trainer.writing import with_provenance, write_table
 
     log_to_terminal()
     check_folder(out.parent)
@@ -40,8 +40,8 @@ def reference(
 @app.command()
 def weather(near: Near, start: From, end: To, out: OutTable) -> None:
     """Download hourly weather from Open-Meteo: as it was forecast, and up to 15 days ahead."""
+    from tyndall_tables.writing import with_provenance, write_table
     from tyndall_trainer import api
-    from tyndall_trainer.writing import with_provenance, write_table
 
     log_to_terminal()
     check_folder(out.parent)

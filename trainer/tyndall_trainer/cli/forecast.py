@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tyndall_tables.readers.options import ReadOptions
 from tyndall_trainer.choices import DEFAULT_LEVEL, Cell
 from tyndall_trainer.cli.arguments import Files, Folder, ModelFile, OutTable, Seed
 from tyndall_trainer.cli.options import log, reading_options
 from tyndall_trainer.cli.terminal import show_table
-from tyndall_trainer.readers.options import ReadOptions
 from tyndall_trainer.results import check_folder
 
 if TYPE_CHECKING:
@@ -80,9 +80,9 @@ def predict(
     level: LevelOption = DEFAULT_LEVEL,
 ) -> None:
     """Forecast the 24 hours after each hour of a record."""
+    from tyndall_tables.writing import write_table
     from tyndall_trainer import api
     from tyndall_trainer.api.arguments import check_not_input
-    from tyndall_trainer.writing import write_table
 
     check_not_input(out, [model, *files, *filter(None, [neighbours, weather])])
     loaded = api.Model.load(model, "forecast")

@@ -8,7 +8,7 @@ from typing import Annotated, Any, get_type_hints
 
 import typer
 
-from tyndall_trainer.readers.options import ReadOptions
+from tyndall_tables.readers.options import ReadOptions
 
 # Field of ReadOptions: (placeholder, help).
 HELP = {

@@ -11,11 +11,11 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 from tyndall_shared.errors import TyndallError
+from tyndall_tables.writing import write_table
 from tyndall_trainer import api
 from tyndall_trainer.demo.broker import Payload, embedded_broker
 from tyndall_trainer.demo.synthetic import synthetic_colocation
 from tyndall_trainer.report import forecast, verdict
-from tyndall_trainer.writing import write_table
 
 COLOCATED_DAYS, REPLAYED_DAYS = 56, 2
 SHOWN = ("time", "pm25", "pm25_low", "pm25_high", "pm25_raw", "humidity", "flags")

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
-from tyndall_trainer.provenance import Provenance
+from tyndall_tables.provenance import Provenance
 
 
 def synthetic_colocation(

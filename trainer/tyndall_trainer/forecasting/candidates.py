@@ -8,6 +8,7 @@ import numpy as np
 
 from tyndall_shared.arrays import Floats
 from tyndall_shared.hours import FORECAST_HOURS, HOUR_S
+from tyndall_tables.windows import Windows
 from tyndall_trainer.choices import Cell
 from tyndall_trainer.forecasting import augmentation
 from tyndall_trainer.forecasting.dataset import Dataset
@@ -29,7 +30,6 @@ from tyndall_trainer.learning.backend import Tensor, keras, tf
 from tyndall_trainer.learning.curve import LearningCurve
 from tyndall_trainer.learning.features import known_values
 from tyndall_trainer.learning.fitting import Fitter, cosine_rounds, traced
-from tyndall_trainer.learning.windows import Windows
 from tyndall_trainer.progress import track
 
 BATCH, ROUNDS, EPOCHS = 128, 10, 10

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from tyndall_shared.arrays import Floats, Mask
+from tyndall_tables.windows import Windows
 from tyndall_trainer.forecasting.neighbours import neighbour_features
 from tyndall_trainer.forecasting.record import Record, chunks
 from tyndall_trainer.learning.backend import Tensor, tf
-from tyndall_trainer.learning.windows import Windows
 
 # Windows at a time: few enough to bound the memory, and enough to hide the cost of a call.
 CHUNK = 4096

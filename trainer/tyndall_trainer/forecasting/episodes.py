@@ -5,8 +5,8 @@ from numpy.typing import NDArray
 
 from tyndall_shared.arrays import Mask
 from tyndall_shared.hours import HOUR_S
+from tyndall_tables.windows import Windows
 from tyndall_trainer.forecasting.results import Episodes
-from tyndall_trainer.learning.windows import Windows
 
 # An episode has at least this many hours above the level, and is caught if one of its first so
 # many was announced. A shorter break does not end an episode, or an announcement.

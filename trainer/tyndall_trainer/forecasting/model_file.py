@@ -4,6 +4,7 @@ import numpy as np
 
 from tyndall_shared.forecast_inputs import MAX_NEIGHBOURS
 from tyndall_shared.model_card import ModelCard
+from tyndall_tables.windows import Windows, measured_range
 from tyndall_trainer.forecasting.candidates import Candidates
 from tyndall_trainer.forecasting.neighbours import neighbour_features
 from tyndall_trainer.forecasting.record import HISTORY_HOURS, Record
@@ -11,7 +12,6 @@ from tyndall_trainer.forecasting.stacking import Stack
 from tyndall_trainer.learning.backend import Tensor, tf
 from tyndall_trainer.learning.export import CHECKED_EXAMPLES, export, model_file
 from tyndall_trainer.learning.features import known_time, known_values
-from tyndall_trainer.learning.windows import Windows, measured_range
 
 # The variance that a week with no history would add. Not fitted: most records have few such.
 EMPTY_WEEK_VARIANCE = 0.4

@@ -10,8 +10,8 @@ from tyndall_shared.arrays import Floats
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.hours import FORECAST_HOURS
 from tyndall_shared.runner import Forecast, Model
+from tyndall_tables.windows import Windows
 from tyndall_trainer.forecasting.record import Record, chunks
-from tyndall_trainer.learning.windows import Windows
 
 
 def predict(model: Model, record: Record, level: float) -> pd.DataFrame:

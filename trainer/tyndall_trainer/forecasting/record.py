@@ -10,8 +10,8 @@ import pandas as pd
 from tyndall_shared.arrays import Floats, Mask
 from tyndall_shared.forecast_inputs import WEATHER_CHANNELS, WEATHER_OFFSETS, closest_neighbours
 from tyndall_shared.hours import FORECAST_HOURS, HOUR_S
-from tyndall_trainer.learning.windows import Windows, cut_windows, gather, unix_seconds
-from tyndall_trainer.provenance import Provenance
+from tyndall_tables.provenance import Provenance
+from tyndall_tables.windows import Windows, cut_windows, gather, unix_seconds
 
 Series: TypeAlias = "pd.Series[float]"
 

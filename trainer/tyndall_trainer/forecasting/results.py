@@ -8,9 +8,9 @@ from typing import NamedTuple
 import pandas as pd
 
 from tyndall_shared.runner import Model
+from tyndall_tables.provenance import Provenance
 from tyndall_trainer.choices import Cell
 from tyndall_trainer.learning.curve import LearningCurve
-from tyndall_trainer.provenance import Provenance
 
 # The model's own key in `Skill.rmse`, beside `persistence` and `ridge`.
 FORECASTER = "forecaster"

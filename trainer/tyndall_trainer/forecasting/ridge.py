@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from tyndall_shared.arrays import Floats
+from tyndall_tables.windows import Windows
 from tyndall_trainer.forecasting.week import DAY_H, Week
 from tyndall_trainer.learning.backend import Tensor, tf
 from tyndall_trainer.learning.estimator import estimates
 from tyndall_trainer.learning.features import harmonics
-from tyndall_trainer.learning.windows import Windows
 
 PENALTY = 30.0  # Worth about this many hours of data, so it fades on a long record.
 CONSTANT_TERM = 100.0  # Large, so that the penalty leaves the intercept alone.

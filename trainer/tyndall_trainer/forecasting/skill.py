@@ -9,14 +9,14 @@ import pandas as pd
 from tyndall_shared.arrays import Floats
 from tyndall_shared.hours import COMPLETE_SHARE, FORECAST_HOURS
 from tyndall_shared.runner import Forecast, Model
+from tyndall_tables import scores
+from tyndall_tables.windows import Windows
 from tyndall_trainer.forecasting import augmentation
 from tyndall_trainer.forecasting.episodes import count_episodes
 from tyndall_trainer.forecasting.predicting import run_model
 from tyndall_trainer.forecasting.record import Record
 from tyndall_trainer.forecasting.results import FORECASTER, ChanceBin, InputSkill, Skill
 from tyndall_trainer.forecasting.scenarios import ALONE, Scenario, WeatherInput, scenarios
-from tyndall_trainer.learning import scores
-from tyndall_trainer.learning.windows import Windows
 
 MIN_ANNOUNCED_CHANCE = 0.5
 SHOWN_HISTORY_HOURS = 36

@@ -10,6 +10,7 @@ from tyndall_shared.arrays import Floats
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.hours import FORECAST_HOURS
 from tyndall_shared.runner import Model
+from tyndall_tables.windows import Windows, forward_folds
 from tyndall_trainer.choices import Cell
 from tyndall_trainer.forecasting.candidates import BASELINES, NEEDS, Candidates, CandidateTrainer
 from tyndall_trainer.forecasting.dataset import Dataset
@@ -20,7 +21,6 @@ from tyndall_trainer.forecasting.scenarios import Scenario
 from tyndall_trainer.forecasting.skill import assess
 from tyndall_trainer.forecasting.stacking import Holdout, Holdouts, Stack
 from tyndall_trainer.learning.export import export, run_graph
-from tyndall_trainer.learning.windows import Windows, forward_folds
 
 MIN_PAIRS = 20  # For each hour ahead, in each part of the record.
 # Where the two validation blocks and the test begin, as shares of the record.

@@ -10,9 +10,9 @@ import pandas as pd
 
 from tyndall_shared.arrays import Floats
 from tyndall_shared.hours import FORECAST_HOURS
+from tyndall_tables.windows import Windows
 from tyndall_trainer.learning.backend import Tensor, tf
 from tyndall_trainer.learning.estimator import estimates
-from tyndall_trainer.learning.windows import Windows
 
 # An hour counts if, in three years of four, it stood out more than nine in ten of all hours do.
 # With fewer years than this, chance would do that too often.

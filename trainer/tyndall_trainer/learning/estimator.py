@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tyndall_shared.arrays import Floats
+from tyndall_tables.windows import Windows
 from tyndall_trainer.learning.backend import Tensor, tf
-from tyndall_trainer.learning.windows import Windows
 
 # Years of windows at once would need gigabytes for the values in between.
 CHUNK = 8192

@@ -14,8 +14,8 @@ from tyndall_shared.arrays import Floats
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.model_card import METADATA_KEY, ModelCard
 from tyndall_shared.runner import BATCH
+from tyndall_tables.windows import spread_rows
 from tyndall_trainer.learning.backend import Tensor, tf
-from tyndall_trainer.learning.windows import spread_rows
 
 OPSET = 17
 CHECKED_EXAMPLES = 256

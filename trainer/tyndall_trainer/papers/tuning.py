@@ -16,10 +16,10 @@ from optuna.trial import FrozenTrial, TrialState
 
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.hours import WINDOW_HOURS
+from tyndall_tables.windows import Windows
 from tyndall_trainer.calibration.colocation import Colocation
 from tyndall_trainer.calibration.paper import VALIDATION_SHARE, PaperTrainer
 from tyndall_trainer.calibration.settings import Settings
-from tyndall_trainer.learning.windows import Windows
 from tyndall_trainer.papers.cluster import run_jobs
 from tyndall_trainer.progress import track
 

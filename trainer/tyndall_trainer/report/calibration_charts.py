@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 import plotly.graph_objects as go
 
+from tyndall_tables.standards import regression
 from tyndall_trainer.calibration.assessment import Score
-from tyndall_trainer.calibration.standards import regression
 from tyndall_trainer.report import charts
 from tyndall_trainer.report.charts import BASELINE, CONCENTRATION, MODEL, OTHERS, RED, SKY, TRUTH
 from tyndall_trainer.report.formatting import number

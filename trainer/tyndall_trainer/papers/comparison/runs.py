@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import msgspec
 import numpy as np
 
-from tyndall_trainer.learning import scores
+from tyndall_tables import scores
 from tyndall_trainer.learning.backend import keras
 from tyndall_trainer.learning.cells import recurrent_layer
 from tyndall_trainer.learning.export import export, run_graph

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import msgspec
 import pandas as pd
 
-from tyndall_trainer.learning.scores import correlation, rmse
+from tyndall_tables.scores import correlation, rmse
 from tyndall_trainer.papers.comparison.grid import PUBLISHED
 from tyndall_trainer.papers.comparison.runs import Run
 from tyndall_trainer.papers.comparison.series import StudySeries

@@ -1,0 +1,23 @@
+"""Calibrating an hourly table with a model file. TensorFlow plays no part."""
+
+import pandas as pd
+
+from tyndall_shared.errors import TyndallError
+from tyndall_shared.runner import Model
+from tyndall_tables.provenance import Provenance
+from tyndall_tables.windows import cut_windows
+
+
+def apply(model: Model, table: pd.DataFrame) -> pd.DataFrame:
+    """A row for every hour that has PM2.5, from that hour and earlier ones alone."""
+    if "pm25" not in table or not table["pm25"].count():
+        raise TyndallError("the table has no pm25 column, or no values in it")
+    windows = cut_windows(table, model.card.channels, model.card.window_hours)
+    result = model.calibrate(windows.values, windows.starts_s)
+    values = {"pm25": result.pm25, "pm25_low": result.low, "pm25_high": result.high}
+    calibrated = pd.DataFrame(values, windows.times, dtype=float).round(2)
+    # Made-up readings stay labelled, in memory and in a file that is read again.
+    calibrated.attrs = table.attrs
+    labels = ["synthetic"] if Provenance.of(table).synthetic else []
+    flags = [" ".join([*raised, *labels]) for raised in result.flags]
+    return calibrated.assign(pm25_raw=table["pm25"], flags=flags)

@@ -1,0 +1,195 @@
+"""Which column or parameter holds a channel, and so its layout."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from tyndall_shared.channels import CHANNELS
+from tyndall_shared.errors import TyndallError
+from tyndall_tables.readers import names
+from tyndall_tables.readers.detect.flags import invalid_rows
+from tyndall_tables.readers.detect.roles import Candidate, ColumnRoles
+from tyndall_tables.readers.detect.units import find_unit
+from tyndall_tables.readers.formatting import listed, quoted
+from tyndall_tables.readers.layout import AbsentError, ColumnLayout
+from tyndall_tables.readers.names import channel_in, channel_of, is_derived, words
+from tyndall_tables.readers.sources import NONE, matches
+from tyndall_tables.readers.units import NOT_MASS, unit_in
+from tyndall_tables.readers.values import decimal_mark
+
+DECIMAL_MARKS = {"point": ".", "comma": ","}
+RUNNING = r"now ?cast|(?:running|rolling|moving) (?:\w+ ){0,2}(?:mean|av)|gleitend"
+ABOUT_TIME = "date|time|stamp|^(?:year|month|day|hour)$"
+
+
+@dataclass(frozen=True)
+class ChannelFinder:
+    """Chooses among the series that a file offers."""
+
+    roles: ColumnRoles
+
+    @cached_property
+    def all(self) -> list[Candidate]:
+        roles, table, header = self.roles, self.roles.table, self.roles.table.header
+        columns = [
+            Candidate(header.names[c], c, header.labels[c], table.cells[c], header.groups(c))
+            for c in roles.measurements
+        ]
+        known = roles.source.columns.get("pm25", NONE).replace(" > ", "|")
+        wide = any(matches(known, c.name) or channel_of(c.label) == "pm25" for c in columns)
+        if wide or roles.parameter is None or not (value := self._value_column(columns)):
+            return columns
+        parameters = filter(None, roles.combinations[roles.parameter].unique())
+        return [replace(value, name=p, label=f"{p} {value.label}", parameter=p) for p in parameters]
+
+    @cached_property
+    def numeric(self) -> list[Candidate]:
+        """Those that may hold measurements. A station's first rows may well be empty."""
+        found = [each for each in self.all if each.has_numbers or len(set(each.cells)) < 2]
+        return [e for e in found if channel_in(e.name) or not re.search(ABOUT_TIME, words(e.name))]
+
+    @cached_property
+    def subject(self) -> str | None:
+        """What the title, or else the file's name, says is measured."""
+        for texts in (self.roles.table.header.notes, [self.roles.file_stem]):
+            if subjects := list(filter(None, map(names.subject_of, texts))):
+                return "pm25" if "pm25" in subjects else subjects[0]
+        return None
+
+    def named(self, name: str, flag: str) -> Candidate:
+        exact = [each for each in self.all if each.name == name.strip()]
+        alike = [e for e in self.all if words(name) in map(words, (e.name, e.label, *e.groups))]
+        if found := _only(exact or alike, quoted(name), flag):
+            return found
+        raise AbsentError(f"no column {quoted(name)} for {flag}; it has {self._listed()}")
+
+    def holding(self, channel: str, flag: str = "--column") -> Candidate | None:
+        """The one that the source, or else its name, says holds a channel."""
+        source = self.roles.source
+        if source.named_by_file and channel != (self.subject or "pm25"):
+            return None
+        alternatives = source.columns[channel].split(" > ") if channel in source.columns else []
+        matching = ([each for each in self.all if matches(p, each.name)] for p in alternatives)
+        found = next(filter(None, matching), [])
+        if not found and (not alternatives or source.is_tyndalls):
+            found = self._named_for(channel)
+        return _only(found, channel.replace("pm25", "PM2.5"), flag)
+
+    def pm25(self) -> Candidate:
+        """PM2.5, where the user has not said which column it is."""
+        found = self.holding("pm25") or self._only_values()
+        if found and self.subject in ("pm1", "pm4", "pm10") and channel_in(found.label) != "pm25":
+            found = None  # A monitor calls its column `Conc` whichever inlet it has.
+        derived = list(filter(is_derived, (" ".join((*e.groups, e.label)) for e in self.all)))
+        if found is None:
+            doubtful = [label for label in derived if channel_in(label) == "pm25"]
+        else:  # A title that speaks of such a thing, with no column for it, means this one.
+            has_unit = self.roles.options.unit or unit_in(found.label, "mass")
+            pattern = RUNNING if has_unit else rf"{RUNNING}|\baqi\b|quality index"
+            notes = () if derived else self.roles.table.header.notes
+            doubtful = [note for note in notes if re.search(pattern, words(note))]
+        if doubtful:
+            raise TyndallError(
+                f"{quoted(doubtful[0])} speaks of an index, a NowCast or a daily or running mean; "
+                "if a column does hold hourly PM2.5, name it with --column"
+            )
+        if found is None:
+            raise AbsentError(f"no PM2.5 column among {self._listed()}; name one with --column")
+        return found
+
+    def unread(self, columns: Sequence[ColumnLayout]) -> list[Candidate]:
+        read = {(p, column.parameter) for column in columns for p in column.positions}
+        return [e for e in self.numeric if e.has_numbers and (e.position, e.parameter) not in read]
+
+    def column(
+        self, found: Candidate, channel: str, quantity: str, *, by_user: bool
+    ) -> ColumnLayout:
+        roles, rows = self.roles, self.roles.rows_of(found.parameter)
+        flags = roles.flags if roles.source.flags else roles.describing(found, roles.flags)
+        invalid = invalid_rows(roles, flags, rows)
+        unit, reason, other_units = find_unit(roles, found, quantity, rows)
+        if unit == NOT_MASS:
+            raise TyndallError(
+                f"{quoted(found.name)} is an index or a count, or in no unit of mass; if it does "
+                "hold concentrations, give --unit"
+            )
+        if not_mass := other_units.pop(NOT_MASS, None):
+            invalid.append(replace(not_mass, reason=f"in {NOT_MASS}"))
+        b_name = words(found.name).removesuffix(" a") + " b"
+        paired = roles.source.has_channel_b and quantity == "mass" and not by_user
+        b = next((each for each in self.all if paired and words(each.name) == b_name), None)
+        return ColumnLayout(
+            channel,
+            roles.table.header.names[found.position],
+            found.position,
+            quantity,
+            unit,
+            reason,
+            DECIMAL_MARKS.get(roles.options.decimal or "") or decimal_mark(found.cells),
+            rows,
+            invalid=tuple(invalid),
+            other_units=tuple(other_units.items()),
+            channel_b=b.position if b else None,
+            channel_b_name=b.name if b else "",
+            parameter=found.parameter,
+            is_guess=not by_user and not roles.source.columns,
+        )
+
+    def _named_for(self, channel: str) -> list[Candidate]:
+        hourly = [each for each in self.all if not is_derived(" ".join(each.groups))]
+        found = [each for each in hourly if _holds(each.label, channel)]
+        # The rows above may be all that tells the channel.
+        nameless = [each for each in self.numeric if not (found or channel_in(each.label))]
+        found += [e for e in nameless if any(_holds(f"{g} {e.label}", channel) for g in e.groups)]
+        # Of several, take numbers before text, the sensor before its reference, and °C before °F.
+        found = [each for each in found if each in self.numeric] or found
+        found = [each for each in found if not names.REFERENCE.search(words(each.label))] or found
+        units = [unit_in(each.label, "temperature") for each in found]
+        return [found[units.index("°C")]] if sorted(map(str, units)) == ["°C", "°F"] else found
+
+    def _listed(self) -> str:
+        return listed(each.name for each in self.all) or "nothing but the time"
+
+    def _value_column(self, columns: list[Candidate]) -> Candidate | None:
+        """The one that holds a long table's values."""
+        wanted, pattern = self.roles.options.column, self.roles.source.columns.get("value")
+        numeric = [each for each in columns if each.has_numbers or not each.cells]
+        found = [each for each in numeric if wanted and words(each.name) == words(wanted)]
+        if pattern and not found:
+            found = [each for each in columns if matches(pattern, each.name)]
+            if not found:
+                raise TyndallError("its values are NowCasts; download the raw concentrations")
+        valued = [each for each in columns if names.VALUE.fullmatch(words(each.name))]
+        valued = [each for each in valued if each.name in ("_value", "value")] or valued
+        alone = numeric if len(numeric) == 1 and len(set(numeric[0].cells)) > 1 else []
+        found = found or [each for each in valued if each in numeric] or valued or alone
+        return _only(found, "the values", "--column")
+
+    def _only_values(self) -> Candidate | None:
+        """A column such as `Conc`, where nothing in the file speaks of another pollutant."""
+        if any(each.parameter or channel_in(each.label) in ("pm25", "pm10") for each in self.all):
+            return None
+        numeric = [each for each in self.numeric if each.has_numbers]
+        found = [each for each in numeric if names.VALUE.fullmatch(words(each.name))]
+        if self.subject == "pm25" and not found:
+            found = [e for e in numeric if not (channel_in(e.label) or names.subject_of(e.label))]
+        fits = len(found) == 1 and self.subject in (None, "pm25") and not is_derived(found[0].label)
+        return found[0] if fits else None
+
+
+def _only(found: list[Candidate], what: str, flag: str) -> Candidate | None:
+    if len(found) > 1:
+        which, choose = listed(each.name for each in found), f"; choose with {flag}" if flag else ""
+        raise TyndallError(f"several columns could be {what}: {which}{choose}")
+    return found[0] if found else None
+
+
+def _holds(label: str, channel: str) -> bool:
+    if channel == "reference":
+        alone = re.fullmatch(r"reference(?: [uμm]g.*)?", words(label))
+        return bool(alone or (names.REFERENCE.search(words(label)) and channel_of(label) == "pm25"))
+    if channel not in CHANNELS:  # A weather column must have its exact name, and its unit is fixed.
+        return words(label) == words(channel)
+    is_count = channel.startswith("pm") and unit_in(label, "mass") == NOT_MASS
+    return channel_of(label) == channel and not is_count
