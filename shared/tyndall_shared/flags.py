@@ -12,6 +12,7 @@ class Flag(StrEnum):
     GENERIC_MODEL = "generic_model"
     DISTANT_REFERENCE = "distant_reference"
     SYNTHETIC_MODEL = "synthetic_model"
+    OTHER_MAKE = "other_make"  # The model is for another make of sensor, or another scale.
 
     UNCALIBRATED = "uncalibrated"
     SIMULATED = "simulated"
@@ -21,3 +22,9 @@ class Flag(StrEnum):
     WRONG_FAN_SPEED = "wrong_fan_speed"
     CLOCK_UNVERIFIED = "clock_unverified"
     TIME_CORRECTED = "time_corrected"
+
+    EXCLUDED = "excluded"  # By the hub's operator.
+    STATION_CALIBRATED = "station_calibrated"
+    PROVISIONAL = "provisional"  # To be revised when the stations' values for the hour arrive.
+    PRELIMINARY = "preliminary"  # Not yet validated by its provider.
+    CHANNELS_DISAGREE = "channels_disagree"  # The two particle sensors of one instrument.

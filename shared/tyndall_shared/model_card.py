@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from tyndall_shared.errors import TyndallError
+from tyndall_shared.makes import Scale
 
 FORMAT_VERSION = 2
 METADATA_KEY = "tyndall"
@@ -38,6 +39,7 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True):
     basis: Basis = "colocation"
     # The sensors that it was trained on. The make is None where nobody stated it.
     make: str | None = None
+    scale: Scale | None = None  # A Plantower's.
     serial_numbers: tuple[str, ...] = ()
     # What a forecaster was trained with: how many neighbours, and which channels of the weather.
     # Its graph has the input of the same name only if it had some.

@@ -13,7 +13,7 @@ import numpy as np
 import onnxruntime
 from numpy.typing import ArrayLike, NDArray
 
-from tyndall_shared.arrays import Floats
+from tyndall_shared.arrays import Floats, Mask
 from tyndall_shared.channels import SATURATED_HUMIDITY
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.flags import Flag
@@ -28,13 +28,37 @@ BATCH = 2048
 CLIMATE_MARGINS = {"temperature": 5.0, "humidity": 10.0}
 
 
+class FlagSets(NamedTuple):
+    """The flags of many windows: window `i` has `sets[codes[i]]`."""
+
+    codes: NDArray[np.intp]
+    sets: list[tuple[Flag, ...]]
+
+    @classmethod
+    def of(cls, raised: Mapping[Flag, Mask]) -> "FlagSets":
+        bits = sum(up * np.int64(1 << place) for place, up in enumerate(raised.values()))
+        distinct, codes = np.unique(bits, return_inverse=True)
+        sets = [
+            tuple(flag for place, flag in enumerate(raised) if each >> place & 1)
+            for each in distinct.tolist()
+        ]
+        return cls(codes, sets)
+
+    def lists(self) -> list[list[Flag]]:
+        return [list(self.sets[code]) for code in self.codes.tolist()]
+
+
 class Calibrated(NamedTuple):
     """Per window: PM2.5 and its 90 % interval [µg/m³], NaN if the newest hour has no PM2.5."""
 
     pm25: Floats
     low: Floats
     high: Floats
-    flags: list[list[Flag]]
+    flag_sets: FlagSets
+
+    @property
+    def flags(self) -> list[list[Flag]]:
+        return self.flag_sets.lists()
 
 
 class Forecast(NamedTuple):
@@ -127,7 +151,7 @@ class Model:
             inputs["weather"] = np.asarray(given, np.float32)
         estimate = self._run((FORECAST_HOURS, 4), window, starts_s, **inputs)
         value, low, high, exceedance = np.moveaxis(estimate, -1, 0)
-        return Forecast(value, low, high, exceedance, self._flags(window, {}))
+        return Forecast(value, low, high, exceedance, self._flags(window, {}).lists())
 
     def _run(
         self, shape: tuple[int, ...], window: Floats, starts_s: ArrayLike, **more: Floats
@@ -146,7 +170,7 @@ class Model:
         estimate[~np.isfinite(window[:, -1, 0])] = np.nan
         return estimate
 
-    def _flags(self, window: Floats, more: Mapping[Flag, NDArray[np.bool_]]) -> list[list[Flag]]:
+    def _flags(self, window: Floats, more: Mapping[Flag, Mask]) -> FlagSets:
         """Each window's flags: those that it and the card call for, and `more`."""
         newest = dict(zip(self.card.channels, window[:, -1].T, strict=True))
         never = np.zeros(len(window), bool)
@@ -160,10 +184,9 @@ class Model:
             Flag.SYNTHETIC_MODEL: never | self.card.synthetic,
         }
         raised |= {flag: up | raised.get(flag, never) for flag, up in more.items()}
-        rows = np.column_stack(list(raised.values())).tolist()
-        return [[flag for flag, up in zip(raised, row, strict=True) if up] for row in rows]
+        return FlagSets.of(raised)
 
-    def _unseen(self, newest: Mapping[str, Floats]) -> NDArray[np.bool_]:
+    def _unseen(self, newest: Mapping[str, Floats]) -> Mask:
         """Whether the air is dirtier, or the weather clearly other, than any in training."""
         subject = self.card.channels[0]
         unseen = newest[subject] > self.card.ranges.get(subject, (0, np.inf))[1]
