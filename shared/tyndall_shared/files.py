@@ -4,11 +4,17 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from tyndall_shared.errors import TyndallError
+
+
+def check_not_input(out: Path, inputs: Iterable[Path | None]) -> None:
+    """Refuse to write over a file that the command reads, under whichever name or link."""
+    if out.is_file() and any(each and each.is_file() and each.samefile(out) for each in inputs):
+        raise TyndallError(f"{out} is one of the inputs, and would be lost: choose another name")
 
 
 @contextmanager

@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 
 from tyndall_shared.files import replacing
 from tyndall_shared.hours import TIME_FORMAT
+from tyndall_shared.text import escape_formula
 from tyndall_tables.provenance import Provenance
 
 DECIMALS = 4
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def with_provenance(table: pd.DataFrame) -> pd.DataFrame:
@@ -47,13 +47,7 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
             # Adding zero turns −0.0 into 0.0.
             column = column.astype(float).replace([np.inf, -np.inf], np.nan).round(DECIMALS) + 0.0
         elif not pd.api.types.is_numeric_dtype(column):
-            column = column.map(_as_text, na_action="ignore")
-        columns[_as_text(name)] = column.array
+            column = column.map(lambda cell: escape_formula(str(cell)), na_action="ignore")
+        columns[escape_formula(str(name))] = column.array
     with replacing(path) as scratch:
         pd.DataFrame(columns).to_csv(scratch, index=False, lineterminator="\n")
-
-
-def _as_text(value: object) -> str:
-    """A spreadsheet would run text that begins like a formula."""
-    text = str(value)
-    return f"'{text}" if text.startswith(FORMULA_STARTS) or text.lstrip().startswith("=") else text

@@ -1,6 +1,5 @@
 """Choosing the monitor near a place that serves best as a reference."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -8,13 +7,14 @@ from datetime import datetime, timedelta
 import pandas as pd
 
 from tyndall_shared.errors import TyndallError
+from tyndall_shared.geography import distance_km
+from tyndall_shared.hours import HOUR_S
 from tyndall_shared.open_meteo import Place
+from tyndall_shared.zones import standard_offset_s, zone_named
 from tyndall_tables.fetching.openaq import RADIUS_KM, OpenAQ, Station
 from tyndall_tables.provenance import Provenance
 from tyndall_tables.readers.frames import from_frame
-from tyndall_tables.readers.zones import standard_offset_h, zone_named
 
-EARTH_RADIUS_KM = 6371.0
 # A monitor this far away is worth as much as one next door with half of its hours.
 HALF_WORTH_KM = 10.0
 MAX_DOWNLOADS = 5
@@ -25,13 +25,6 @@ class Reference:
     table: pd.DataFrame  # An hourly table of `reference`, with the credit in its provenance.
     station: str
     distance_km: float
-
-
-def distance_km(one: Place, other: Place) -> float:
-    """Along a great circle, by the haversine formula."""
-    lat1, lon1, lat2, lon2 = map(math.radians, (*one, *other))
-    across = math.cos(lat1) * math.cos(lat2) * math.sin((lon2 - lon1) / 2) ** 2
-    return 2 * EARTH_RADIUS_KM * math.asin(math.sqrt(math.sin((lat2 - lat1) / 2) ** 2 + across))
 
 
 def best_reference(
@@ -81,7 +74,7 @@ def best_reference(
         notes=(f"{note} Hours that OpenAQ flags, or that are under 75 % complete, were dropped.",),
         credits=(station.credit,),
         reference_distance_km=round(km, 2),
-        utc_offset_hours=standard_offset_h(zone, start.timestamp()) if zone else None,
+        utc_offset_hours=standard_offset_s(zone, start.timestamp()) / HOUR_S if zone else None,
     )
     return Reference(provenance.attach(values.to_frame("reference")), station.name, round(km, 2))
 

@@ -13,6 +13,7 @@ from tyndall_shared.arrays import Doubles, Mask
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.flags import Flag
 from tyndall_shared.hours import HOUR_S
+from tyndall_shared.zones import standard_time
 from tyndall_tables.readers import hourly, plausibility, times, zones
 from tyndall_tables.readers.formatting import counted, duration, moment, quoted
 from tyndall_tables.readers.layout import ASSUMED, Layout, select
@@ -224,7 +225,7 @@ class RecordReader:
                 raise TyndallError(
                     f"it has a value at {moment(measured_s[0])}, a time that daylight saving skips "
                     f"in {clock.zone}; if its clock stays on standard time, give "
-                    f"--timezone {zones.standard_time(clock.zone, wall_s[0])}"
+                    f"--timezone {standard_time(clock.zone, wall_s[0])}"
                 )
             dropped["in the hour that daylight saving skips"] += skipped.sum()
             dropped["in daylight saving's repeated hour"] += np.isnan(utc_s).sum() - skipped.sum()

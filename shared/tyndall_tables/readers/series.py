@@ -13,6 +13,7 @@ from tyndall_shared.errors import TyndallError
 from tyndall_shared.flags import Flag
 from tyndall_shared.hours import HOUR_S
 from tyndall_shared.makes import make_of
+from tyndall_shared.zones import standard_offset_s
 from tyndall_tables.provenance import Label, Provenance
 from tyndall_tables.readers.detect import detect
 from tyndall_tables.readers.formatting import counted, listed, moment, printable
@@ -24,7 +25,6 @@ from tyndall_tables.readers.options import Log, ReadOptions
 from tyndall_tables.readers.records import FileInfo, FileRecord, RecordReader, skipped_channels
 from tyndall_tables.readers.sensors import consistent_sets
 from tyndall_tables.readers.summary import summary, why_empty
-from tyndall_tables.readers.zones import standard_offset_h
 
 ORDER = tuple(dict.fromkeys(("pm25", *CLIMATE, *CHANNELS, "reference")))
 # What the node says of a raw value or its time, as against a model's value.
@@ -154,7 +154,8 @@ def _utc_offset_h(records: Sequence[FileRecord]) -> float | None:
         clock, source = record.file.layout.clock, record.file.layout.source
         is_local = record.file.options.timezone or not (clock.zone is UTC or source.name == "EEA")
         if clock.zone and record.samples and is_local:
-            return standard_offset_h(clock.zone, next(iter(record.samples.values())).index[0])
+            first_s = next(iter(record.samples.values())).index[0]
+            return standard_offset_s(clock.zone, first_s) / HOUR_S
     return None
 
 

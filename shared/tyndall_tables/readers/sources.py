@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from tyndall_shared.channels import CHANNELS, CLIMATE
 from tyndall_shared.makes import PURPLEAIR, SENSIRION
+from tyndall_tables.makers import SENSOR_COMMUNITY_CHANNELS
 from tyndall_tables.readers.options import DateOrder, Stamp
 
 NONE = "(?!)"  # A pattern that matches nothing.
@@ -183,7 +184,7 @@ SOURCES = (
     Source(
         "Sensor.Community",
         ("sensor_id", "sensor_type", "timestamp"),
-        {"pm1": "P0", "pm25": "P2", "pm4": "P4", "pm10": "P1", "typical_size": "TS"},
+        SENSOR_COMMUNITY_CHANNELS,
         {"mass": "µg/m³", "temperature": "°C"},
         zone="UTC",
         roles={"sensor": "sensor_type", "serial_number": "sensor_id"},

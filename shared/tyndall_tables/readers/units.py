@@ -1,18 +1,21 @@
 """The units that files state, and the range in which each quantity can lie."""
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
+
+import numpy as np
 
 from tyndall_shared.arrays import Doubles
 from tyndall_shared.channels import MASS
+from tyndall_tables.makers import celsius
 from tyndall_tables.readers.names import words
 
 
 class Unit(NamedTuple):
     quantity: str
     spelling: str  # A pattern, matched against `words`.
-    factor: float = 1  # With the offset, this gives Tyndall's own unit.
-    offset: float = 0
+    to_own: Callable[[Doubles], Doubles] = np.copy  # Gives Tyndall's own unit.
 
 
 NOT_MASS = "no unit of mass"
@@ -21,14 +24,14 @@ _FAHRENHEIT = r"(?:\b|te?mp|deg|\bo)f\b(?<!\bof\b)|\bof$|fahrenheit"
 # A quantity's first is Tyndall's own.
 UNITS = {
     "µg/m³": Unit("mass", r"[uμ]g(?:m|\b)|microg|mcg"),
-    "mg/m³": Unit("mass", r"(?<![a-z])mg(?:m|\b)|millig", 1000),
-    "ng/m³": Unit("mass", r"(?<![a-z])ng ?m|nanog", 0.001),
+    "mg/m³": Unit("mass", r"(?<![a-z])mg(?:m|\b)|millig", lambda values: values * 1000),
+    "ng/m³": Unit("mass", r"(?<![a-z])ng ?m|nanog", lambda values: values / 1000),
     NOT_MASS: Unit("mass", _COUNT_OR_INDEX),
     "°C": Unit("temperature", r"(?:\b|te?mp|deg|\bo)c\b|celsius|centigrade"),
-    "°F": Unit("temperature", _FAHRENHEIT, 5 / 9, -160 / 9),
-    "K": Unit("temperature", r"(?:\b|te?mp|deg)k\b|kelvin", offset=-273.15),
+    "°F": Unit("temperature", _FAHRENHEIT, celsius),
+    "K": Unit("temperature", r"(?:\b|te?mp|deg)k\b|kelvin", lambda values: values - 273.15),
     "%": Unit("humidity", "percent"),
-    "fraction": Unit("humidity", "fraction", 100),
+    "fraction": Unit("humidity", "fraction", lambda values: values * 100),
 }
 # No instrument reads past these. A monitor's noise makes small negative masses valid.
 POSSIBLE = {
@@ -60,4 +63,4 @@ def unit_in(text: str, quantity: str) -> str | None:
 
 
 def in_own_unit(values: Doubles, unit: str) -> Doubles:
-    return values * UNITS[unit].factor + UNITS[unit].offset if unit else values
+    return UNITS[unit].to_own(values) if unit else values

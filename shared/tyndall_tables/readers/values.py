@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from tyndall_shared.arrays import Doubles
 from tyndall_shared.errors import TyndallError
+from tyndall_tables import makers
 from tyndall_tables.readers.formatting import quoted
 from tyndall_tables.readers.layout import ColumnLayout, Layout
 from tyndall_tables.readers.names import words
@@ -27,8 +28,6 @@ MISSING_CODES = (-99, -99.9, -999, -999.9, -9999)
 # These are codes only where few readings are near them, since fog and smoke reach 999 too.
 MASS_CODES: tuple[float, ...] = (-9.9, -9.99, -9.999, 985, 995, 999, 999.9, 999.99)
 MASS_CODES += (9999, 9999.9, 9999.99, 65535, 99999)
-# PurpleAir's two channels disagree when they differ by both of these, as in the US EPA's screening.
-MAX_AB_DIFFERENCE, MAX_AB_RELATIVE_DIFFERENCE = 5, 0.7
 # Why a value was dropped.
 DISAGREEING = "where channels A and B disagree"
 EMPTY = "with no value"
@@ -87,13 +86,10 @@ class ColumnReader:
         return values
 
     def _mean_of_channels(self, a: Doubles, b: Doubles) -> Doubles:
-        """Where only one of them has a value, that must do."""
         a, b = (np.where(np.isfinite(each), each, np.nan) for each in (a, b))
-        low, high = np.fmin(a, b), np.fmax(a, b)
-        mean: Doubles = (low + high) / 2
-        limit = np.maximum(MAX_AB_DIFFERENCE, MAX_AB_RELATIVE_DIFFERENCE * mean)
-        self._drop(mean, high - low > limit, DISAGREEING)
-        self.could_disagree += int((high > MAX_AB_DIFFERENCE).sum())
+        mean, disagreeing = makers.mean_of_channels(a, b)
+        self._drop(mean, disagreeing, DISAGREEING)
+        self.could_disagree += int((np.fmax(a, b) > makers.MAX_CHANNEL_DIFFERENCE).sum())
         return mean
 
     def _valid(self, cells: pd.DataFrame, position: int) -> Doubles:

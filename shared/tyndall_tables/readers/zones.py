@@ -1,29 +1,14 @@
 """Time zones and daylight saving: from a wall clock's seconds to UTC."""
 
 import re
-from contextlib import suppress
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from datetime import UTC, datetime, timezone, tzinfo
 
 import numpy as np
 import pandas as pd
 
 from tyndall_shared.arrays import Doubles, Mask
 from tyndall_shared.hours import HOUR_S
-
-OFFSET = r"(?P<sign>[-+−]) ?(?P<hours>1[0-4]|0?\d)(?::?(?P<minutes>[0-5]\d))?(?![\d.])"
-
-
-def zone_named(name: str) -> tzinfo | None:
-    """`Europe/Rome`, `UTC`, or an offset east of it such as `UTC+1` and `+05:30`."""
-    if name.strip().upper() in ("UTC", "GMT", "Z"):
-        return UTC
-    if found := re.fullmatch(f"(?:UTC|GMT)? ?{OFFSET}", name.strip(), re.IGNORECASE):
-        offset = timedelta(hours=int(found["hours"]), minutes=int(found["minutes"] or 0))
-        return timezone(offset if found["sign"] == "+" else -offset)
-    with suppress(ZoneInfoNotFoundError, ValueError, OSError):
-        return ZoneInfo(name.strip())
-    return None
+from tyndall_shared.zones import zone_named
 
 
 def zone_in(text: str) -> tzinfo | None:
@@ -32,17 +17,6 @@ def zone_in(text: str) -> tzinfo | None:
     zones = set(filter(None, map(zone_named, re.findall(pattern, text))))
     hedged = re.search(r"(?i)\b(bst|dst|summer|daylight)\b|(utc|gmt)[ _]?(offset|plus|minus)", text)
     return zones.pop() if len(zones) == 1 and not hedged else None
-
-
-def standard_time(zone: tzinfo, when_s: float) -> timezone:
-    """The zone without its daylight saving."""
-    when = datetime.fromtimestamp(when_s, zone)
-    seasons = (when + timedelta(weeks=weeks) for weeks in (0, 13, 26, 39))
-    return timezone(min(season.utcoffset() or timedelta() for season in seasons))
-
-
-def standard_offset_h(zone: tzinfo, when_s: float) -> float:
-    return standard_time(zone, when_s).utcoffset(None) / timedelta(hours=1)
 
 
 def to_utc(wall_s: Doubles, zone: tzinfo, *, at_end: bool) -> tuple[Doubles, Mask]:

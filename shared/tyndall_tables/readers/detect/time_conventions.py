@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import UTC, tzinfo
 
 from tyndall_shared.errors import TyndallError
+from tyndall_shared.zones import standard_time, zone_named
 from tyndall_tables.readers import times
 from tyndall_tables.readers.detect.time_columns import first_times
 from tyndall_tables.readers.formatting import quoted
@@ -15,7 +16,7 @@ from tyndall_tables.readers.load.raw_table import SAMPLE_ROWS, RawTable, frame_o
 from tyndall_tables.readers.names import end_named, words
 from tyndall_tables.readers.options import DateOrder, ReadOptions, Stamp
 from tyndall_tables.readers.sources import Source
-from tyndall_tables.readers.zones import standard_time, zone_in, zone_named
+from tyndall_tables.readers.zones import zone_in
 
 MAX_SHIFT_H = 10_000
 ORDERS: dict[DateOrder, str] = {"dmy": "dd ?mm ?yy", "mdy": "mm ?dd ?yy", "ymd": "yy ?mm ?dd"}
