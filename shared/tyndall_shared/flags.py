@@ -28,3 +28,29 @@ class Flag(StrEnum):
     PROVISIONAL = "provisional"  # To be revised when the stations' values for the hour arrive.
     PRELIMINARY = "preliminary"  # Not yet validated by its provider.
     CHANNELS_DISAGREE = "channels_disagree"  # The two particle sensors of one instrument.
+
+
+# What a forecast takes over from the calibrated hours behind it.
+INHERITED = (
+    Flag.GENERIC_MODEL,
+    Flag.DISTANT_REFERENCE,
+    Flag.SYNTHETIC_MODEL,
+    Flag.OTHER_MAKE,
+    Flag.SIMULATED,
+)
+# These describe an estimate and are replaced with it. The others describe the measurement.
+OF_MODEL = (
+    Flag.SHORT_WINDOW,
+    Flag.MISSING_CHANNEL,
+    Flag.OUT_OF_RANGE,
+    Flag.SATURATED,
+    Flag.SUPPRESSED_SPIKE,
+    Flag.GENERIC_MODEL,
+    Flag.DISTANT_REFERENCE,
+    Flag.SYNTHETIC_MODEL,
+    Flag.OTHER_MAKE,
+    Flag.UNCALIBRATED,
+    Flag.EXCLUDED,
+    Flag.STATION_CALIBRATED,
+    Flag.PROVISIONAL,
+)
