@@ -156,7 +156,8 @@ class RecordEstimator:
             self._calibration.fail(str(error))
             return [uncalibrated] * len(windows)
         estimates = []
-        for window, pm25, low, high, flags in zip(windows, *answer, strict=True):
+        columns = (answer.pm25, answer.low, answer.high, answer.flags)
+        for window, pm25, low, high, flags in zip(windows, *columns, strict=True):
             if "pm25" not in window[-1]:
                 estimate = Estimate(flags=(Flag.MISSING_CHANNEL,))
             elif _finite(pm25) is None:

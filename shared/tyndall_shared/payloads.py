@@ -90,6 +90,10 @@ class SensorHealth(msgspec.Struct):
     bad_reads: int
     serial_number: str | None
     firmware: str | None
+    # Such as "Sensirion SEN55". None until one has been found.
+    name: str | None = None
+    # Its key in `problems`, such as "SEN55".
+    part: str | None = None
 
 
 class ModelHealth(msgspec.Struct):
@@ -145,6 +149,16 @@ class Health(_Payload, kw_only=True):
     location: Location | None = None
     # None from a node that cannot resend.
     record: RecordHealth | None = None
+    # `sps30` and `sht85` are older names for these two, whatever the sensors are. The climate
+    # sensor is None if the node is set to have none.
+    particle_sensor: SensorHealth | None = None
+    climate_sensor: SensorHealth | None = None
+
+    def __post_init__(self) -> None:
+        if self.particle_sensor is None:  # Up to 0.2.0 a node had just these two.
+            replace = msgspec.structs.replace
+            self.particle_sensor = replace(self.sps30, name="Sensirion SPS30", part="SPS30")
+            self.climate_sensor = replace(self.sht85, name="Sensirion SHT85", part="SHT85")
 
 
 class Resend(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
