@@ -11,7 +11,7 @@ from tyndall_device.config import Config
 from tyndall_device.estimator import RecordEstimator
 from tyndall_device.faults import problems_of
 from tyndall_device.models.watcher import ModelWatcher
-from tyndall_device.mqtt.link import BrokerLink, Connected
+from tyndall_device.mqtt.link import NodeLink
 from tyndall_device.mqtt.outbox import Outbox
 from tyndall_device.mqtt.publisher import Publisher
 from tyndall_device.payloads import health
@@ -29,6 +29,7 @@ from tyndall_device.sensors.sampler import Sampler
 from tyndall_device.sharing.sharer import Sharer
 from tyndall_shared import __version__
 from tyndall_shared.hours import DAY_S, MINUTE_S, stamp
+from tyndall_shared.link import Connected
 from tyndall_shared.model_card import Kind
 from tyndall_shared.payloads import Forecast, Health, State
 from tyndall_shared.topics import ROOT, Topic
@@ -88,7 +89,7 @@ class Node:
         max_incoming_bytes = (
             MAX_MODEL_PACKET_BYTES if config.rollout.public_key else MAX_REQUEST_PACKET_BYTES
         )
-        self._link = BrokerLink(config.mqtt, node_id, speaks_5, timer, max_incoming_bytes)
+        self._link = NodeLink(config.mqtt, node_id, speaks_5, timer, max_incoming_bytes)
         hourly = partial(hourly_payload, self._store, self._estimator, mode.simulated)
         outbox = Outbox(self._link, node_id, self._store.delivery, hourly, timer, not mode.replay)
         self._publisher = Publisher(config, node_id, self._link, outbox, self, timer)

@@ -14,10 +14,10 @@ import msgspec
 from tyndall_device.config import Config
 from tyndall_device.models.install import check_make, swap_in, uninstall
 from tyndall_device.models.probe import Probe
-from tyndall_device.mqtt.link import BrokerLink, Connected, Event
-from tyndall_device.mqtt.session import Message, Received, Subscription
+from tyndall_device.mqtt.link import NodeLink
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.files import replacing
+from tyndall_shared.link import Connected, Event, Message, Received, Subscription
 from tyndall_shared.model_card import Kind
 from tyndall_shared.rollout import (
     Order,
@@ -48,7 +48,7 @@ class RolloutProgress(msgspec.Struct, kw_only=True):
 class RolloutReceiver:
     """For one kind of model. The model's watcher notices what it installs."""
 
-    def __init__(self, kind: Kind, config: Config, node_id: str, link: BrokerLink) -> None:
+    def __init__(self, kind: Kind, config: Config, node_id: str, link: NodeLink) -> None:
         self._kind, self._node_id, self._link = kind, node_id, link
         self._public_key, self._target = config.rollout.public_key, config.model_path(kind)
         self._progress_path, self._incoming, self._own = (

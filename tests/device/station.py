@@ -114,7 +114,7 @@ class Station:
     def kill(self):
         """End the node without letting it say or save anything."""
         if self.node:
-            self.link.abort()
+            self.link.close(cleanly=False)
             self.node._calibration.close()
             self.node._forecaster.close()
             self.node._database._connection.close()

@@ -7,8 +7,7 @@ import sys
 
 from tests.broker import free_port, until
 from tyndall_device.config import MqttSettings
-from tyndall_device.mqtt.session import Session
-from tyndall_shared import connection
+from tyndall_shared import connection, link
 
 AMQTT = """
 import asyncio, sys
@@ -111,7 +110,7 @@ def test_an_exception_in_a_callback_costs_only_the_connection(station, broker, m
     heard = broker.subscribe()
     site = station(broker).start().run(minutes=58)
     with monkeypatch.context() as patch:
-        patch.setattr(Session, "_answer", lambda *_: 1 / 0)
+        patch.setattr(link._Session, "_answer", lambda *_: 1 / 0)
         assert site.run(minutes=3).queued == 1
     assert site.run(minutes=3).queued == 0
     assert set(raw_values(heard, 1)) == {10}

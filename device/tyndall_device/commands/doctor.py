@@ -15,8 +15,7 @@ from tyndall_device.faults import problems_of
 from tyndall_device.models.probe import Probe
 from tyndall_device.models.watcher import file_in_use
 from tyndall_device.mqtt import home_assistant
-from tyndall_device.mqtt.link import BrokerLink, Connected
-from tyndall_device.mqtt.session import Message, Subscription
+from tyndall_device.mqtt.link import NodeLink
 from tyndall_device.node import MQTT_5_NOTE
 from tyndall_device.record import database, rescue, schema
 from tyndall_device.record.store import Store
@@ -28,6 +27,7 @@ from tyndall_device.sensors.supervisor import Sensor
 from tyndall_device.status_socket import NodeStatus, read_status
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.hours import stamp
+from tyndall_shared.link import Connected, Message, Subscription
 from tyndall_shared.model_card import Kind
 from tyndall_shared.topics import Topic
 
@@ -161,7 +161,7 @@ def _broker(config: Config, node_id: str) -> Finding:
     """Connect with the node's own link, id and will, and try what else the node needs."""
     keepalive_s = min(config.mqtt.keepalive_s, MAX_KEEPALIVE_S)
     settings = msgspec.structs.replace(config.mqtt, keepalive_s=keepalive_s)
-    with closing(BrokerLink(settings, node_id, _has_spoken_5(config))) as link:
+    with closing(NodeLink(settings, node_id, _has_spoken_5(config))) as link:
         events = link.poll(0.1)
         while not events and link.busy:
             events = link.poll(0.1)

@@ -5,12 +5,12 @@ from typing import NamedTuple, Protocol
 
 import msgspec
 
-from tyndall_device.mqtt.link import BrokerLink, Connected, Event
+from tyndall_device.mqtt.link import NodeLink
 from tyndall_device.mqtt.resend import ResendQueue, SentRecord
-from tyndall_device.mqtt.session import Answered, Message
 from tyndall_shared.backoff import Backoff
 from tyndall_shared.flags import Flag
 from tyndall_shared.hours import HOUR_S
+from tyndall_shared.link import Answered, Connected, Event, Message
 from tyndall_shared.payloads import RESEND_HOURS_PER_S, Hourly
 from tyndall_shared.rate_limit import RateLimit
 from tyndall_shared.topics import Topic
@@ -35,7 +35,7 @@ class Outbox:
 
     def __init__(
         self,
-        link: BrokerLink,
+        link: NodeLink,
         node_id: str,
         queue: HourQueue,
         payload_of: Callable[[int], Hourly | None],

@@ -9,10 +9,10 @@ import msgspec
 
 from tyndall_device.config import Config
 from tyndall_device.mqtt import home_assistant
-from tyndall_device.mqtt.link import BrokerLink, Connected, Event
+from tyndall_device.mqtt.link import NodeLink
 from tyndall_device.mqtt.outbox import Outbox
-from tyndall_device.mqtt.session import Answered, Message, Received, Subscription
 from tyndall_shared.flags import Flag
+from tyndall_shared.link import Answered, Connected, Event, Message, Received, Subscription
 from tyndall_shared.payloads import Forecast, Health, State
 from tyndall_shared.topics import OFFLINE, ONLINE, Topic
 
@@ -36,7 +36,7 @@ class Publisher:
         self,
         config: Config,
         node_id: str,
-        link: BrokerLink,
+        link: NodeLink,
         outbox: Outbox,
         source: PayloadSource,
         timer: Callable[[], float],
@@ -98,7 +98,7 @@ class Publisher:
     def close(self) -> None:
         """Say `offline`, which a clean disconnection would keep the broker from doing."""
         self.publish_health()  # The retained one must count the last hours that were delivered.
-        self._link.close(Message(Topic.STATUS.of(self._node_id), OFFLINE, retain=True))
+        self._link.leave(Message(Topic.STATUS.of(self._node_id), OFFLINE, retain=True))
 
     def _start_session(self) -> None:
         """Readings go before anything that the broker might hang up on."""

@@ -8,9 +8,9 @@ from typing import Protocol
 import msgspec
 
 from tyndall_device.clock import Period
-from tyndall_device.mqtt.link import BrokerLink, Connected, Event
-from tyndall_device.mqtt.session import Answered, Message, Received
+from tyndall_device.mqtt.link import NodeLink
 from tyndall_shared.hours import HOUR_S, MINUTE_S
+from tyndall_shared.link import Answered, Connected, Event, Message, Received
 from tyndall_shared.payloads import (
     MAX_REQUEST_BYTES,
     MAX_REQUESTS_PER_MINUTE,
@@ -43,7 +43,7 @@ class ResendQueue:
 
     def __init__(
         self,
-        link: BrokerLink,
+        link: NodeLink,
         node_id: str,
         record: SentRecord,
         timer: Callable[[], float],
