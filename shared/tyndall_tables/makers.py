@@ -51,7 +51,7 @@ def mean_of_channels(a: ArrayLike, b: ArrayLike) -> tuple[Doubles, Mask]:
 
 def celsius(fahrenheit: ArrayLike) -> Doubles:
     """A PurpleAir reports °F. It is the housing's temperature, and models take it unadjusted."""
-    return (np.asarray(fahrenheit, float) - 32) * 5 / 9
+    return np.asarray((np.asarray(fahrenheit, float) - 32) * 5 / 9)
 
 
 def scale_in(name: str) -> Scale | None:

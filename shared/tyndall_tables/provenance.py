@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from tyndall_shared.makes import Scale
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -25,6 +27,9 @@ class Label(NamedTuple):
 class Provenance:
     synthetic: bool = False
     make: str | None = None  # The sensor's, as `tyndall_shared.makes` spells it.
+    product: str | None = None  # Like the make, but "sps30" and "sen5x" are kept apart.
+    scale: Scale | None = None  # Which of its two outputs a Plantower's masses are.
+    is_raw: bool = False  # Whether PM2.5 is known to be a sensor's own, with no correction.
     serial_numbers: tuple[str, ...] = ()
     files: tuple[str, ...] = ()
     # Sentences on what was read, by which clock, and what was dropped and why.
@@ -65,6 +70,9 @@ class Provenance:
         return Provenance(
             synthetic=any(part.synthetic for part in parts),
             make=agreed("make"),
+            product=agreed("product"),
+            scale=agreed("scale"),
+            is_raw=bool(agreed("is_raw")),
             serial_numbers=distinct("serial_numbers"),
             files=distinct("files"),
             notes=distinct("notes"),

@@ -27,6 +27,8 @@ def with_provenance(table: pd.DataFrame) -> pd.DataFrame:
         texts[label.column][rows] = before + label.text
     if texts.keys() & {"sensor", "serial_number"}:
         table["sensor"], table["serial_number"] = texts["sensor"], texts["serial_number"]
+    if "scale" in texts:
+        table["scale"] = texts["scale"]
     if provenance.synthetic or "flags" in texts:
         own = table["flags"].fillna("") if "flags" in table else ""
         flags = own + " " + texts["flags"] + (" synthetic" if provenance.synthetic else "")

@@ -169,7 +169,7 @@ def _within(sensor: ReadOptions, reference: ReadOptions) -> ReadOptions:
     given = {name: value for name, value in asdict(reference).items() if value is not None}
     given["shift"] = (sensor.shift or 0) + (reference.shift or 0)
     column = None if reference.site else "reference"
-    return replace(replace(sensor, column=column, unit=None, sensor=None), **given)
+    return replace(replace(sensor, column=column, unit=None, sensor=None, scale=None), **given)
 
 
 def _pair(

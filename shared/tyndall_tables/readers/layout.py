@@ -8,6 +8,7 @@ from typing import Literal
 import pandas as pd
 
 from tyndall_shared.errors import TyndallError
+from tyndall_shared.makes import Scale
 from tyndall_tables.readers.formatting import listed, printable, quoted
 from tyndall_tables.readers.options import DateOrder, Stamp
 from tyndall_tables.readers.sources import Source
@@ -59,6 +60,7 @@ class ClockLayout:
     zone: tzinfo | None = None
     zone_reason: str = ""
     zone_is_stated: bool = False  # By the file, so that no option can change it.
+    zone_is_in_rows: bool = False  # A column of its own names it.
     stamp: Stamp = "start"
     stamp_reason: str = ASSUMED
     stamp_is_stated: bool = False
@@ -123,12 +125,14 @@ class Layout:
     absent: str = ""  # Why there is none.
     skipped: tuple[tuple[str, str], ...] = ()  # Other channels that are in doubt, and why.
     unread: tuple[str, ...] = ()  # Columns of numbers that are no channel.
-    # Columns that tell sensor units apart, by what they hold: node, sensor or serial_number.
+    # Columns that tell sensor units apart, by what they hold: node, sensor, serial_number or scale.
     identity: tuple[tuple[str, int], ...] = ()
     site: tuple[tuple[str, str], ...] = ()  # What the columns that name a site hold.
     flags: int | None = None  # The column of Tyndall's own flags.
     missing: tuple[str, ...] = ()  # The user's own codes for it.
     make: str = ""  # As the user states it.
+    scale: Scale | None = None  # As the user, the column's name or the source states it.
+    is_corrected: bool = False  # The main column is not the sensor's own output.
     serial_number: str = ""  # Where the header has it.
     credit: str = ""
     distance_km: float | None = None  # Of a fetched monitor, from the place that was asked for.
@@ -139,6 +143,8 @@ class Layout:
         if len(lines) > MAX_DESCRIBED_COLUMNS:
             channels = listed(column.channel for column in self.columns)
             lines = [f"columns: {channels}; unit {self.columns[0].unit}"]
+        if self.scale:
+            lines.append(f"scale: {self.scale}")
         if self.unread:
             lines.append(f"not read: {listed(self.unread)}")
         return "\n".join([*lines, str(self.clock), *(f"note: {note}" for note in self.notes)])

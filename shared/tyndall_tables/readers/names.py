@@ -67,6 +67,9 @@ _OTHER_READING = re.compile(
     r"\|.* (?:t?voc|co2|no[x2]|battery|voltage|signal|rssi|linkquality|pressure|uptime"
     r"|(?:base|reference) mc|frequency|noise|load|dew point|(?:tube|cooler) temp)\b"
 )
+# PurpleAir's ALT is worked out from its counts.
+CORRECTED = _any_word(r"corr|corrected|compensated|cal|calibrated|adjusted|adj|alt|epa")
+HOUSING = _any_word("internal|int|inside|case|box")
 REFERENCE = _any_word("ref(?! eq)|reference|referenz|referencia|riferimento")
 OTHER_POLLUTANT = _any_word("no2|nox|o3|so2|co2?|nh3|tsp|ozone?|nitr\\w+|sul(?:ph|f)ur|carbon")
 
@@ -106,12 +109,19 @@ SITE = (
     r"|messstelle|測站|측정소명|county|id|name|mac|imei|box|kit|aqsid|host|topic)"
     r"(?: ?(?:name|id|code|num|number|no|index|aqs|address))?"
 )
+COORDINATE = (
+    r"(?:(?:gps|geo|site|station|sensor|location|position|coordinates) )?"
+    r"(?:lat|lon|lng|long|latitud\w*|longitud\w*|breitengrad|langengrad|纬度|经度|위도|경도)"
+    r"(?: deg\w*| [nsew])?|coord\w*|geometry|position|gps|lat ?lo?ng?"
+)
+ZONE = r"(?:local |site |station )?(?:time ?zone|tz|zeitzone|(?:utc|gmt|tz) ?offset)"
 SERIAL_NUMBER = r"(?:sensor |device )?serial(?: ?(?:num|number|no))?|mac(?: address)?"
 PERIOD = r"(?:sample )?duration|averag\w+ ?(?:time|period)|avg ?period|agg ?type"
 UNIT_WORDS = r"(?:units?|einheit|unidad|unite|unita)(?: ?(?:of|de|di) ?\w+)?"
 UNIT = rf"(?:\w+ )*{UNIT_WORDS}"
 FLAG = _any_word(
-    r"status|flags?|qc|qa|qa ?qc|(?:is ?|in)?valid\w*|gultig\w*|qualifiers?|errors?|alarms?|fault"
+    r"(?:system|gerate?|betriebs|mess)status|(?:system|device|instrument|operating) (?:state|mode)"
+    r"|status|flags?|qc|qa|qa ?qc|(?:is ?|in)?valid\w*|gultig\w*|qualifiers?|errors?|alarms?|fault"
     r"|data quality|quality(?= (?:code|flag|control)|$)|stato|estado|statut"
 )
 

@@ -1,16 +1,34 @@
 """What a user can tell the reader about files that do not speak for themselves."""
 
+import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
-from typing import Literal
+from functools import cache
+from numbers import Real
+from typing import Literal, get_args, get_type_hints
 
 from tyndall_shared.errors import TyndallError
-from tyndall_shared.makes import make_of
+from tyndall_shared.makes import SENSIRION, Scale, make_of
+from tyndall_shared.zones import zone_named
+from tyndall_tables.readers.formatting import quoted
+
+MAX_SHIFT_H = 10_000
 
 Log = Callable[[str], None]
 Stamp = Literal["start", "end"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
+
+
+class OptionError(TyndallError):
+    """A field of `ReadOptions` is wrong. The command line words it anew, with its flag."""
+
+    def __init__(self, field: str, problem: str) -> None:
+        super().__init__(field, problem)
+        self.field, self.problem = field, problem
+
+    def __str__(self) -> str:
+        return f"ReadOptions: {self.field} {self.problem}"
 
 
 @dataclass(frozen=True)
@@ -36,13 +54,36 @@ class ReadOptions:
     role: Literal["reference"] | None = None
     sensor: str | None = None  # The make, and any serial numbers: "sps30", "purpleair:A1,B2".
     humidity_unit: Literal["percent", "fraction"] | None = None
+    scale: Scale | None = None
+
+    def __post_init__(self) -> None:
+        for field, problem in self._problems():
+            raise OptionError(field, problem)
+
+    def _problems(self) -> Iterator[tuple[str, str]]:
+        for field, choices in _choices().items():
+            if (value := getattr(self, field)) is None or field == "shift":
+                continue
+            if not isinstance(value, str) or (choices and value not in choices):
+                yield field, f"must be {' or '.join(map(repr, choices)) or 'text'}, not {value!r}"
+        shift: object = 0 if self.shift is None else self.shift
+        if not (isinstance(shift, Real) and abs(float(shift)) <= MAX_SHIFT_H):
+            yield "shift", f"must be a number of hours within {MAX_SHIFT_H:,} of 0"
+        if self.timezone is not None and zone_named(self.timezone) is None:
+            such_as = "a name such as Europe/Rome, or an offset such as UTC+1"
+            yield "timezone", f"{quoted(self.timezone)} is no time zone; give {such_as}"
+        try:
+            io.TextIOWrapper(io.BytesIO(), self.encoding or "utf-8")
+        except (LookupError, ValueError):
+            yield "encoding", f"{quoted(self.encoding)} is no encoding"
+        if self.sensor is not None and not make_of(self.make or ""):
+            yield "sensor", "needs the make first, as in sps30 or purpleair:A1,B2"
+        if self.scale and make_of(self.make or "") == SENSIRION:
+            yield "scale", "is for a Plantower's two outputs, and a Sensirion has only one"
 
     @property
     def make(self) -> str | None:
-        make = (self.sensor or "").partition(":")[0].strip()
-        if self.sensor is not None and not make_of(make):
-            raise TyndallError("--sensor needs the make first, as in sps30 or purpleair:A1,B2")
-        return make or None
+        return (self.sensor or "").partition(":")[0].strip() or None
 
     @property
     def serial_numbers(self) -> list[str]:
@@ -57,6 +98,13 @@ class ReadOptions:
         names = "|".join(field.name.replace("_", "-") for field in fields(self))
         prefix = f"--{self.role}-" if self.role else "--"
         return re.sub(rf"(?<![\w-])--(?=(?:{names})\b)", prefix, message)
+
+
+@cache
+def _choices() -> dict[str, tuple[str, ...]]:
+    """What each field may hold, or nothing where it is not one of a few words."""
+    hints = get_type_hints(ReadOptions)
+    return {field: get_args(get_args(hint)[0]) for field, hint in hints.items()}
 
 
 def split_list(option: str | None) -> list[str]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -13,7 +13,10 @@ from tyndall_shared.arrays import Doubles, Mask
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.flags import Flag
 from tyndall_shared.hours import HOUR_S
+from tyndall_shared.makes import Scale, default_scale
+from tyndall_shared.text import unescape_formula
 from tyndall_shared.zones import standard_time
+from tyndall_tables.makers import scale_in
 from tyndall_tables.readers import hourly, plausibility, times, zones
 from tyndall_tables.readers.formatting import counted, duration, moment, quoted
 from tyndall_tables.readers.layout import ASSUMED, Layout, select
@@ -23,6 +26,7 @@ from tyndall_tables.readers.periods import Periods, periods_of
 from tyndall_tables.readers.times import DAY_S
 from tyndall_tables.readers.values import EMPTY, INVALID, ColumnReader
 
+RAW_NAMES = ("pm25_raw", "raw.pm25")
 PIECE_ROWS = 500_000
 # The columns of parsed rows beside the channels' names and the file's own positions.
 TIME, ABSOLUTE, GROUP = -1, -2, -3
@@ -52,6 +56,7 @@ class FileRecord:
     node: str
     sensor: str = ""
     serial_number: str = ""
+    scale: Scale | None = None
     samples: dict[str, pd.DataFrame] = field(default_factory=dict)  # As `hourly.samples` has them.
     phase_s: int | None = None  # Of hourly rows: how long after the hour in UTC they start.
     flags: "pd.Series[str]" = field(default_factory=lambda: pd.Series(dtype="str"))  # By time.
@@ -61,12 +66,30 @@ class FileRecord:
         return set(re.findall(r"\w+", " ".join(self.flags.unique())))
 
     @property
+    def is_raw(self) -> bool:
+        layout = self.file.layout
+        return not layout.is_corrected and bool(self.sensor or layout.columns[0].name in RAW_NAMES)
+
+    @property
     def is_synthetic(self) -> bool:
         return bool(SYNTHETIC_FLAGS & self.raised_flags)
 
     def rename_main(self, channel: str) -> None:
         if self.main in self.samples:
             self.samples = {channel: self.samples[self.main]}
+
+
+def instrument(layout: Layout, texts: Mapping[str, str]) -> tuple[str, str, Scale | None]:
+    """The make, serial number and scale of the rows whose `identity` columns hold these texts."""
+    sensor = texts.get("sensor") or layout.source.make or ""
+    if layout.is_corrected and not layout.source.is_tyndalls:
+        sensor = ""  # What is known of the make does not hold for values that were corrected.
+    sensor = layout.make or sensor
+    written = scale_in(texts.get("scale", ""))
+    if written and layout.scale not in (None, written):
+        raise TyndallError(f"its column 'scale' says {written}, and --scale {layout.scale}")
+    serial_number = texts.get("serial_number") or layout.serial_number
+    return sensor, serial_number, written or layout.scale or default_scale(sensor)
 
 
 def skipped_channels(records: Sequence[FileRecord]) -> dict[str, str]:
@@ -153,11 +176,11 @@ class RecordReader:
     def _record(self, unit: tuple[str, ...]) -> FileRecord:
         if unit not in self.records:
             layout = self.layout
-            texts = dict(zip((role for role, _ in layout.identity), unit, strict=True))
+            roles = (role for role, _ in layout.identity)
+            texts = dict(zip(roles, map(unescape_formula, unit), strict=True))
             record = FileRecord(self.file, layout.main, dict(layout.skipped), texts.get("node", ""))
             if layout.main:  # A climate sensor's make and number are not the unit's.
-                record.sensor = layout.make or texts.get("sensor") or layout.source.make or ""
-                record.serial_number = texts.get("serial_number") or layout.serial_number
+                record.sensor, record.serial_number, record.scale = instrument(layout, texts)
             self.records[unit] = record
         return self.records[unit]
 
@@ -262,6 +285,8 @@ class RecordReader:
         )
         first, last = (pd.Timestamp(each, unit="s").round("5min") for each in (first_s, last_s))
         starts_late = (first - first.normalize()).total_seconds() in steps_s
+        if clock.zone_is_in_rows:  # A service that names each row's zone may cut by days in UTC.
+            starts_late &= first.to_pydatetime().replace(tzinfo=clock.zone).timestamp() % DAY_S != 0
         whole_days = starts_late and last == last.normalize()
         whole_month = starts_late and HOUR_S in steps_s and first.day == 1
         last_minute = HOUR_S in steps_s and first_s % HOUR_S // 60 == last_s % HOUR_S // 60 == 59

@@ -12,7 +12,7 @@ from tyndall_shared.channels import CHANNELS, CLIMATE
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.flags import Flag
 from tyndall_shared.hours import HOUR_S
-from tyndall_shared.makes import make_of
+from tyndall_shared.makes import Scale, make_of, product_of
 from tyndall_shared.zones import standard_offset_s
 from tyndall_tables.provenance import Label, Provenance
 from tyndall_tables.readers.detect import detect
@@ -125,13 +125,19 @@ def _provenance(records: Sequence[FileRecord], phase_s: int) -> Provenance:
             labels += _runs("flags", flag, hour_starts_s(raised_s.to_numpy(float), phase_s))
         hours_s = hour_starts_s(record.samples[record.main or ""].index.to_numpy(), phase_s)
         start_s, end_s = int(hours_s.min()), int(hours_s.max()) + HOUR_S
-        for column, text in (("sensor", record.sensor), ("serial_number", record.serial_number)):
+        for column in ("sensor", "serial_number", "scale"):
+            text = getattr(record, column)
             labels += [Label(column, text, start_s, end_s)] if text else []
     makes = {make_of(record.sensor) for record in records if record.sensor}
+    products = {product_of(record.sensor) for record in records if record.sensor}
+    measuring = [record for record in records if record.main in record.samples]
     credited = filter(None, " | ".join(layout.credit for layout in layouts).split(" | "))
     return Provenance(
         synthetic=any(record.is_synthetic for record in records),
         make=makes.pop() if len(makes) == 1 else None,
+        product=products.pop() if len(products) == 1 else None,
+        scale=_scale(measuring),
+        is_raw=bool(measuring) and all(record.is_raw for record in measuring),
         serial_numbers=tuple(dict.fromkeys(r.serial_number for r in records if r.serial_number)),
         files=tuple(dict.fromkeys(record.file.name for record in records)),
         credits=tuple(dict.fromkeys(credited)),
@@ -140,6 +146,17 @@ def _provenance(records: Sequence[FileRecord], phase_s: int) -> Provenance:
         labels=tuple(sorted(labels)),
         skipped=tuple(skipped_channels(records).items()),
     )
+
+
+def _scale(records: Sequence[FileRecord]) -> Scale | None:
+    """The two differ by half in smoke, so one series cannot hold both."""
+    names = {record.scale: record.file.name for record in records if record.scale}
+    if len(names) > 1:
+        raise TyndallError(
+            f"{names['atm']} has the sensor's atm output and {names['cf_1']} its cf_1 output; "
+            "choose with --scale, or read them apart"
+        )
+    return next(iter(names), None)
 
 
 def _runs(column: str, text: str, hours_s: np.ndarray) -> list[Label]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from tyndall_shared.channels import CHANNELS, CLIMATE
-from tyndall_shared.makes import PURPLEAIR, SENSIRION
+from tyndall_shared.makes import AIRGRADIENT, PLANTOWER, PURPLEAIR, SENSIRION, Scale
 from tyndall_tables.makers import SENSOR_COMMUNITY_CHANNELS
 from tyndall_tables.readers.options import DateOrder, Stamp
 
@@ -30,8 +30,10 @@ class Source:
     flags: str | None = None  # The columns that judge a row.
     valid: str | None = None  # What they hold in a good one.
     make: str | None = None
-    # The columns that hold a row's "node", make ("sensor"), "serial_number", "site", "parameter"
-    # and "unit".
+    scale: Scale | None = None  # Of a column whose name does not state it.
+    scales_swapped: bool = False  # Its names state the wrong one.
+    # The columns that hold a row's "node", make ("sensor"), "serial_number", "scale", "site",
+    # "parameter" and "unit".
     roles: Mapping[str, str] = field(default_factory=dict)
     only: tuple[str, str] = (NONE, NONE)  # A column, and what it holds in the rows that are read.
     serial_in_header: str = NONE  # With the serial number as its group.
@@ -68,6 +70,7 @@ _PURPLEAIR = Source(
     stamp="start",
     flags=NONE,
     make=PURPLEAIR,
+    scale="atm",  # What an outdoor unit's plain `pm2.5` is.
     roles={"serial_number": "mac_address|sensor_index"},
     has_channel_b=True,
 )
@@ -91,7 +94,7 @@ HOURLY_TABLE = Source(
     {channel: rf"{channel} > raw\.{channel}" for channel in (*CHANNELS, "reference")},
     time="time",
     stamp="start",
-    roles={name: name for name in ("node", "sensor", "serial_number")},
+    roles={name: name for name in ("node", "sensor", "serial_number", "scale")},
     is_tyndalls=True,
     min_code_count=2,
 )
@@ -203,7 +206,8 @@ SOURCES = (
         signature=(
             "utcdatetime,.*pm10_0_atm,pm1_0_cf_1,.*|created_at,.*atm_ug/m3,uptimeminutes.*",
         ),
-        columns=_purpleair_columns("_(cf_)?atm"),
+        columns=_purpleair_columns("_(cf_)?atm", "_cf_?1"),
+        scales_swapped=True,
     ),
     replace(_PURPLEAIR, signature=("utcdatetime", "mac_address")),  # Its SD card.
     replace(_PURPLEAIR, signature=("time_stamp", r"sensor_index|pm2\.5_(cf_1|atm|alt).*")),  # API.
@@ -220,12 +224,13 @@ SOURCES = (
         "AirGradient",
         (r"pm02|pm2\.5 \(.*\) raw", "atmp|rhum|rco2|location.?id|utc date/time"),
         {
-            "pm25": r"pm02|pm2\.5 \(.*\) raw",
+            "pm25": r"pm02|pm2\.5 \(.*\) raw > pm02standard",
             "temperature": r"atmp|temperature \(.*\) raw > temperature.*",
             "humidity": r"rhum|humidity \(.*\) raw > humidity.*",
         },
         {"mass": "µg/m³", "temperature": "°C"},
-        make="airgradient",
+        make=AIRGRADIENT,
+        scale="atm",
         roles={"serial_number": "serialno|sensor id"},
     ),
     Source(
@@ -248,7 +253,7 @@ SOURCES = (
         time="_time",
         roles={"site": "_measurement|(?!_|result$).+"},  # Any tag sets a series apart.
     ),
-    Source("Plantower", ("pm100.*",), {"pm1": r"pm10(\D.*)?", "pm10": "pm100.*"}, make="plantower"),
+    Source("Plantower", ("pm100.*",), {"pm1": r"pm10(\D.*)?", "pm10": "pm100.*"}, make=PLANTOWER),
     HOURLY_TABLE,
 )
 UNKNOWN = Source("")

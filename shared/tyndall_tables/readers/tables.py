@@ -12,11 +12,13 @@ import pandas as pd
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.hours import HOUR_S
 from tyndall_tables.provenance import Provenance
+from tyndall_tables.readers.formatting import printable
 from tyndall_tables.readers.load.files import files_in
 from tyndall_tables.readers.options import Log, ReadOptions
 from tyndall_tables.readers.records import FileRecord
-from tyndall_tables.readers.sensors import give_serial_numbers
+from tyndall_tables.readers.sensors import give_serial_numbers, into_units
 from tyndall_tables.readers.series import grid_phase_s, read_files, tabulate
+from tyndall_tables.readers.summary import summary
 
 
 def read_hourly(paths: Sequence[Path], options: ReadOptions, log: Log) -> pd.DataFrame:
@@ -24,6 +26,17 @@ def read_hourly(paths: Sequence[Path], options: ReadOptions, log: Log) -> pd.Dat
     records = read_files(files_in(paths, options), options, "sensor", log)
     give_serial_numbers(records, options.serial_numbers, grid_phase_s(records))
     return _table(records, log)
+
+
+def read_sensors(paths: Sequence[Path], options: ReadOptions, log: Log) -> dict[str, pd.DataFrame]:
+    """The same for each sensor unit in the files, by its name."""
+    records = read_files(files_in(paths, options), options, "sensor", log)
+    units = into_units(records, options.serial_numbers, grid_phase_s(records))
+    tables = {name: tabulate(unit, grid_phase_s(unit)) for name, unit in units.items()}
+    log("\n".join(summary(records)))
+    for name, table in tables.items():
+        log(f"  {printable(name)}: {Provenance.of(table).notes[-1].strip()}")
+    return tables
 
 
 def read_series(paths: Sequence[Path], options: ReadOptions, log: Log) -> "pd.Series[float]":

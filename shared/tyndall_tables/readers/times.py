@@ -26,9 +26,12 @@ EARLIEST_S, LATEST_S = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in
 
 # How each month begins, in English, German, French, Spanish, Italian, Portuguese and Dutch.
 MONTHS = (
-    *("jan|ene|gen", "fe[bv]", "mar|mrz|mrt|maa", "a[pbv]r", "ma[yig]|mei", "jun|juin|giu"),
-    *("jul|juil|lug", "aug|aou|ago", "se[pt]", "o[cktu]t", "nov", "de[cz]|dic"),
+    *("jan|ene|gen", "fe[bv]", "mar|mrz|mrt|maa", "a[pbv]r", "ma[yigj]|mei", "jun|juin|giu"),
+    *("jul|juil|lug", "aug|aou|ag[ou]", "se[pt]", "o[cktu]t", "nov", "de[czs]|dic"),
 )
+CHINESE_MONTHS = ("一", "二", "三", "四", "五", "六", "七", "八", "九", "十", "十一", "十二")
+ENGLISH_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
+HALVES = {"上午": "am", "午前": "am", "오전": "am", "下午": "pm", "午後": "pm", "오후": "pm"}
 # Only those that mean one thing: IST, CST and BST do not.
 ZONE_HOURS = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "mez": 1, "mesz": 2, "jst": 9}
 ZONE_HOURS |= {"est": -5, "edt": -4, "mst": -7, "mdt": -6, "pdt": -7, "aest": 10, "aedt": 11}
@@ -77,6 +80,7 @@ def parse_date_time(text: str) -> DateTime | None:
     text = unicodedata.normalize("NFKD", text[:80]).casefold().replace("−", "-")
     text = unicodedata.normalize("NFC", re.sub("[\u0300-\u036f]", "", text))
     text = " ".join(text.split("(")[0].strip("'\"= ").split())
+    text = text if text.isascii() else _in_english(text)
     text = re.sub(r"(\d\d:\d\d:\d\d(?: [a-z]+)?) (\d{4})$", r"\2 \1", text)  # As `date` prints it.
     found = next((match for pattern in DATES if (match := pattern.search(text))), None)
     time = found and parse_time_of_day((text[: found.start()] + text[found.end() :]).strip())
@@ -89,9 +93,21 @@ def parse_date_time(text: str) -> DateTime | None:
     return DateTime((int(found["y"]), month, int(found["d"])), True, *time) if month else None
 
 
+def _in_english(text: str) -> str:
+    """East Asian months where a Western name would stand, as in 05-三月-2024 and 05-3月-24."""
+
+    def month(found: re.Match[str]) -> str:
+        numbers = {name: number for number, name in enumerate(CHINESE_MONTHS, 1)}
+        number = int(found[2]) if found[2].isdigit() else numbers.get(found[2], 0)
+        return f"{found[1]}-{ENGLISH_MONTHS[number - 1]}-" if 1 <= number <= 12 else found[0]
+
+    return re.sub(r"^(\d\d?|\d{4})[-/ ]+(\d\d?|\w\w?) ?[月월][-/ ]+(?=\d+(?: |$))", month, text)
+
+
 @lru_cache(maxsize=2**12)
 def parse_time_of_day(text: str) -> tuple[float, float | None] | None:
     """Seconds into the day, and the offset from UTC if there is one."""
+    text = re.sub(rf"({'|'.join(HALVES)}) ?([\d:]+)", lambda m: f"{m[2]} {HALVES[m[1]]}", text)
     found = TIME_OF_DAY.fullmatch(text.casefold())
     if found is None or (found["h"] is None and found["zone"] not in (None, *ZONE_HOURS)):
         return None
@@ -166,7 +182,10 @@ def distinct_date_times(
     cells = pa.array(texts, pa.string())
     parts = pc.extract_regex(cells, AROUND_THE_TIME)
     before, hour, minute, second, after = (pc.struct_field(parts, n) for n in range(5))
-    twelve_hour = pc.match_substring_regex(after, r"(?i)^\W*[ap]\.? ?m")  # Its hour stays in.
+    twelve_hour = pc.or_(  # Its hour stays in.
+        pc.match_substring_regex(after, r"(?i)^\W*[ap]\.? ?m"),
+        pc.match_substring_regex(before, "|".join(HALVES)),
+    )
     kept, taken = pc.if_else(twelve_hour, hour, "00"), pc.if_else(twelve_hour, "0", hour)
     stamps = pc.coalesce(pc.binary_join_element_wise(before, kept, ":00:00", after, ""), cells)
     which, distinct = stamps.to_pandas().factorize()

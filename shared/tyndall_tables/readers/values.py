@@ -54,6 +54,12 @@ def plain_number(cell: str) -> str:
     return cell
 
 
+def is_value(cell: str) -> bool:
+    """Whether it begins with a number other than a code for none."""
+    found = re.match(PLAIN, cell.strip("'\"= "))
+    return found is not None and float(found[0].replace(",", ".")) not in MISSING_CODES
+
+
 def decimal_mark(cells: Sequence[str]) -> str | None:
     """A mark is decimal if it is in most numbers, or somewhere cannot be a thousands mark."""
     numbers, decimal = list(filter(re.compile(PLAIN).fullmatch, cells)), []

@@ -19,6 +19,11 @@ def read(files: FilePaths, options: ReadOptions = _AS_WRITTEN) -> pd.DataFrame:
     return tables.read_hourly(as_paths(files), options, log.info)
 
 
+def read_sensors(files: FilePaths, options: ReadOptions = _AS_WRITTEN) -> dict[str, pd.DataFrame]:
+    """An hourly table for each sensor unit in the files, by its name."""
+    return tables.read_sensors(as_paths(files), options, log.info)
+
+
 def read_series(files: FilePaths, options: ReadOptions = _AS_WRITTEN) -> "pd.Series[float]":
     """The column `options.column`, or PM2.5. Of Tyndall's own tables it is the calibrated value."""
     return tables.read_series(as_paths(files), options, log.info)

@@ -9,6 +9,7 @@ from pathlib import PurePath
 from tyndall_shared.channels import CHANNELS, CLIMATE
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.forecast_inputs import WEATHER_CHANNELS
+from tyndall_shared.makes import Scale
 from tyndall_tables.readers.detect.channels import ChannelFinder
 from tyndall_tables.readers.detect.roles import Candidate, ColumnRoles
 from tyndall_tables.readers.detect.time_columns import find_time_columns
@@ -16,7 +17,7 @@ from tyndall_tables.readers.detect.time_conventions import with_conventions
 from tyndall_tables.readers.formatting import listed, quoted
 from tyndall_tables.readers.layout import AbsentError, ColumnLayout, Layout, Purpose
 from tyndall_tables.readers.load.raw_table import RawTable
-from tyndall_tables.readers.names import channel_in, channel_of, is_derived, words
+from tyndall_tables.readers.names import CORRECTED, channel_in, channel_of, is_derived, words
 from tyndall_tables.readers.options import ReadOptions, split_list
 from tyndall_tables.readers.sources import UNKNOWN, WIDE_TABLE, matches, recognise
 from tyndall_tables.readers.units import NOT_MASS, quantity_of, unit_in
@@ -46,6 +47,8 @@ def detect(name: str, table: RawTable, options: ReadOptions, purpose: Purpose) -
     if not columns:
         nothing = f"none of its columns is of use: {listed(header.names)}"
         raise AbsentError(absent or next(iter(skipped.values()), nothing))
+    if main and options.site:
+        _check_site(name, roles, columns[0])
     rows = roles.combinations_in(columns[0].rows)
     sites = [column for column in roles.sites if column not in roles.identity.values()]
     serials = (re.fullmatch(roles.source.serial_in_header, each) for each in header.written)
@@ -64,6 +67,8 @@ def detect(name: str, table: RawTable, options: ReadOptions, purpose: Purpose) -
         flags=header.written.index("flags") if "flags" in header.written else None,
         missing=tuple(split_list(options.missing)),
         make=options.make or "",
+        scale=_scale(finder, columns[0]) if main and columns[0].quantity == "mass" else None,
+        is_corrected=bool(main) and _is_corrected(roles, columns[0]),
         serial_number=next((found[1] for found in serials if found), ""),
         credit=first_cells.get("credit", ""),
         distance_km=float(distance[0]) if distance else None,
@@ -82,7 +87,42 @@ def _roles(file_stem: str, table: RawTable, options: ReadOptions, purpose: Purpo
     if not options.site and options.column in roles.combinations[roles.sites].to_numpy():
         # A station is chosen with --column in a wide table, so that works in a long one too.
         return replace(roles, options=replace(options, column=None, site=options.column))
+    if options.site and not options.column and not roles.sites and _names_a_column(roles):
+        return replace(roles, options=replace(options, column=options.site, site=None))
     return roles
+
+
+def _names_a_column(roles: ColumnRoles) -> bool:
+    """Whether `--site` is the name of a wide table's column."""
+    return words(roles.options.site or "") in map(words, roles.table.header.names)
+
+
+def _check_site(name: str, roles: ColumnRoles, main: ColumnLayout) -> None:
+    """Where no column names the rows' site, the path, the title or the header must."""
+    site, header = roles.options.site, roles.table.header
+    if not site or any(rule.column in roles.sites for rule in main.rows):
+        return
+    titles = (note for note in header.notes if not any(note in " ".join(r) for r in header.above))
+    texts = (name, *titles, main.name, *header.groups(main.position))
+    if not any(f" {words(site)} " in f" {words(text)} " for text in texts):
+        raise AbsentError(
+            f"nothing in it names a site, so it has no rows for --site {quoted(site)}; "
+            "leave that out if the whole file is of this site"
+        )
+
+
+def _scale(finder: ChannelFinder, main: ColumnLayout) -> Scale | None:
+    name, roles = main.parameter or main.name, finder.roles
+    stated, given = finder.scale_of(name), roles.options.scale
+    if stated and given and stated != given:
+        raise TyndallError(f"{quoted(name)} holds the {stated} output, and not --scale {given}")
+    return stated or given or (None if _is_corrected(roles, main) else roles.source.scale)
+
+
+def _is_corrected(roles: ColumnRoles, main: ColumnLayout) -> bool:
+    if roles.source.is_tyndalls and main.name == "pm25":
+        return not {"pm25_raw", "pm25_low", "model"}.isdisjoint(roles.table.header.written)
+    return bool(CORRECTED.search(words(main.parameter or main.name)))
 
 
 def _main(finder: ChannelFinder, purpose: Purpose) -> ColumnLayout:

@@ -1,12 +1,15 @@
 """Which column or parameter holds a channel, and so its layout."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from tyndall_shared.channels import CHANNELS
+from tyndall_shared.channels import CHANNELS, CLIMATE, MASS
 from tyndall_shared.errors import TyndallError
+from tyndall_shared.makes import Scale, default_scale
+from tyndall_tables.makers import scale_in
 from tyndall_tables.readers import names
 from tyndall_tables.readers.detect.flags import invalid_rows
 from tyndall_tables.readers.detect.roles import Candidate, ColumnRoles
@@ -16,7 +19,7 @@ from tyndall_tables.readers.layout import AbsentError, ColumnLayout
 from tyndall_tables.readers.names import channel_in, channel_of, is_derived, words
 from tyndall_tables.readers.sources import NONE, matches
 from tyndall_tables.readers.units import NOT_MASS, unit_in
-from tyndall_tables.readers.values import decimal_mark
+from tyndall_tables.readers.values import decimal_mark, is_value
 
 DECIMAL_MARKS = {"point": ".", "comma": ","}
 RUNNING = r"now ?cast|(?:running|rolling|moving) (?:\w+ ){0,2}(?:mean|av)|gleitend"
@@ -70,11 +73,50 @@ class ChannelFinder:
         if source.named_by_file and channel != (self.subject or "pm25"):
             return None
         alternatives = source.columns[channel].split(" > ") if channel in source.columns else []
-        matching = ([each for each in self.all if matches(p, each.name)] for p in alternatives)
-        found = next(filter(None, matching), [])
-        if not found and (not alternatives or source.is_tyndalls):
-            found = self._named_for(channel)
+        choices = [[each for each in self.all if matches(p, each.name)] for p in alternatives]
+        if not any(choices) and (not alternatives or source.is_tyndalls):
+            choices = [self._named_for(channel)]
+        if channel in MASS:
+            choices = self._on_wanted_scale(choices)
+        filled = (list(filter(self._has_values, each)) for each in choices)
+        # An empty `pm25_raw` does not make the `pm25` beside it raw.
+        found = next(filter(None, choices if source.is_tyndalls else filled), [])
+        if not found and any(choices):
+            found = self._in_housing(channel) or next(filter(None, choices))[:1]
         return _only(found, channel.replace("pm25", "PM2.5"), flag)
+
+    def scale_of(self, name: str) -> Scale | None:
+        """The Plantower output that a column's name states."""
+        source, options = self.roles.source, self.roles.options
+        has_two = options.scale or default_scale(options.make or source.make)
+        scale = scale_in(name) if has_two or re.search("cf ?1|atm", words(name)) else None
+        if scale and source.scales_swapped:
+            return "atm" if scale == "cf_1" else "cf_1"
+        return scale
+
+    def _on_wanted_scale(self, choices: list[list[Candidate]]) -> list[list[Candidate]]:
+        source, options = self.roles.source, self.roles.options
+        wanted = options.scale or default_scale(source.make or options.make)
+
+        def is_wanted(each: Candidate) -> bool:
+            unstated = None if names.CORRECTED.search(words(each.name)) else source.scale
+            return (self.scale_of(each.name) or unstated) == wanted
+
+        return (
+            [*(list(filter(is_wanted, each)) for each in choices), *choices] if wanted else choices
+        )
+
+    def _has_values(self, found: Candidate) -> bool:
+        """Anywhere in the file: a download may well have a column that it never fills."""
+        if found.parameter or any(map(is_value, found.cells)):
+            return True
+        chunks = self.roles.table.chunks([found.position], Counter())
+        return any(any(map(is_value, cells[found.position].unique())) for cells in chunks)
+
+    def _in_housing(self, channel: str) -> list[Candidate]:
+        """A sensor's own climate, which stands in where its outside probe was never fitted."""
+        found = [e for e in self.all if _holds(names.HOUSING.sub("", words(e.label)), channel)]
+        return list(filter(self._has_values, found)) if channel in CLIMATE else []
 
     def pm25(self) -> Candidate:
         """PM2.5, where the user has not said which column it is."""
@@ -144,6 +186,7 @@ class ChannelFinder:
         found += [e for e in nameless if any(_holds(f"{g} {e.label}", channel) for g in e.groups)]
         # Of several, take numbers before text, the sensor before its reference, and °C before °F.
         found = [each for each in found if each in self.numeric] or found
+        found = list(filter(self._has_values, found)) or found
         found = [each for each in found if not names.REFERENCE.search(words(each.label))] or found
         units = [unit_in(each.label, "temperature") for each in found]
         return [found[units.index("°C")]] if sorted(map(str, units)) == ["°C", "°F"] else found
@@ -164,6 +207,7 @@ class ChannelFinder:
         valued = [each for each in valued if each.name in ("_value", "value")] or valued
         alone = numeric if len(numeric) == 1 and len(set(numeric[0].cells)) > 1 else []
         found = found or [each for each in valued if each in numeric] or valued or alone
+        found = list(filter(self._has_values, found)) or found
         return _only(found, "the values", "--column")
 
     def _only_values(self) -> Candidate | None:

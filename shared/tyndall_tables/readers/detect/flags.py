@@ -16,7 +16,8 @@ from tyndall_tables.readers.values import plain_number
 # A few rows with an unknown code are dropped. If many have it, it may well mean "good".
 MAX_UNKNOWN_SHARE = 0.25
 GOOD = (
-    r"(?:|no (?:error|fault|alarm)s?|calibrated|active|running|online|sampling|"
+    r"(?:|no (?:error|fault|alarm)s?|calibrated|active|running|online|sampling|sample|"
+    r"measur(?:e|ing|ement)|"
     r"ok|good|normal|none|nan|null|pass(?:ed)?|v|r|p|raw|final|approved|measured|gultig"
     r"|(?:un|not )?(?:verifi|ratifi|validat)\w+|valid[oae]?|provisional\w*|preliminary|va|vl)"
     r"(?: (?:data|value|[uμm]g ?m.*))?"

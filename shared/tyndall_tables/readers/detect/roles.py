@@ -12,6 +12,7 @@ import pandas as pd
 
 from tyndall_shared.errors import TyndallError
 from tyndall_tables.readers import names
+from tyndall_tables.readers.detect.places import are_several_sites
 from tyndall_tables.readers.formatting import listed, quoted
 from tyndall_tables.readers.layout import AbsentError, ClockLayout, RowFilter, select
 from tyndall_tables.readers.load.raw_table import RawTable
@@ -27,7 +28,13 @@ FILLER = (
     r"|\b(?:data|value|code|name|quality|control|is|param|measure\w*|conc\w*|result|sample)\b"
     r"|\b(?:ok|good|pass(?:ed)?)\b"
 )
-INSTRUMENT = ("pm", "sensor", "device", "instrument", "monitor", "analyser", "analyzer")
+# What a flag is about when it judges every measurement in its row.
+INSTRUMENT = (
+    r"(?:(?:pm|sensor|device|dev|instrument|instr?|monitor|analy[sz]er|sys|system|meter|sampler"
+    r"|sampling|machine|hardware|hw|equipment|op|operat\w+|run|general|overall|global|main|row"
+    r"|record|reading|diag\w*|health|flow|pump|fan|laser|optic\w*|word|bits?|hex|byte|register"
+    r"|gerate?|equipo|strumento|appareil|del?|du) *)+"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +69,7 @@ class ColumnRoles:
         """Those of the `sites` that tell sensor units apart, by what they hold."""
         serials = [c for c in self._named(names.SERIAL_NUMBER) if not self._keeps_changing(c)]
         found = {"serial_number": serials[0]} if serials else {}
-        for role in ("node", "sensor", "serial_number"):
+        for role in ("node", "sensor", "serial_number", "scale"):
             if columns := self._in_role(role):
                 found[role] = columns[0]
         if "serial_number" not in found:  # Then `sensor` is as likely to be a name as a make.
@@ -78,7 +85,17 @@ class ColumnRoles:
         found += filter(self._holds_names, self._in_role("site"))
         holding = [c for c in self._coded if self.options.site in self.table.cells[c]]
         in_turns = [c for c in self._coded if self._takes_turns(c) and self._holds_names(c)]
-        return sorted({*found, *self.identity.values()}) or holding or in_turns
+        if self.source.is_tyndalls and self._in_role("node"):
+            # A hub's export also says where each node stood, which changes when it is moved.
+            found = [column for column in found if self.table.header.written[column] != "site"]
+        found = sorted({*found, *self.identity.values()}) or holding or in_turns
+        coordinates = [
+            column
+            for column in self._matching("(?s).*")
+            if re.fullmatch(names.COORDINATE, words(self.table.header.written[column]))
+        ]
+        several = coordinates and are_several_sites(self.table, self.clock, coordinates, found)
+        return sorted({*found, *coordinates}) if several else found
 
     @cached_property
     def flags(self) -> list[int]:
@@ -140,7 +157,7 @@ class ColumnRoles:
             if channel := names.channel_in(written[column]):
                 return channel == names.channel_in(found.label)
             if subject := re.sub(FILLER, "", words(written[column])).strip():
-                return subject in (words(found.name), *INSTRUMENT)
+                return subject == words(found.name) or bool(re.fullmatch(INSTRUMENT, subject))
             # A unit, or a name that comes again and again, belongs to the measurement before it.
             by_place = list(stems.values()).count(stems[column]) > 1 or column in self.units
             for_all = found.parameter or column < measurements[0] or not by_place

@@ -33,7 +33,7 @@ def find_time_columns(table: RawTable, source: Source, options: ReadOptions) -> 
     if not found:
         raise TyndallError(
             f"no column holds a readable date and time, among {listed(table.header.names)}; "
-            "name it with --time-column, unless it only counts from the start of a run"
+            "name it with --time-column, unless it lacks the year or counts from the start of a run"
         )
     ranks = [_rank(table, clock) for clock in found]
     best = [clock for clock, rank in zip(found, ranks, strict=True) if rank == max(ranks)]

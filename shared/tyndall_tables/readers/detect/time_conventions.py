@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, tzinfo
 
@@ -13,12 +13,11 @@ from tyndall_tables.readers.detect.time_columns import first_times
 from tyndall_tables.readers.formatting import quoted
 from tyndall_tables.readers.layout import ASSUMED, ClockLayout, RowFilter, select
 from tyndall_tables.readers.load.raw_table import SAMPLE_ROWS, RawTable, frame_of
-from tyndall_tables.readers.names import end_named, words
+from tyndall_tables.readers.names import ZONE, end_named, words
 from tyndall_tables.readers.options import DateOrder, ReadOptions, Stamp
 from tyndall_tables.readers.sources import Source
 from tyndall_tables.readers.zones import zone_in
 
-MAX_SHIFT_H = 10_000
 ORDERS: dict[DateOrder, str] = {"dmy": "dd ?mm ?yy", "mdy": "mm ?dd ?yy", "ymd": "yy ?mm ?dd"}
 ABOUT_THE_ZONE = r"time ?zone|zeitzone|^tz\b|\ball (?:data|times?)\b|\btime(?:stamp)?s (?:are|in)\b"
 ABOUT_THE_STAMP = (
@@ -36,9 +35,10 @@ def with_conventions(
     options: ReadOptions,
 ) -> ClockLayout:
     """`rows` are the main channel's. What is open is asked in one message."""
-    if not abs(options.shift or 0) <= MAX_SHIFT_H:
-        raise TyndallError(f"--shift must be within {MAX_SHIFT_H:,} hours of 0")
     zone, zone_reason = _zone(table.header.notes, clock, source, options.timezone)
+    if zone is None and not clock.absolute:
+        zone, zone_reason = _zone_of_rows(table, clock)
+        clock = replace(clock, zone_is_in_rows=zone is not None)
     orders, questions = _orders(table, clock, source, options.date_order), []
     if zone is None and not clock.absolute:
         questions.append(
@@ -66,9 +66,6 @@ def _zone(
     notes: Sequence[str], clock: ClockLayout, source: Source, option: str | None
 ) -> tuple[tzinfo | None, str]:
     given = None if option is None else zone_named(option)
-    if option is not None and given is None:
-        such_as = "a name such as Europe/Rome, or an offset such as UTC+1"
-        raise TyndallError(f"--timezone {quoted(option)} is no time zone; give {such_as}")
     overruled = ", which overrules --timezone" if given else ""
     if clock.absolute:
         return given, f"in the stamps{overruled}"
@@ -81,6 +78,25 @@ def _zone(
             # "Local time (UTC+1)" leaves open whether the clock keeps daylight saving.
             return (None if "local" in words(note) and noted is not UTC else noted), "in the title"
     return zone_named(source.zone) if source.zone else None, f"usual for {source.name}"
+
+
+def _zone_of_rows(table: RawTable, clock: ClockLayout) -> tuple[tzinfo | None, str]:
+    """That which a column names, if every row has the same."""
+    for column, name in enumerate(table.header.written):
+        if re.fullmatch(ZONE, words(name)):
+            chunks = table.data(clock, [column], Counter())
+            zones = set(map(_zone_in_cell, {t for c in chunks for t in c[column].unique() if t}))
+            if len(zones) == 1:
+                return zones.pop(), f"in {quoted(name)}"
+    return None, ""
+
+
+def _zone_in_cell(text: str) -> tzinfo | None:
+    """In `Europe/Lisbon UTC+01:00`, the offset is only that of one season."""
+    place = re.search(r"[A-Z][a-z]+(?:/[A-Z][A-Za-z_-]+)+", text)
+    # EST is written for New York's clock all year, though it is a fixed zone's name.
+    plain = text if re.fullmatch(r"(?i)(?:utc|gmt|z)?[-+−\d: ]*", text) else ""
+    return zone_named(place[0] if place else plain) or zone_in(text)
 
 
 def _stamp(
@@ -124,6 +140,11 @@ def _orders(
     sample = times.joined(frame_of(table.sample, clock.columns), clock)
     if clock.elapsed or all(each.ordered for each in times.distinct_date_times(sample)[0] if each):
         return []
+    if not clock.time and _are_months_days_and_hours(sample):
+        raise TyndallError(
+            f"its times, such as {quoted(sample.iloc[0])}, have a month, a day and an hour but no "
+            "year; put the year in front of each, as in 2026-03-14 15"
+        )
     days = _days_by_order(table, clock)
     if option not in (None, *days):
         raise TyndallError(
@@ -141,6 +162,13 @@ def _orders(
         return [usual]
     possible = [order for order in days if order != "ymd" or order in closest]
     return possible if len({days[order] for order in possible}) > 1 else possible[:1]
+
+
+def _are_months_days_and_hours(stamps: Iterable[str]) -> bool:
+    """Then what would be the year goes up by one from row to row, and starts again after a day."""
+    found = [re.fullmatch(r"\d\d?[-/.]\d\d?[-/.](\d\d?)", stamp) for stamp in stamps]
+    last = [int(each[1]) for each in found if each]
+    return len(last) == len(found) and 23 <= len(set(last)) <= 24 and max(last) <= 24
 
 
 def _days_by_order(table: RawTable, clock: ClockLayout) -> dict[DateOrder, tuple[int, ...]]:

@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from tyndall_shared.errors import TyndallError
-from tyndall_tables.readers.formatting import quoted
 from tyndall_tables.readers.load.delimited import load_delimited
 from tyndall_tables.readers.load.files import ZIP, File
 from tyndall_tables.readers.load.header import Header
@@ -51,11 +50,7 @@ def load(file: File, options: ReadOptions) -> RawTable:
 
 
 def _open_text(file: File, options: ReadOptions) -> TextIO:
-    try:
-        return io.TextIOWrapper(file.open(), options.encoding or "utf-8-sig")
-    except LookupError as error:
-        name = quoted(options.encoding)
-        raise TyndallError(f"--encoding {name} is no encoding") from error
+    return io.TextIOWrapper(file.open(), options.encoding or "utf-8-sig")
 
 
 def _whole(stream: IO[Any], kind: str) -> Any:

@@ -70,7 +70,8 @@ def find_header(rows: list[Row]) -> tuple[Header, int] | None:
     best = max(reversed(candidates), key=lambda number: _rating(rows[number], filled))
     at = rows.index(rows[best])  # A logger repeats its header whenever it restarts.
     start = next(number for number in is_data if number > at and is_data[number])
-    return _assemble(rows[:at], rows[at], rows[at + 1 : start]), start
+    numeric = {c for number in run for c, cell in enumerate(rows[number]) if NUMBER.match(cell)}
+    return _assemble(rows[:at], rows[at], rows[at + 1 : start], filled - numeric), start
 
 
 def _is_data(row: Row) -> bool:
@@ -93,15 +94,35 @@ def _rating(row: Row, filled: set[int]) -> tuple[int, ...]:
     return spans, named.count(True), len(names)
 
 
-def _assemble(above: list[Row], written: Row, below: list[Row]) -> Header:
+def _assemble(above: list[Row], written: Row, below: list[Row], texts: set[int]) -> Header:
+    """`texts` are the columns that hold words and no numbers."""
+
     def padded(row: Row) -> Row:
         return (row + [""] * len(written))[: len(written)]
 
     below = [padded(row) for row in below if any(row[1:])]
-    groups = [["", *padded(row)[1:]] for row in above if not _is_data(row)]
+    written = list(written)
+    for column in range(1, len(written)):
+        # A merged cell leaves its text in only the first of the columns that it spans.
+        if not written[column] and any(row[column] for row in below):
+            for row in (written, *below):
+                if row[column] or (column == 1 and not channel_in(written[0])):
+                    break
+                row[column] = row[column - 1]
+    groups = [_over_numbers(["", *padded(row)[1:]], texts) for row in above if not _is_data(row)]
     return Header(
         tuple(written),
         tuple(" ".join(filter(None, cells)) for cells in zip(*below, strict=True)),
         tuple(row for row in groups if sum(map(bool, row)) >= min(2, len(written) - 1)),
         tuple(" ".join(filter(None, row)) for row in above if any(row)),
     )
+
+
+def _over_numbers(row: Row, texts: set[int]) -> Row:
+    """A merged title that begins over a column of words, such as a grade, is of those after it."""
+    moved, title = [], ""
+    for column, cell in enumerate(row):
+        if cell:
+            title = cell if column in texts and row[column + 1 : column + 2] == [""] else ""
+        moved.append("" if cell and title else cell or title)
+    return moved
