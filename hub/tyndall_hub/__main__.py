@@ -15,9 +15,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
             "tyndall-hub: the hub's libraries are not installed. Install Tyndall with the "
             "extra [hub], as with pip install '.[hub]' in its source folder."
         )
-    if arguments is None:
-        # Where the trainer is installed too, pandas would load it for nothing: 35 MiB.
-        sys.modules.setdefault("pyarrow", None)  # type: ignore[arg-type]
     if given == ["--version"]:
         print(f"tyndall-hub {__version__}")
         return

@@ -9,20 +9,31 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from tyndall_hub.store import Store, hours, nodes
+from tyndall_hub.store import Store, hours, nodes, readings, sites
+from tyndall_hub.store.deployments import Deployment, Deployments
+from tyndall_hub.store.tables import Query, fetch
+from tyndall_hub.times import END_OF_TIME_S
+from tyndall_shared.errors import TyndallError
 from tyndall_shared.flags import Flag
 from tyndall_shared.hours import stamp
+from tyndall_shared.text import escape_formula
 
-HEADER = ("time", "node", *hours.COLUMNS)
-ESTIMATES_HEADER = ("time", "site", *hours.ESTIMATE, "flags")
-SITES_HEADER = ("site", "latitude", "longitude", "name", "kind")
-# A spreadsheet runs a cell that starts with one of these, unless a `'` comes first.
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+NUMBERS = tuple(name for name in readings.COLUMNS if name not in readings.TEXTS)
+# New columns go at the end, for programs that count them.
+HEADER = ("time", "node", *NUMBERS[:-2], *readings.TEXTS, "site", *NUMBERS[-2:])
+ESTIMATES_HEADER = ("time", "site", *readings.ESTIMATE, "flags")
+SITES_HEADER = ("site", "latitude", "longitude", "name", "kind", "privacy")
 
-
-def escape_formula(text: str) -> str:
-    """The text as a CSV cell that no spreadsheet takes for a formula. `import` undoes it."""
-    return f"'{text}" if text.startswith(FORMULA_STARTS) else text
+_COLUMNS = ("time", *NUMBERS, *readings.TEXTS)
+_hour, _reading = hours.table.c, readings.table.c
+_PUBLISHED = sa.select(
+    *((_hour if name in _hour else _reading)[name] for name in _COLUMNS)
+).outerjoin_from(
+    hours.table, readings.table, (_reading.node == _hour.node) & (_reading.time == _hour.time)
+)
+_UNVERIFIED = sa.select(*(readings.unverified.c[name] for name in _COLUMNS)).where(
+    readings.unverified.c.deleted.is_(False)
+)
 
 
 def csv_text(rows: Iterable[Iterable[object]]) -> str:
@@ -46,32 +57,77 @@ def csv_chunks(
     store: Store,
     node_ids: Iterable[str] | None = None,
     start_s: int = 0,
-    end_s: int = hours.END_OF_TIME_S,
+    end_s: int = END_OF_TIME_S,
     unverified: bool = False,
 ) -> Iterator[str]:
     """The header, then each node's hours. Those with `unverified` times follow its others."""
     with store.read() as db:
-        chosen = chosen_nodes(db, node_ids)
+        chosen, deployments, places = chosen_nodes(db, node_ids), Deployments(db), sites.by_key(db)
     yield csv_text([HEADER])
     for node in chosen:
-        for source in (hours.table, hours.unverified) if unverified else (hours.table,):
-            with store.read() as db:
-                rows = hours.rows_of_node(db, node.key, start_s, end_s, source)
-            yield "".join(_lines(node.id, rows))
+        for query in (_PUBLISHED, _UNVERIFIED) if unverified else (_PUBLISHED,):
+            for stay in deployments.of_node(node.key):
+                with store.read() as db:
+                    rows = _rows(db, query, stay, start_s, end_s)
+                yield "".join(f"{line}\n" for line in _lines(node.id, places[stay.site].id, rows))
 
 
-def sites_csv(chosen: Iterable[nodes.Node]) -> str:
-    rows = [(node.id, node.latitude, node.longitude, node.name, node.kind) for node in chosen]
+def colocation_chunks(
+    store: Store, station_id: str, node_ids: Iterable[str] | None, start_s: int, end_s: int
+) -> Iterator[str]:
+    """The hours in which sensors stood at that station, with its PM2.5 as `reference`.
+
+    Excluded hours are left out, as a calibration must not learn from them.
+    """
+    with store.read() as db:
+        station, places = nodes.require(db, station_id), sites.by_key(db)
+        if station.role != "reference":
+            raise TyndallError(f"{station_id} is no reference station: import it with --reference")
+        sensors = {each.key: each for each in chosen_nodes(db, node_ids) if each.role == "sensor"}
+        deployments = Deployments(db)
+        measured = hours.of_node(db, station.key, start_s, end_s, ["pm25"]).dropna()
+    reference = dict(zip(measured["time"], measured["pm25"], strict=True))
+    beside = [
+        stay._replace(start_s=max(stay.start_s, its.start_s), end_s=min(stay.end_s, its.end_s))
+        for stay in deployments.between(start_s, end_s)
+        for its in deployments.of_node(station.key)
+        if stay.node in sensors and places[stay.site].is_beside(places[its.site])
+    ]
+    if not (beside := [stay for stay in beside if stay.start_s < stay.end_s]):
+        raise TyndallError(f"no sensor stood at {station_id} then: `tyndall-hub move` says who did")
+    yield csv_text([(*HEADER, "reference")])
+    for stay in beside:
+        with store.read() as db:
+            rows = _rows(db, _PUBLISHED, stay, start_s, end_s)
+        rows = [row for row in rows if Flag.EXCLUDED not in (row[-1] or "").split()]
+        lines = _lines(sensors[stay.node].id, places[stay.site].id, rows)
+        paired = zip(lines, rows, strict=True)
+        yield "".join(f"{line},{reference.get(row[0], '')}\n" for line, row in paired)
+
+
+def sites_csv(db: sa.Connection, chosen: Iterable[nodes.Node]) -> str:
+    """Every site at which those nodes have stood, as `import --sites` takes it."""
+    by_key, places = {node.key: node for node in chosen}, sites.by_key(db)
+    kinds = {node.id: node.kind for node in nodes.every(db)}
+    used = dict.fromkeys(places[stay.site] for stay in Deployments(db) if stay.node in by_key)
+    rows = [
+        (
+            *(site.id, site.latitude, site.longitude, site.name),
+            "indoor" if site.indoor else kinds.get(site.id),
+            site.privacy,
+        )
+        for site in sorted(used, key=lambda site: site.id)
+    ]
     return csv_text([SITES_HEADER, *rows])
 
 
 def estimates_csv(
-    sites: list[str], estimates: Iterable[tuple[int, list[list[float]]]], simulated: bool
+    site_ids: list[str], estimates: Iterable[tuple[int, list[list[float]]]], simulated: bool
 ) -> Iterator[str]:
     """`estimates` has each hour's start, with PM2.5, low and high at each of the sites."""
     flags = Flag.SIMULATED if simulated else ""
     yield csv_text([ESTIMATES_HEADER])
-    cells = [csv_text([[site]]).removesuffix("\n") for site in sites]
+    cells = [_cells(site) for site in site_ids]
     for time_s, values in estimates:
         when = stamp(time_s)
         yield "".join(
@@ -80,12 +136,20 @@ def estimates_csv(
         )
 
 
-def _lines(node_id: str, rows: Iterable[Sequence[Any]]) -> Iterator[str]:
-    node, texts_from = _cells(node_id).removesuffix("\n"), 1 + len(hours.NUMBERS)
+def _rows(db: sa.Connection, query: Query, stay: Deployment, start_s: int, end_s: int) -> list[Any]:
+    time_s = query.selected_columns["time"]
+    within = time_s >= max(start_s, stay.start_s), time_s < min(end_s, stay.end_s)
+    return fetch(db, query.where(time_s.table.c.node == stay.node, *within).order_by(time_s))
+
+
+def _lines(node_id: str, site_id: str, rows: Iterable[Sequence[Any]]) -> Iterator[str]:
+    node, site, texts_from = _cells(node_id), _cells(site_id), 1 + len(NUMBERS)
     for row in rows:
         # JSON's numbers are CSV's, and its encoder writes them ten times as fast.
         numbers = msgspec.json.encode(row[1:texts_from])[1:-1].decode().replace("null", "")
-        yield f"{_stamp(row[0])},{node},{numbers},{_cells(*row[texts_from:])}"
+        earlier, *channels = numbers.rsplit(",", 2)
+        texts = _cells(*row[texts_from:])
+        yield f"{_stamp(row[0])},{node},{earlier},{texts},{site},{channels[0]},{channels[1]}"
 
 
 _stamp = lru_cache(maxsize=2**15)(stamp)
@@ -93,4 +157,4 @@ _stamp = lru_cache(maxsize=2**15)(stamp)
 
 @lru_cache(maxsize=1024)
 def _cells(*texts: object) -> str:
-    return csv_text([texts])
+    return csv_text([texts]).removesuffix("\n")

@@ -1,17 +1,16 @@
-"""Places as points in space, so that distances hold anywhere on Earth, across ±180° too."""
+"""Finding the places that are near each other."""
 
 from collections.abc import Iterable
 from typing import Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from tyndall_shared.arrays import Doubles
+from tyndall_shared.geography import points_km
 
 Indices = NDArray[np.intp]
-
-EARTH_RADIUS_KM = 6371.0
 
 
 class Placed(Protocol):
@@ -22,15 +21,8 @@ class Placed(Protocol):
     def longitude(self) -> float | None: ...
 
 
-def points_km(latitude: ArrayLike, longitude: ArrayLike) -> Doubles:
-    """[place, 3]. Up to 1,000 km, the straight line is within 0.1 % of the way over the ground."""
-    north, east = (np.radians(np.asarray(each, float).ravel()) for each in (latitude, longitude))
-    directions = np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)
-    return np.asarray(EARTH_RADIUS_KM * np.column_stack(directions))
-
-
 def points_of(placed: Iterable[Placed]) -> Doubles:
-    """The same for nodes or sites, all of which have a place."""
+    """[place, 3] in km, for nodes or sites that all have a place."""
     return points_km(*np.array([(each.latitude, each.longitude) for each in placed], float).T)
 
 

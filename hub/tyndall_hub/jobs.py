@@ -4,17 +4,19 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from typing import NamedTuple
 
-from tyndall_hub import alerts, interpolation
+from tyndall_hub import alerts, interpolation, publishing
+from tyndall_hub.calibration import live
 from tyndall_hub.config import Config
 from tyndall_hub.forecasts.hourly import update_forecasts
 from tyndall_hub.forecasts.scoring import update_scores
 from tyndall_hub.forecasts.weather import fetch_weather
 from tyndall_hub.store import Store
 from tyndall_shared.errors import TyndallError
-from tyndall_shared.hours import HOUR_S
+from tyndall_shared.hours import DAY_S, HOUR_S
 from tyndall_shared.open_meteo import OpenMeteo
 from tyndall_shared.topics import Publish
 
@@ -30,18 +32,23 @@ class Job(NamedTuple):
     """`work` is given the store and the time.
 
     A `heavy` job may go through the whole record. Those take turns, so that their memory does not
-    add up, and give way to the collector, with which they share the GIL.
+    add up. They and those that are told to give way wait for the collector, with which they share
+    the GIL.
     """
 
     name: str
     every_s: float
     work: Callable[[Store, int], object]
     heavy: bool = False
+    gives_way: bool = False
 
 
 def jobs(config: Config, publish: Publish) -> list[Job]:
     settings = config.forecast
     chosen = [
+        Job("hours", 2, lambda store, _: publishing.update(store), gives_way=True),
+        Job("current readings", 2, live.update),
+        Job("store check", DAY_S, lambda store, _: store.check(), heavy=True),
         Job("forecasts", 60, lambda store, now_s: update_forecasts(store, settings, now_s)),
         Job("map", 300, interpolation.refit, heavy=True),
         Job("alerts", 300, partial(alerts.update, settings=config.alerts, publish=publish), True),
@@ -65,8 +72,8 @@ class Scheduler:
         problem = None
         while not self._stop.is_set():
             try:
-                if job.heavy:
-                    self._run_heavy(job)
+                if job.heavy or job.gives_way:
+                    self._run_after_backlog(job)
                 else:
                     job.work(self._store, int(time.time()))
             except Exception as error:
@@ -80,7 +87,7 @@ class Scheduler:
                 problem = None
             self._stop.wait(min(job.every_s, RETRY_S) if problem else job.every_s)
 
-    def _run_heavy(self, job: Job) -> None:
+    def _run_after_backlog(self, job: Job) -> None:
         deadline = time.monotonic() + MAX_BACKLOG_WAIT_S
 
         def wait_for_backlog() -> None:
@@ -89,6 +96,6 @@ class Scheduler:
             if self._stop.is_set():
                 raise TyndallError("the hub is stopping")
 
-        with self._heavy_lock:
+        with self._heavy_lock if job.heavy else nullcontext():
             wait_for_backlog()
             job.work(self._store.with_hook(wait_for_backlog), int(time.time()))

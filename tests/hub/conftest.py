@@ -24,7 +24,7 @@ def postgres():
 def _empty_store(location):
     with Store(location) as opened:
         with opened.write() as db:
-            rollups.set_utc_offset(db, 0)
+            rollups.set_zone(db, "UTC")
         yield opened
 
 

@@ -3,7 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from tyndall_hub.store import ingest, nodes
+from tyndall_hub import corrections, publishing
+from tyndall_hub.store import nodes, sites
+from tyndall_hub.store.readings import Origin, add_columns
 
 HOUR, DAY = 3600, 86400
 START = 1_709_251_200  # 2024-03-01T00:00:00Z
@@ -34,20 +36,20 @@ def readings(days, side=4, slope=0.05, noise=0.05, seed=0):
 def add(store, table, kind="imported", simulated=False, where=None, prefix="n", **more):
     """Store a table of readings as the nodes n0, n1 and so on. `more` are further columns."""
     where = places() if where is None else where
+    ids = [f"{prefix}{site}{'.simulated' * simulated}" for site in table]
+    source = nodes.TYNDALL if kind == "node" else nodes.IMPORT
+    rows = table.stack().dropna().rename("pm25").rename_axis(["time", "node"]).to_frame()
+    for name, each in more.items():
+        rows[name] = pd.DataFrame(each, table.index, table.columns).stack()
     with store.write() as db:
-        ids = nodes.register(db, [f"{prefix}{site}" for site in table], kind, simulated)
-        keys = dict(zip(table, ids.values(), strict=True))
-        nodes.update(db, {key: where.loc[site].to_dict() for site, key in keys.items()})
-        columns = {
-            name: pd.DataFrame(each, table.index, table.columns).stack().to_dict()
-            for name, each in more.items()
-        }
-        rows = [
-            {"node": keys[site], "time": time_s, "pm25": value}
-            | {name: each[time_s, site] for name, each in columns.items()}
-            for (time_s, site), value in table.stack().dropna().items()
-        ]
-        ingest.add_hours(db, rows)
+        keys = dict(zip(table, nodes.register(db, ids, source).values(), strict=True))
+        if kind == "reference":
+            corrections.describe_nodes(db, {key: {"role": kind} for key in keys.values()})
+        own_sites = zip(table, sites.register(db, ids).values(), strict=True)
+        corrections.describe_sites(db, {key: where.loc[site].to_dict() for site, key in own_sites})
+        rows = rows.reset_index()
+        add_columns(db, dict(rows.assign(node=rows.node.map(keys))), Origin.SOURCE)
+    publishing.update(store)
     return keys
 
 

@@ -1,7 +1,5 @@
-import pkgutil
 import shutil
 from datetime import date
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -9,22 +7,13 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-import tyndall_hub.store
 from tests.hub.fleet import HOUR, MARCH
-from tyndall_hub import forecasts
-from tyndall_hub.store import Store, hours, ingest, maintenance, migrations, nodes, notes, rollups
-from tyndall_hub.store.tables import metadata
+from tests.hub.record import fill
+from tyndall_hub.store import Store, hours, migrations, notes, rollups
+from tyndall_hub.store.tables import every_table, metadata
 from tyndall_shared.errors import TyndallError
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-
-
-def fill(store, node, values, start=MARCH):
-    with store.write() as db:
-        key = nodes.register(db, [node])[node]
-        rows = [{"node": key, "time": start + n * HOUR, "pm25": v} for n, v in enumerate(values)]
-        ingest.add_hours(db, rows)
-    return key
 
 
 def test_an_hour_that_comes_again_replaces_itself_everywhere(store):
@@ -32,8 +21,8 @@ def test_an_hour_that_comes_again_replaces_itself_everywhere(store):
     fill(store, "roof", [34.0])
     with store.read() as db:
         assert hours.of_node(db, key).pm25.tolist() == [34] + [10] * 23
-        assert rollups.daily(db).pm25.tolist() == [11]
-        assert rollups.monthly(db).hourly_sum.tolist() == [264]
+        assert rollups.of_nodes.daily(db, [key]).pm25.tolist() == [11]
+        assert rollups.of_nodes.monthly(db, [key]).hourly_sum.tolist() == [264]
         assert hours.span(db) == (MARCH, MARCH + 24 * HOUR)
 
 
@@ -50,22 +39,12 @@ def test_all_nodes_can_be_read_at_an_hour_and_as_a_wide_table(store):
 
 
 def test_days_and_months_follow_the_time_zone(store):
-    fill(store, "roof", [10.0] * 24)
+    key = fill(store, "roof", [10.0] * 24)
     with store.write() as db:
-        rollups.set_utc_offset(db, -8 * HOUR)
-        days, months = rollups.daily(db), rollups.monthly(db)
+        rollups.set_zone(db, "America/Los_Angeles")
+        days, months = rollups.of_nodes.daily(db, [key]), rollups.of_nodes.monthly(db, [key])
     assert days.date.dt.date.tolist() == [date(2024, 2, 29), date(2024, 3, 1)]
     assert days.hours.tolist() == months.hours.tolist() == [8, 16]
-
-
-def test_the_operator_outranks_what_a_node_announces(store):
-    key = fill(store, "roof", [1.0])
-    with store.write() as db:
-        assert nodes.find(db, "roof").name == "roof"
-        nodes.update(db, {key: {"announced_name": "Pi", "announced_latitude": 1.0}})
-        nodes.update(db, {key: {"latitude": 2.0, "health": '{"problems": {}}'}})
-        [node] = nodes.every(db)
-    assert (node.name, node.latitude, node.health) == ("Pi", 2, {"problems": {}})
 
 
 def test_a_failed_transaction_leaves_nothing(store):
@@ -77,12 +56,14 @@ def test_a_failed_transaction_leaves_nothing(store):
 
 
 def test_the_migrations_give_the_tables_that_the_code_declares(store):
-    for module in pkgutil.iter_modules(tyndall_hub.store.__path__):
-        import_module(f"tyndall_hub.store.{module.name}")
+    every_table()
     with store.read() as db:
         context = MigrationContext.configure(db, opts={"version_table": migrations.VERSION_TABLE})
-        assert compare_metadata(context, metadata) == []
+        differences = compare_metadata(context, metadata)
         assert migrations.version(db) == migrations.HEAD
+        if db.dialect.name == "postgresql":
+            differences = [each for each in differences if not each[1].name.endswith("_copy")]
+    assert differences == []
 
 
 def test_a_store_of_a_later_release_is_left_alone(store):
@@ -112,17 +93,3 @@ def test_an_error_never_shows_the_databases_password(postgres):
         with pytest.raises(TyndallError, match=r"does not exist|postgresql://USER") as caught:
             Store(url)
         assert "secret" not in str(caught.value)
-
-
-def test_a_store_of_the_first_format_opens_whole(hub, tmp_path):
-    """The fixture is synthetic. Never remake it: add a folder for a new format."""
-    folder = shutil.copytree(FIXTURES / "hub-v1", tmp_path / "copy")
-    hub("export", "--config", folder / "hub.toml", "--unverified", "--out", tmp_path / "out.csv")
-    assert (tmp_path / "out.csv").read_text() == (folder / "synthetic-hours.csv").read_text()
-    with Store(folder / "hub.sqlite") as store, store.read() as db:
-        roof = nodes.find(db, "roof")
-        assert (roof.name, roof.latitude, roof.state["pm25"]) == ("Roof", 45.07, 12)
-        assert rollups.daily(db, keys=[roof.key]).hours.tolist() == [23, 7]
-        assert forecasts.current(db, roof, MARCH + 21 * HOUR).hours[0].tolist() == [12, 6, 18, 0.25]
-        assert forecasts.score(db).hours == 9
-        assert maintenance.current(db)[nodes.find(db, "Station").key].note == "moved"

@@ -4,18 +4,20 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.hub import record
 from tests.hub.fleet import HOUR, MARCH
-from tyndall_hub import pausing
-from tyndall_hub.store import ingest, nodes, rollups
-from tyndall_hub.summaries import summarise
-from tyndall_hub.times import standard_offset_s
+from tyndall_hub import summaries
+from tyndall_hub.store import rollups
+from tyndall_hub.store.statements import Action
+from tyndall_shared.zones import standard_offset_s, zone
 
 
 def fill(store, values, start=MARCH):
-    with store.write() as db:
-        key = nodes.register(db, ["roof"])["roof"]
-        rows = [{"node": key, "time": start + n * HOUR, "pm25": v} for n, v in enumerate(values)]
-        ingest.add_hours(db, rows)
+    record.fill(store, "roof", values, start)
+
+
+def summarise(db, *arguments, **options):
+    return summaries.summarise(db, rollups.of_sites, [1], *arguments, **options)
 
 
 def test_days_over_each_limit(store):
@@ -42,7 +44,7 @@ def test_means_agree_with_pandas_on_local_standard_time(store, period, rule):
     random = np.random.default_rng(1)
     values = np.where(random.random(9000) < 0.1, np.nan, random.gamma(3, 3.3, 9000))
     with store.write() as db:
-        rollups.set_utc_offset(db, standard_offset_s("America/Los_Angeles"))
+        rollups.set_zone(db, "America/Los_Angeles")
     for part in (slice(4000, None), slice(0, 4000)):
         fill(
             store, [None if v != v else v for v in values[part].tolist()], MARCH + part.start * HOUR
@@ -68,7 +70,7 @@ def test_a_period_that_is_running_counts_its_hours_so_far(sqlite_store):
 
 def test_standard_time_is_winters_in_either_hemisphere():
     zones = ("Europe/Dublin", "Australia/Sydney", "Asia/Kolkata", "UTC-3:30")
-    assert [standard_offset_s(zone) / HOUR for zone in zones] == [0, 10, 5.5, -3.5]
+    assert [standard_offset_s(zone(name), MARCH) / HOUR for name in zones] == [0, 10, 5.5, -3.5]
 
 
 def test_the_command_prints_and_writes_in_the_configured_zone(sqlite_store, hub, tmp_path):
@@ -89,8 +91,8 @@ def test_the_command_names_the_limits_that_a_years_mean_is_over(sqlite_store, hu
 
 def test_the_command_marks_the_days_on_which_a_node_was_in_doubt(sqlite_store, hub, tmp_path):
     fill(sqlite_store, [4.0] * 72)
-    pausing.take_out(sqlite_store, "roof", "paused", "", MARCH + 30 * HOUR)
-    pausing.resume(sqlite_store, "roof", MARCH + 48 * HOUR)
+    record.take_out(sqlite_store, "roof", Action.PAUSE, MARCH + 30 * HOUR)
+    record.resume(sqlite_store, "roof", MARCH + 48 * HOUR)
     store = "--store", sqlite_store.location
     days = hub("summary", "--by", "day", *store).splitlines()[1:4]
     assert [line.endswith("in doubt") for line in days] == [False, True, False]

@@ -23,7 +23,7 @@ def check_node(node: Node, current: StoredAlert | None, now_s: int) -> list[Stor
     if problems := {_plain(part): _plain(problem) for part, problem in reported}:
         alert = current or StoredAlert(node.key, AlertKind.FAULT, now_s, now_s)
         alert.details = {"problems": problems, "seen_s": now_s}
-        alert.spoils |= synthetic or any(part.lower() == SENSOR for part in problems)
+        alert.in_doubt |= synthetic or any(part.lower() == SENSOR for part in problems)
         return [alert]
     if current and now_s - current.details["seen_s"] >= FAULT_CLEAR_S:
         current.cleared_s = now_s

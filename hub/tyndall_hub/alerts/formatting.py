@@ -27,7 +27,7 @@ def describe(alert: StoredAlert, node: Node) -> DescribedAlert:
 def _seen_and_advice(alert: StoredAlert, node: Node) -> tuple[str, str]:
     details = alert.details
     match alert.kind:
-        case AlertKind.SILENT if node.kind == "node":
+        case AlertKind.SILENT if not node.imported:
             return (
                 "The hub stopped hearing from this node.",
                 "Check its power and its network. Hours that it measures meanwhile will follow.",

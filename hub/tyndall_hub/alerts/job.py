@@ -2,10 +2,10 @@
 
 import sqlalchemy as sa
 
-from tyndall_hub.alerts import fault, notifications, scan, silence
+from tyndall_hub.alerts import fault, notifications, scan, service, silence
 from tyndall_hub.alerts.queries import list_alerts
 from tyndall_hub.config.alerts import AlertSettings
-from tyndall_hub.store import Store, alerts, checkpoints, maintenance, nodes
+from tyndall_hub.store import Store, alerts, checkpoints, exclusions, nodes
 from tyndall_hub.store.alerts import AlertKind
 from tyndall_shared.hours import HOUR_S
 from tyndall_shared.topics import Publish
@@ -32,7 +32,7 @@ def catch_up(
     scan.examine(store, network, until_s, settings.silent_hours * HOUR_S)
     with store.write() as db:
         silence.check_imported(db, network, settings.silent_hours * HOUR_S)
-        alerts.clear(db, maintenance.current(db), now_s)
+        alerts.clear(db, exclusions.out_of_service(db), now_s)
 
 
 def update(
@@ -56,10 +56,10 @@ def update(
 
 def _check_nodes(db: sa.Connection, now_s: int, silent_s: int, listening_s: int) -> None:
     current = {(each.node, each.kind): each for each in alerts.find(db, open_only=True)}
-    resumed = maintenance.resumed(db)
+    resumed = service.resumed(db)
     changed = []
     for node in nodes.every(db):
-        if node.kind == "node" and (resumed_s := resumed.get(node.key, 0)) is not None:
+        if not node.imported and (resumed_s := resumed.get(node.key, 0)) is not None:
             due_s = max(listening_s, resumed_s) + silent_s
             changed += silence.check_node(
                 node, current.get((node.key, AlertKind.SILENT)), now_s, silent_s, due_s

@@ -6,7 +6,7 @@ import pandas as pd
 from tyndall_hub.alerts.comparison import find_candidates, neighbours_median
 from tyndall_hub.alerts.drift import OFFSET
 from tyndall_hub.alerts.formatting import DescribedAlert, describe
-from tyndall_hub.store import Store, alerts, exclusions, hours, nodes
+from tyndall_hub.store import Store, alerts, doubts, hours, nodes
 from tyndall_hub.store.alerts import AlertKind
 
 
@@ -31,7 +31,7 @@ def against_neighbours(store: Store, node: str, start_s: int, end_s: int) -> pd.
         subject = nodes.require(db, node)
         keys = find_candidates([subject], nodes.every(db)).of(0)
         own = hours.wide(db, start_s, end_s, keys=[subject.key])[subject.key]
-        others = exclusions.trusted(db, start_s, end_s, keys).to_numpy()
+        others = doubts.trusted(db, start_s, end_s, keys).to_numpy()
         drifts = alerts.find(db, subject.key, AlertKind.DRIFT)
     for alert in drifts:
         overlaps = alert.since_s < end_s and (alert.cleared_s or end_s) > start_s

@@ -7,15 +7,16 @@ import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
-from tyndall_hub.alerts import drift, silence, stuck
+from tyndall_hub.alerts import drift, service, silence, stuck
 from tyndall_hub.alerts.comparison import find_candidates, neighbours_median
-from tyndall_hub.geography import compact_groups, points_km
+from tyndall_hub.geography import compact_groups
 from tyndall_hub.neighbours import Neighbours
-from tyndall_hub.store import Store, alerts, exclusions, hours, maintenance
+from tyndall_hub.store import Store, alerts, doubts, exclusions, hours
 from tyndall_hub.store.alerts import AlertKind, Span, StoredAlert
-from tyndall_hub.store.exclusions import Exclusion
 from tyndall_hub.store.nodes import Node
+from tyndall_hub.times import END_OF_TIME_S, Period
 from tyndall_shared.arrays import Doubles
+from tyndall_shared.geography import points_km
 from tyndall_shared.hours import DAY_S, HOUR_S
 
 # The nodes and days that are examined at once, which bounds the memory.
@@ -34,7 +35,7 @@ def examine(store: Store, network: Sequence[Node], until_s: dict[int, int], sile
     records = {node.key: _record(node, until_s[node.key]) for node in network}
     done = _examined(store, network, records)
     with store.read() as db:
-        actions = maintenance.action_times(db)
+        actions = service.action_times(db)
     while waiting := [node for node in network if done[node.key] < records[node.key].end_s]:
         end_s = min(done[node.key] for node in waiting) + BATCH_DAYS * DAY_S
         existing = [node for node in network if records[node.key].start_s < end_s]
@@ -55,7 +56,7 @@ def examine(store: Store, network: Sequence[Node], until_s: dict[int, int], sile
 
 def _actions_reached(times_s: list[int], examined: Span, record: Span) -> list[int]:
     """Those up to the hour at which the examination stopped, or all if no hours are left."""
-    end_s = examined.end_s + HOUR_S if examined.end_s < record.end_s else hours.END_OF_TIME_S
+    end_s = examined.end_s + HOUR_S if examined.end_s < record.end_s else END_OF_TIME_S
     return sorted(each for each in times_s if examined.start_s <= each < end_s)
 
 
@@ -95,9 +96,7 @@ def _examined(store: Store, network: Sequence[Node], records: dict[int, Span]) -
     if older:
         with store.write() as db:
             alerts.forget(db, [node.key for node in older], (AlertKind.STUCK, AlertKind.DRIFT))
-            alerts.forget(
-                db, [node.key for node in older if node.kind != "node"], (AlertKind.SILENT,)
-            )
+            alerts.forget(db, [node.key for node in older if node.imported], (AlertKind.SILENT,))
             spans = alerts.examined_spans(db)
     return {
         key: spans[key].end_s if key in spans else each.start_s for key, each in records.items()
@@ -116,20 +115,16 @@ class _Batch:
         self._from_s = self._runs_from_s
         if self._midnights_s:
             self._from_s = self._midnights_s[0] - drift.HISTORY_DAYS * DAY_S
-        self._periods = maintenance.every(db)
-        self._paused = [
-            Exclusion(each.node, each.start_s, each.end_s or hours.END_OF_TIME_S)
-            for each in self._periods
-        ]
+        self._paused = [each.period for each in exclusions.between(db)]
         keys = np.union1d(candidates.nodes, candidates.keys).tolist()
         self._stored = hours.wide(db, self._from_s, self._end_s, keys=keys)
 
     def find_stuck_and_silent(self, subjects: Sequence[Node], silent_s: int) -> list[StoredAlert]:
         stored = self._stored.loc[self._runs_from_s :]
-        pm25, own = exclusions.without(stored, self._paused), list(self._due)
+        pm25, own = doubts.without(stored, self._paused), list(self._due)
         # A calibration turns a stuck reading into one that moves with the weather.
         raw = hours.wide(self._db, self._runs_from_s, self._end_s, "pm25_raw", own)
-        readings = exclusions.without(raw.where(raw.notna(), stored[own]), self._paused).to_numpy()
+        readings = doubts.without(raw.where(raw.notna(), stored[own]), self._paused).to_numpy()
         current = {(each.node, each.kind): each for each in alerts.find(self._db, open_only=True)}
 
         def implied(row: int, count: int) -> Doubles:
@@ -144,7 +139,7 @@ class _Batch:
             found += stuck.find_stuck(
                 *history, neighbours, start_s, current.get((key, AlertKind.STUCK))
             )
-            if node.kind != "node":
+            if node.imported:
                 gaps = silence.find_gaps(
                     *history, silent_s, start_s, current.get((key, AlertKind.SILENT))
                 )
@@ -155,18 +150,18 @@ class _Batch:
         if not self._midnights_s:
             return []
         while_stuck = {
-            (each.node, each.raised_s): each.cleared_s or hours.END_OF_TIME_S
+            (each.node, each.raised_s): each.cleared_s or END_OF_TIME_S
             for each in (*alerts.find(self._db, kind=AlertKind.STUCK), *just_found)
             if each.kind == AlertKind.STUCK
         }
-        excluded = self._paused + [Exclusion(*start, end_s) for start, end_s in while_stuck.items()]
-        restarts = [(each.node, each.end_s) for each in self._periods if each.end_s]
+        excluded = self._paused + [Period(*start, end_s) for start, end_s in while_stuck.items()]
+        restarts = service.restarts(self._db)
         detector = drift.DriftDetector(
-            exclusions.without(self._stored, excluded),
+            doubts.without(self._stored, excluded),
             self._candidates,
             reversed(alerts.find(self._db, kind=AlertKind.DRIFT)),
             restarts + _model_changes(self._db, self._from_s, self._end_s, self._stored.columns),
-            alerts.accepted_levels(self._db),
+            service.accepted_levels(self._db),
         )
         found = []
         for end_s in self._midnights_s:

@@ -6,8 +6,9 @@ from datetime import datetime
 import numpy as np
 import sqlalchemy as sa
 
+from tyndall_hub.alerts import service
 from tyndall_hub.geography import Indices
-from tyndall_hub.store import alerts, collector_status, maintenance, notes
+from tyndall_hub.store import alerts, collector_status, notes
 from tyndall_hub.store.alerts import AlertKind, StoredAlert
 from tyndall_hub.store.nodes import Node
 from tyndall_shared.arrays import Doubles
@@ -19,10 +20,10 @@ MAX_CHECK_GAP_S = 40 * 60
 
 def check_imported(db: sa.Connection, network: Sequence[Node], silent_s: int) -> None:
     """Imports are never up to date, so a site is silent only if others' hours go on without it."""
-    imported = [node for node in network if node.kind != "node" and not node.simulated]
+    imported = [node for node in network if node.imported and not node.simulated]
     ends = {node.key: node.last_hour_s + HOUR_S for node in imported if node.last_hour_s}
     silent = {each.node for each in alerts.find(db, kind=AlertKind.SILENT, open_only=True)}
-    resumed = maintenance.resumed(db)
+    resumed = service.resumed(db)
     newest_s = max(ends.values(), default=0)
     found = []
     for key, since_s in ends.items():

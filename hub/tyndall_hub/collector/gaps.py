@@ -11,9 +11,9 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from tyndall_hub.collector.messages import seconds
-from tyndall_hub.store import Store, hours
+from tyndall_hub.store import Store, readings
 from tyndall_hub.store.checkpoints import Checkpoint
-from tyndall_hub.times import PLAUSIBLE_TIMES_S
+from tyndall_hub.times import END_OF_TIME_S, PLAUSIBLE_TIMES_S
 from tyndall_shared.hours import HOUR_S
 from tyndall_shared.payloads import RecordHealth, Resent
 
@@ -46,7 +46,7 @@ def count_missing(
     unverified = target.unverified - (checkpoint.unverified_unobtainable if checkpoint else 0)
     if unverified > 0:
         unverified -= _unverified_held(db, key)
-    held = hours.received_times(db, key, start_s, target.end_s)
+    held = readings.received_times(db, key, start_s, target.end_s)
     if len(held) > expected:  # The node has lost hours, so its count could hide a gap.
         holes = set(range(target.end_s - 1, start_s - 1, -HOUR_S)).difference(held)
         return len(holes), max(unverified, 0)
@@ -62,7 +62,7 @@ def search(
     """
     with store.read() as db:
         missing, unverified_missing = count_missing(db, key, target, checkpoint)
-        held = hours.received_times(db, key, target.first_s, target.end_s)
+        held = readings.received_times(db, key, target.first_s, target.end_s)
         unverified_held = _unverified_held(db, key)
     unverified_wanted, all_arrived = unverified_held + unverified_missing, True
     pages = list(_pages_with_holes(target, held))
@@ -71,14 +71,14 @@ def search(
     for page in pages:
         if missing <= 0 and unverified_held >= unverified_wanted:
             break
-        span = page.start_s or 0, hours.END_OF_TIME_S if page.end_s is None else page.end_s
+        span = page.start_s or 0, END_OF_TIME_S if page.end_s is None else page.end_s
         # Too few unverified hours mean a loss, or two with one time. A second try tells which.
         for _ in range(2):
             answer = yield page
             with store.read() as db:
-                now_held = len(hours.received_times(db, key, *span))
+                now_held = len(readings.received_times(db, key, *span))
                 unverified_held = _unverified_held(db, key)
-                if hours.count_unverified(db, [key], *span) >= answer.unverified_hours:
+                if _unverified_held(db, key, *span) >= answer.unverified_hours:
                     break
         all_arrived &= now_held >= answer.hours
         if None not in page:
@@ -96,5 +96,7 @@ def _pages_with_holes(target: Checkpoint, held: Sequence[int]) -> Iterator[Page]
         yield Page(first_s, min(last_s + HOUR_S, target.end_s))
 
 
-def _unverified_held(db: sa.Connection, key: int) -> int:
-    return hours.count_unverified(db, [key], 0, hours.END_OF_TIME_S)
+def _unverified_held(
+    db: sa.Connection, key: int, start_s: int = 0, end_s: int = END_OF_TIME_S
+) -> int:
+    return len(readings.received_times(db, key, start_s, end_s, readings.unverified))

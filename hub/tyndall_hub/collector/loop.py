@@ -19,7 +19,7 @@ from tyndall_hub.collector.link import WINDOW, Link
 from tyndall_hub.collector.recovery import Recovery
 from tyndall_hub.collector.writer import ReplyHandler, Writer
 from tyndall_hub.config import Config, is_url
-from tyndall_hub.store import Store, StoreError, collector_status, notes, rollups
+from tyndall_hub.store import Store, StoreError, collector_status, notes
 from tyndall_shared.backoff import Backoff
 from tyndall_shared.topics import Publish
 
@@ -32,8 +32,6 @@ ASKED_HOURS_5, ASKED_HOURS_3 = 8000, 800
 BUSY_MESSAGES, BUSY_S = 200, 2.0
 # How often to write what needs no acknowledgement, and to say that the collector is alive.
 REPORTS_EVERY_S, STATUS_EVERY_S = 1.0, 30.0
-# Summing up the days may take this share of the time, but happens at least so often.
-REFRESH_SHARE, MAX_REFRESH_WAIT_S = 0.05, 10.0
 
 
 class Collector:
@@ -67,9 +65,9 @@ class Collector:
         self._store_problem: str | None = None
         self._store_retry = Backoff(0.25, 5, timer)
         self._being_stored = Batch()
-        self._stale_days, self._storing_many = True, False
+        self._storing_many = False
         self._status: dict[str, Any] = {}
-        self._reports_at = self._refresh_at = self._status_at = 0.0
+        self._reports_at = self._status_at = 0.0
         self.polled_at = self._busy_at = timer()
 
     @property
@@ -122,7 +120,6 @@ class Collector:
     def close(self) -> None:
         with suppress(StoreError):
             self._commit()
-            self._refresh_days()
         self._link.close()
         with suppress(StoreError):
             self._write_status()
@@ -131,8 +128,6 @@ class Collector:
         link, now, backlog = self._link, self._timer(), self._backlog
         if backlog or link.unacknowledged or now >= self._reports_at:
             self._commit(keep_receiving=backlog and self._overlaps)
-        if self._stale_days and now >= self._refresh_at:
-            self._refresh_days()
         # In a backlog, what seems to be missing may only be further back in the queue.
         if link.client and not backlog:
             self._recovery.advance(ASKED_HOURS_5 if link.speaks_5 else ASKED_HOURS_3)
@@ -156,16 +151,8 @@ class Collector:
             else:
                 write()
             self._being_stored, self._reports_at = Batch(), self._timer() + REPORTS_EVERY_S
-            self._stale_days |= bool(batch.hours)
             self._recovery.note_batch(batch, self._writer.keys)
         self._link.acknowledge()
-
-    def _refresh_days(self) -> None:
-        began = self._timer()
-        with self._store.write() as db:
-            rollups.refresh(db)
-        self._stale_days = False
-        self._refresh_at = began + min((self._timer() - began) / REFRESH_SHARE, MAX_REFRESH_WAIT_S)
 
     def _write_status(self) -> None:
         status = {

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Meta
 
 from tyndall_hub.collector.limits import MAX_TEXT_CHARACTERS, MAX_VALUE
-from tyndall_hub.store.hours import OTHER_CHANNELS
+from tyndall_hub.store.readings import OTHER_CHANNELS
 from tyndall_hub.times import PLAUSIBLE_TIMES_S
 from tyndall_shared import payloads
 from tyndall_shared.flags import Flag
@@ -89,11 +89,6 @@ def report(topic: Topic, payload: bytes, live: bool) -> ReceivedReport:
     if topic is Topic.HEALTH:
         sent = msgspec.json.decode(payload, type=payloads.Health)
         simulated = sent.simulated
-        columns = {
-            "announced_name": clean_name(sent.name),
-            "announced_latitude": sent.location.latitude if sent.location else None,
-            "announced_longitude": sent.location.longitude if sent.location else None,
-        }
     else:
         if topic is Topic.STATE:
             sent = msgspec.json.decode(payload, type=payloads.State)

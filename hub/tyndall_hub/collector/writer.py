@@ -5,13 +5,14 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from tyndall_hub import corrections
 from tyndall_hub.collector.inbox import Batch
 from tyndall_hub.collector.limits import Dropped
-from tyndall_hub.collector.messages import MALFORMED, ReceivedHour, clean_name
-from tyndall_hub.store import Store, hours, ingest, nodes
+from tyndall_hub.collector.messages import MALFORMED, clean_name
+from tyndall_hub.store import Store, nodes, readings
+from tyndall_hub.store.readings import Reading
 from tyndall_hub.times import MAX_AHEAD_S
 from tyndall_shared.flags import Flag
-from tyndall_shared.hours import HOUR_S
 from tyndall_shared.payloads import Health, State
 
 # How old `heard_s` may grow while only hours arrive. Setting it in every batch slows a backlog.
@@ -20,7 +21,7 @@ HEARD_EVERY_S = 60
 # Stores a node's reply to a roll-out, given its id in topics, the rest of the topic, and payload.
 ReplyHandler = Callable[[sa.Connection, str, str, bytes], None]
 
-RowsByHour = dict[tuple[int, int], dict[str, Any]]
+RowsByHour = dict[tuple[int, int], Reading]
 
 
 class Writer:
@@ -36,17 +37,26 @@ class Writer:
         # Those that came before any message that says which node they are of.
         self._early_statuses: dict[str, bool] = {}
         self._heard_s: dict[int, int] = {}
-        self._serial_numbers: dict[int, str | None] = {}
 
     def write(self, batch: Batch, now_s: int) -> None:
-        """The days are left for `rollups.refresh`. After a StoreError, write the batch again."""
+        """After a StoreError, write the batch again."""
         senders = dict.fromkeys((node_id, hour.simulated) for node_id, hour in batch.hours)
         reporters = [(node_id, simulated) for node_id, _, simulated in batch.reports]
         self._register([*senders, *reporters])
         changes = self._node_changes(batch, list(senders), now_s)
         with self._store.write() as db:
             self._write_hours(db, batch, now_s)
-            nodes.update(db, changes)
+            nodes.update_status(db, changes)
+            announced = {
+                self.keys[node_id, simulated]: (
+                    clean_name(health.name),
+                    (at.latitude, at.longitude) if (at := health.location) else None,
+                )
+                for (node_id, _, simulated), report in batch.reports.items()
+                if isinstance(health := report.payload, Health)
+            }
+            if announced:
+                corrections.announce(db, announced, now_s)
             for (node_id, name), payload in batch.replies.items():
                 if self._on_reply:
                     try:
@@ -77,8 +87,6 @@ class Writer:
                 columns["heard_s"] = now_s
                 if isinstance(report.payload, State):
                     columns["state_heard_s"] = now_s
-            if isinstance(report.payload, Health):
-                self._serial_numbers[key] = clean_name(report.payload.sps30.serial_number)
         statuses, self._early_statuses = self._early_statuses | batch.online, {}
         for node_id, online in statuses.items():
             if node_id in self._last_heard:
@@ -91,35 +99,23 @@ class Writer:
         """In the order of arrival: an hour may replace one that came in the same batch."""
         verified: RowsByHour = {}
         unverified: RowsByHour = {}
-        withdrawn, corrected, confirmed = set(), set(), set()
+        withdrawn, corrected = set(), set()
         for node_id, hour in batch.hours:
-            row = hour.row
-            key = row["node"] = self.keys[node_id, hour.simulated]
-            if hour.replaces is None:
-                self._fill_in_sensor(hour, now_s)
+            key = self.keys[node_id, hour.simulated]
+            row = Reading(key, **hour.row)
             replaced = [(key, time_s) for time_s in hour.replaces] if hour.replaces else []
             if hour.unverified:
-                unverified[key, row["time"]] = row
+                unverified[key, row.time] = row
                 withdrawn.update(replaced)
-            elif row["time"] > now_s + MAX_AHEAD_S and not hour.simulated:
-                flags = f"{row['flags']} {Flag.CLOCK_UNVERIFIED}".strip()
-                unverified[key, row["time"]] = row | {"flags": flags}
+            elif row.time > now_s + MAX_AHEAD_S and not hour.simulated:
+                flags = f"{row.flags} {Flag.CLOCK_UNVERIFIED}".strip()
+                unverified[key, row.time] = row._replace(flags=flags)
             else:
-                verified[key, row["time"]] = row
+                verified[key, row.time] = row
                 corrected.update(replaced)
-                if hour.replaces is None:
-                    # Version 0.1.0 names none, but sends a time that proved right a second time.
-                    confirmed.add((key, row["time"]))
             for each in replaced:
                 (verified if hour.unverified else unverified).pop(each, None)
-        ingest.remove_hours(db, hours.table, withdrawn)
-        ingest.remove_hours(db, hours.unverified, corrected)
-        ingest.add_unverified_hours(db, list(unverified.values()))
-        ingest.add_hours(db, list(verified.values()), refresh=False)
-        ingest.remove_hours(db, hours.unverified, ingest.among_unverified(db, confirmed))
-
-    def _fill_in_sensor(self, hour: ReceivedHour, now_s: int) -> None:
-        """Version 0.1.0 runs only one sensor, and names its present unit in `health`."""
-        hour.row["sensor"] = "Sensirion SPS30"
-        if now_s - hour.row["time"] < 2 * HOUR_S:
-            hour.row["serial_number"] = self._serial_numbers.get(hour.row["node"])
+        readings.withdraw(db, withdrawn, readings.table)
+        readings.withdraw(db, corrected, readings.unverified)
+        readings.add(db, list(unverified.values()), into=readings.unverified)
+        readings.add(db, list(verified.values()))

@@ -46,6 +46,7 @@ def command(
         print("Sent.")
         return
     with configured_store(loaded, create=False) as opened:
+        options.publish(opened)
         alerts.catch_up(opened, int(time.time()), loaded.alerts)
         found = alerts.list_alerts(opened, node, open_only=not out, limit=None)
         if out:
@@ -59,7 +60,7 @@ def command(
 
 
 def _show(store: "Store", found: "list[DescribedAlert]", node: str | None) -> None:
-    from tyndall_hub.store import maintenance, nodes
+    from tyndall_hub.store import exclusions, nodes
 
     for alert in found:
         print(f"{alert.node}: {alert.kind} since {stamp(alert.since)}")
@@ -68,8 +69,8 @@ def _show(store: "Store", found: "list[DescribedAlert]", node: str | None) -> No
     if not found:
         print("No alert is open.")
     with store.read() as db:
-        out_of_service, keys = maintenance.current(db), nodes.keys(db)
+        out_of_service, keys = exclusions.out_of_service(db), nodes.keys(db)
     for node_id, key in keys.items():
         if node in (None, node_id) and (period := out_of_service.get(key)):
-            note = f": {period.note}" if period.note else ""
+            note = f": {period.reason}" if period.reason else ""
             print(f"{node_id}: {period.state} since {stamp(period.start_s)}{note}")

@@ -4,13 +4,15 @@ import typer
 
 from tyndall_hub.commands import (
     alerts,
+    calibrate,
+    corrections,
     demo,
     estimate,
     export,
     import_,
-    maintenance,
     rollout,
     serve,
+    store,
     summary,
 )
 
@@ -27,7 +29,17 @@ app.command("export")(export.command)
 app.command("summary")(summary.command)
 app.command("estimate")(estimate.command)
 app.command("alerts")(alerts.command)
-app.command("pause")(maintenance.pause)
-app.command("retire")(maintenance.retire)
-app.command("resume")(maintenance.resume)
+app.command("calibrate")(calibrate.command)
+app.command("move")(corrections.move)
+app.command("exclude")(corrections.exclude)
+app.command("include")(corrections.include)
+app.command("pause")(corrections.pause)
+app.command("retire")(corrections.retire)
+app.command("resume")(corrections.resume)
+app.command("log")(corrections.log)
+app.command("undo")(corrections.undo)
+app.command("delete")(corrections.delete)
+app.command("backup")(store.backup)
+app.command("restore")(store.restore)
+app.command("repair")(store.repair)
 app.command("rollout")(rollout.command)

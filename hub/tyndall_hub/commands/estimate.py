@@ -10,6 +10,7 @@ import typer
 from tyndall_hub import config as settings
 from tyndall_hub.commands import options
 from tyndall_shared.errors import TyndallError
+from tyndall_shared.files import check_not_input
 
 MAX_SITES = 100_000
 
@@ -17,8 +18,8 @@ MAX_SITES = 100_000
 def command(
     sites: Annotated[Path, typer.Option(metavar="CSV", help="site, latitude and longitude.")],
     out: Annotated[Path, typer.Option(metavar="CSV", help="Where the estimates go.")],
-    first: options.FromOption = None,
-    last: options.ToOption = None,
+    first: options.FromTimeOption = None,
+    last: options.ToTimeOption = None,
     store: options.StoreOption = None,
     config: options.ConfigOption = None,
 ) -> None:
@@ -26,21 +27,22 @@ def command(
     from tyndall_hub import alerts, export, interpolation
     from tyndall_hub.geography import points_of
     from tyndall_hub.importing.sites import read_sites
-    from tyndall_hub.store import configured_store, nodes, rollups
+    from tyndall_hub.store import configured_store, nodes
 
+    check_not_input(out, [sites, config])
     places = read_sites(sites)
     if unplaced := [name for name, site in places.items() if site.latitude is None]:
         raise TyndallError(f"{sites} gives no place for {unplaced[0]!r}")
     if len(places) > MAX_SITES:
         raise TyndallError(f"{sites} has over {MAX_SITES:,} sites")
     targets = points_of(places.values())
-    days = options.day_range(first, last)
     loaded, now_s = settings.load(config, store=store), int(time.time())
     with configured_store(loaded, create=False) as opened:
+        options.publish(opened)
         alerts.catch_up(opened, now_s, loaded.alerts)
         interpolation.refit(opened, now_s)
         with opened.read() as db:
-            start_s, end_s = rollups.days_span_s(db, *days)
+            start_s, end_s = options.period_s(db, first, last)
             simulated = nodes.all_simulated(db)
         hours = interpolation.estimate_hours(opened, targets, start_s, end_s)
         options.write_csv(out, export.estimates_csv(list(places), hours, simulated), opened)

@@ -7,16 +7,24 @@ from typing import Annotated
 import typer
 
 from tyndall_hub.commands import options
+from tyndall_shared.files import check_not_input
 
 
 def command(
     out: Annotated[Path, typer.Option(metavar="CSV", help="Where the hours go.")],
     sites: Annotated[
-        Path | None, typer.Option(metavar="CSV", help="Also write the nodes' places there.")
+        Path | None, typer.Option(metavar="CSV", help="Also write the nodes' sites there.")
     ] = None,
     node: options.NodesOption = None,
-    first: options.FromOption = None,
-    last: options.ToOption = None,
+    first: options.FromTimeOption = None,
+    last: options.ToTimeOption = None,
+    beside: Annotated[
+        str | None,
+        typer.Option(
+            metavar="STATION",
+            help="Only the hours that sensors stood there, with its PM2.5 as `reference`.",
+        ),
+    ] = None,
     unverified: Annotated[
         bool, typer.Option("--unverified", help="Add the hours whose time no clock vouched for.")
     ] = False,
@@ -25,19 +33,25 @@ def command(
 ) -> None:
     """Write the record as one table, which `tyndall calibrate` and `evaluate` take as it is."""
     from tyndall_hub import export
-    from tyndall_hub.store import hours, rollups
+    from tyndall_hub.store import readings
 
-    days = options.day_range(first, last)
-    with options.open_store(config, store) as opened:
+    check_not_input(out, [config, sites])
+    if sites:
+        check_not_input(sites, [config])
+    with options.open_published(config, store) as opened:
         with opened.read() as db:
-            chosen = export.chosen_nodes(db, node)
-            start_s, end_s = rollups.days_span_s(db, *days)
-            left_out = hours.count_unverified(db, [each.key for each in chosen], start_s, end_s)
-        options.write_csv(out, export.csv_chunks(opened, node, start_s, end_s, unverified), opened)
+            chosen, period = export.chosen_nodes(db, node), options.period_s(db, first, last)
+            left_out = readings.count(db, [n.key for n in chosen], *period, readings.unverified)
+            places = export.sites_csv(db, chosen) if sites else ""
+        if beside:
+            options.write_csv(out, export.colocation_chunks(opened, beside, node, *period), opened)
+        else:
+            options.write_csv(out, export.csv_chunks(opened, node, *period, unverified), opened)
         if sites:
-            options.write_csv(sites, [export.sites_csv(chosen)], opened)
-    print(f"Wrote the hours of {len(chosen)} nodes to {out}", file=sys.stderr)
-    if left_out and not unverified:
+            options.write_csv(sites, [places], opened)
+    whose = f"beside {beside}" if beside else f"of {options.counted(len(chosen), 'node')}"
+    print(f"Wrote the hours {whose} to {out}", file=sys.stderr)
+    if left_out and not (unverified or beside):
         print(
             f"Left out {left_out} with unverified times, which need --unverified", file=sys.stderr
         )

@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from tyndall_hub.commands.options import ConfigOption, StoreOption, open_store
-from tyndall_hub.times import zone
+from tyndall_hub.commands.options import ConfigOption, StoreOption, open_store, publish
 from tyndall_shared.errors import TyndallError
+from tyndall_shared.zones import zone
 
 
 def command(
@@ -52,6 +52,7 @@ def command(
                 codes = _some([f"{code:g}" for code in history.codes])
                 print(f"Left out {history.codes.total()} values that no air has: {codes}")
         unknown = store_sites(opened, places)
+        publish(opened)
         if places:
             print(f"Placed {len(places) - len(unknown)} sites from {sites}")
         if unknown:

@@ -36,9 +36,9 @@ def command(
     from tyndall_hub.store import rollups
     from tyndall_hub.summaries import summarise
 
-    with options.open_store(config, store) as opened, opened.read() as db:
+    with options.open_published(config, store) as opened, opened.read() as db:
         ids = {each.key: each.id for each in export.chosen_nodes(db, node)}
-        table = summarise(db, period, *options.day_range(first, last), keys=ids)
+        table = summarise(db, rollups.of_nodes, ids, period, *options.day_range(first, last))
         offset_s = rollups.utc_offset_s(db)
     if table.empty:
         raise TyndallError("the store has no hours for those nodes and days")

@@ -10,10 +10,10 @@ from msgspec import Meta
 from tyndall_hub.config.alerts import AlertSettings
 from tyndall_hub.config.forecast import ForecastSettings
 from tyndall_hub.config.web import WebSettings
-from tyndall_hub.times import zone
 from tyndall_shared.broker import MqttSettings
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.settings import SYSTEM_DIR, Section, overridden, read_settings
+from tyndall_shared.zones import zone
 
 FORMAT_VERSION = 1
 SYSTEM_CONFIG = SYSTEM_DIR / "hub.toml"

@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from tyndall_hub import pausing
+from tyndall_hub import corrections, publishing
 from tyndall_hub.demo import fleet, forecaster
 from tyndall_hub.demo.fleet import node_id
-from tyndall_hub.demo.town import HISTORY_S, SENSORS, TROUBLE_AGE_S, DemoSensor, Town
+from tyndall_hub.demo.town import HISTORY_S, SENSORS, TROUBLE_AGE_S, Town
 from tyndall_hub.forecasts import Outlook
-from tyndall_hub.store import Store, forecasts, ingest, nodes, rollups
+from tyndall_hub.store import Store, forecasts, nodes, readings
+from tyndall_hub.store.readings import Reading
+from tyndall_hub.store.statements import Action
 from tyndall_shared.flags import Flag
 from tyndall_shared.hours import DAY_S, HOUR_S
 
@@ -19,16 +21,17 @@ def write_history(store: Store, town: Town, until_s: int) -> None:
     """The hours that had ended by then, and what the nodes forecast in the last days."""
     end_s = until_s // HOUR_S * HOUR_S
     with store.write() as db:
-        rollups.set_utc_offset(db, town.utc_offset_s)
-        keys = nodes.register(db, map(node_id, SENSORS), simulated=True)
-        for sensor, key in zip(SENSORS, keys.values(), strict=True):
+        keys = nodes.register_heard(db, [(sensor.id, True) for sensor in SENSORS])
+        for sensor, key in zip(SENSORS, keys, strict=True):
             every_s = range(end_s - HISTORY_S, end_s, HOUR_S)
             starts_s = [each for each in every_s if town.reports(sensor, each)]
             rows = fleet.readings(town, sensor, starts_s)
             for start_s, row in zip(starts_s, rows, strict=True):
                 row.update(node=key, time=start_s, flags=" ".join(row["flags"]))
-            ingest.add_hours(db, rows)
-            nodes.update(db, {key: _known(sensor, starts_s[-1])})
+            readings.add(db, [Reading(**row) for row in rows])
+            nodes.update_status(db, {key: {"heard_s": starts_s[-1] + HOUR_S}})
+            place = (sensor.latitude, sensor.longitude) if sensor.shares_location else None
+            corrections.announce(db, {key: (sensor.name, place)}, until_s)
             pm25 = np.array([row["pm25"] for row in rows])
             made = [
                 _outlook(start_s, forecaster.forecast(pm25[: place + 1])).row(key)
@@ -42,14 +45,11 @@ def take_out_of_service(store: Store, town: Town) -> None:
     for sensor in SENSORS:
         if sensor.trouble == "paused" or sensor.trouble == "retired":
             since_s, note = town.start_s - TROUBLE_AGE_S[sensor.trouble], NOTES[sensor.trouble]
-            pausing.take_out(store, node_id(sensor), sensor.trouble, note, town.start_s, since_s)
-
-
-def _known(sensor: DemoSensor, last_hour_s: int) -> dict[str, object]:
-    known = {"mqtt_id": sensor.id, "announced_name": sensor.name, "heard_s": last_hour_s + HOUR_S}
-    if sensor.shares_location:
-        known |= {"announced_latitude": sensor.latitude, "announced_longitude": sensor.longitude}
-    return known
+            action = Action.PAUSE if sensor.trouble == "paused" else Action.RETIRE
+            with store.write() as db:
+                node = nodes.require(db, node_id(sensor))
+                corrections.take_out_of_service(db, node, action, since_s, town.start_s, note)
+    publishing.update(store)
 
 
 def _outlook(time_s: int, hours: np.ndarray) -> Outlook:

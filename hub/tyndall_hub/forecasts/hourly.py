@@ -11,11 +11,11 @@ from tyndall_hub.config.forecast import ForecastSettings
 from tyndall_hub.forecasts.outlook import Outlook, last_hour, published
 from tyndall_hub.forecasts.weather import stored_weather
 from tyndall_hub.neighbours import find_neighbours
-from tyndall_hub.store import Store, exclusions, forecasts, hours, nodes
+from tyndall_hub.store import Store, doubts, forecasts, hours, nodes
 from tyndall_shared.arrays import Floats, Mask
 from tyndall_shared.channels import CLIMATE
 from tyndall_shared.errors import TyndallError
-from tyndall_shared.flags import Flag
+from tyndall_shared.flags import INHERITED
 from tyndall_shared.forecast_inputs import (
     MAX_NEIGHBOURS,
     WEATHER_CHANNELS,
@@ -59,15 +59,18 @@ def update_forecasts(store: Store, settings: ForecastSettings, now_s: float) -> 
         reporting = [node for node in nodes.every(db) if node.key in latest.index]
         wanted = [node for node in reporting if node.key in due]
         if settings.model:
-            excluded = {each.node for each in exclusions.between(db, hour_s, hour_s + HOUR_S)}
+            excluded = {each.node for each in doubts.between(db, hour_s, hour_s + HOUR_S)}
             trusted = [node for node in reporting if node.key not in excluded]
             model = load_forecaster(settings.model)  # Afresh, so that the file can be replaced.
             made = dict(_forecast(db, model, settings, hour_s, wanted, trusted))
         else:
-            own = {key: published(each, now_s) for key, each in nodes.published_forecasts(db, due)}
+            own = {
+                key: published(each, now_s)
+                for key, each in nodes.published_forecasts(db, due).items()
+            }
             made = {key: each for key, each in own.items() if each and each.time_s == hour_s}
     for key, outlook in made.items():
-        inherited = {Flag.SIMULATED, Flag.SYNTHETIC_MODEL} & set(str(latest["flags"][key]).split())
+        inherited = set(INHERITED) & set(str(latest["flags"][key]).split())
         outlook.flags.extend(sorted(inherited - set(outlook.flags)))
     if made:
         with store.write() as db:

@@ -37,7 +37,7 @@ class Outlook(NamedTuple):
         return range(self.time_s + HOUR_S, self.time_s + (FORECAST_HOURS + 1) * HOUR_S, HOUR_S)
 
     def row(self, key: int) -> dict[str, Any]:
-        columns = self._asdict() | {"node": key, "flags": " ".join(self.flags)}
+        columns = self._asdict() | {"site": key, "flags": " ".join(self.flags)}
         columns["time"] = columns.pop("time_s")
         return columns | {"hours": self.hours.astype(STORED).tobytes()}
 
@@ -54,7 +54,7 @@ def current(db: sa.Connection, node: nodes.Node, now_s: float) -> Outlook | None
     ]
     row = forecasts.newest(db, node.key, recent)
     if not row or row["source"] != "hub":
-        return published(nodes.published_forecast(db, node.key), now_s)
+        return published(nodes.published_forecasts(db, [node.key]).get(node.key), now_s)
     return Outlook(
         time_s=row["time"],
         flags=row["flags"].split(),

@@ -9,6 +9,7 @@ from tyndall_hub import geography
 from tyndall_hub.store import Store, nodes, notes
 from tyndall_shared.arrays import Floats
 from tyndall_shared.forecast_inputs import WEATHER_CHANNELS, WEATHER_OFFSETS, no_weather
+from tyndall_shared.geography import points_km
 from tyndall_shared.hours import HOUR_S
 from tyndall_shared.open_meteo import OpenMeteo, Place
 
@@ -57,7 +58,7 @@ def stored_weather(db: sa.Connection, wanted: Sequence[nodes.Node], hour_s: int)
         for time_s, row in zip(each["hours"], values, strict=False):
             if (offset := (time_s - hour_s) // HOUR_S) in WEATHER_OFFSETS:
                 window[offset - WEATHER_OFFSETS.start] = row
-    places = geography.points_km(*np.array([each["place"] for each in kept]).T)
+    places = points_km(*np.array([each["place"] for each in kept]).T)
     rows, km = geography.nearest(places, geography.points_of(wanted[row] for row in located), 1)
     weather[located] = at_places[np.where(km <= MAX_DISTANCE_KM, rows, -1)[:, 0]]
     return weather

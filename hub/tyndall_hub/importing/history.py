@@ -9,13 +9,15 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from tyndall_hub.importing.table import CsvTable, text, times
-from tyndall_hub.store import hours
-from tyndall_hub.store.nodes import SIMULATED_SUFFIX, simulated_id
+from tyndall_hub.store import readings
+from tyndall_hub.store.nodes import simulated_id
+from tyndall_hub.store.sites import SIMULATED_SUFFIX
 from tyndall_hub.times import MAX_AHEAD_S, PLAUSIBLE_TIMES_S
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.flags import Flag
 from tyndall_shared.hours import HOUR_S
 
+NUMBERS = [name for name in readings.COLUMNS if name not in readings.TEXTS]
 TIME_NAMES = ("time", "timestamp", "datetime", "date")
 # Monitors report slightly below 0. Beyond these lie the codes for no value, such as -999 [µg/m³].
 LOWEST, HIGHEST = -50.0, 9000.0
@@ -82,14 +84,14 @@ class HistoryReader:
                 time_s = self._time(self._stamp(cells), None, values)
                 for site, value in zip(sites.values(), values, strict=True):
                     if value is not None:
-                        flags = _flags(hours.IMPORTED, site)
+                        flags = _flags(readings.IMPORTED, site)
                         yield {"node": site, "time": time_s, "pm25": value, "flags": flags}
 
     def _long(self) -> Iterator[HourRow]:
         table, cached_text = self._table, lru_cache(maxsize=4096)(text)
         readers: dict[str, Callable[[str], object]] = {
-            **dict.fromkeys(hours.NUMBERS, table.number),
-            **dict.fromkeys(("node", "site", *hours.TEXTS), cached_text),
+            **dict.fromkeys(NUMBERS, table.number),
+            **dict.fromkeys(("node", "site", *readings.TEXTS), cached_text),
             "pm25": self._pm25,
         }
         columns = [(n, place, readers[n]) for place, n in enumerate(table.names) if n in readers]
@@ -98,7 +100,7 @@ class HistoryReader:
             site = row.pop("site", None)
             if not (node_id := self._node_id or row.get("node") or site):
                 raise ValueError("it names no node")
-            if all(row.get(name) is None for name in hours.NUMBERS):
+            if all(row.get(name) is None for name in NUMBERS):
                 continue
             flags = (row.get("flags") or "").split()
             if not MADE_UP_FLAGS.isdisjoint(flags):

@@ -9,14 +9,16 @@ from dataclasses import dataclass
 from datetime import tzinfo
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import sqlalchemy as sa
 
+from tyndall_hub import corrections
 from tyndall_hub.importing.history import TIME_NAMES, Extent, HistoryReader, HourRow
 from tyndall_hub.importing.sites import Site
 from tyndall_hub.importing.table import open_table
-from tyndall_hub.store import Store, hours, ingest, nodes
+from tyndall_hub.store import Store, nodes, readings
+from tyndall_hub.store import sites as stored_sites
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.flags import Flag
 from tyndall_shared.hours import HOUR_S
@@ -60,31 +62,31 @@ def store_history(store: Store, history: CheckedFile, reference: bool, replace: 
         _refuse_shifted_hours(db, history)
         keys = _register(db, list(history.hours))
         if reference:
-            nodes.update(db, {key: {"kind": "reference"} for key in keys.values()})
+            corrections.describe_nodes(db, {key: {"role": "reference"} for key in keys.values()})
     for batch in history.batches:
         verified: list[HourRow] = []
         unverified: list[HourRow] = []
         for row in batch:
             row["node"] = keys[row["node"]]
             (unverified if Flag.CLOCK_UNVERIFIED in row["flags"] else verified).append(row)
-        only_over = None if replace else hours.IS_IMPORTED
-        kept = [name for name in hours.MEASURED if name not in batch[0]]
+        origin = readings.Origin.REPLACING_FILE if replace else readings.Origin.FILE
         with store.write() as db:
-            ingest.add_unverified_hours(db, unverified)
-            ingest.add_hours(db, verified, only_over=only_over, kept=kept)
+            for rows, table in ((unverified, readings.unverified), (verified, readings.table)):
+                readings.add(db, [readings.Reading(**row) for row in rows], origin, table)
 
 
 def store_sites(store: Store, sites: Mapping[str, Site]) -> list[str]:
     """Place and name the nodes that the store has. Returns the other sites."""
     with store.write() as db:
-        keys = nodes.keys(db)
-        changes: dict[int, dict[str, Any]] = {
-            keys[site_id]: {key: each for key, each in site._asdict().items() if each is not None}
+        keys = stored_sites.register(db, sites)
+        described = {
+            keys[site_id]: {
+                k: v for k, v in site._asdict().items() if v is not None and k != "kind"
+            }
             for site_id, site in sites.items()
-            if site_id in keys
         }
-        nodes.update(db, changes)
-    return [site_id for site_id in sites if site_id not in keys]
+        corrections.describe_sites(db, described)
+    return []
 
 
 def _refuse_shifted_hours(db: sa.Connection, history: CheckedFile) -> None:
@@ -100,9 +102,7 @@ def _refuse_shifted_hours(db: sa.Connection, history: CheckedFile) -> None:
 
 
 def _register(db: sa.Connection, ids: list[str]) -> dict[str, int]:
-    simulated = [each for each in ids if each.endswith(nodes.SIMULATED_SUFFIX)]
-    nodes.register(db, simulated, "imported", simulated=True)
-    return nodes.register(db, ids, "imported")
+    return nodes.register(db, ids)
 
 
 def _spooled_batches(spool: IO[bytes]) -> Iterator[list[HourRow]]:

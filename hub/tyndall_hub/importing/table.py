@@ -13,13 +13,14 @@ from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
-from tyndall_hub.export import FORMULA_STARTS
 from tyndall_shared.errors import TyndallError
 
 MAX_TITLE_LINES = 30
 MAX_LINE_CHARACTERS = 2**20
 MAX_TEXT_CHARACTERS = 200
 MISSING = {"", "-", "--", "–", "—", "na", "n/a", "#n/a", "nan", "none", "null", "nodata", "no data"}
+
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
 class CsvTable:

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
-from tyndall_hub.geography import Indices, nearest, points_km
+from tyndall_hub.geography import Indices, nearest
 from tyndall_hub.interpolation.field import (
     Kriged,
     Structure,
@@ -17,6 +17,7 @@ from tyndall_hub.interpolation.field import (
 from tyndall_hub.interpolation.kriging import NEIGHBOURS, NUGGETS, TINY, Neighbourhoods, weighted
 from tyndall_hub.interpolation.levels import level_nuggets, log_levels_of
 from tyndall_shared.arrays import Doubles
+from tyndall_shared.geography import points_km
 
 MIN_SITES = 3
 SMOOTHINGS = (0.0, 0.1, 0.2)

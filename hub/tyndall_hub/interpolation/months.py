@@ -6,7 +6,8 @@ import msgspec
 import pandas as pd
 
 from tyndall_hub.interpolation.learning import learn
-from tyndall_hub.store import Store, exclusions, hours, nodes, rollups, structures
+from tyndall_hub.store import Store, doubts, nodes, rollups, spatial_models
+from tyndall_hub.times import END_OF_TIME_S
 from tyndall_shared.hours import DAY_S, HOUR_S
 
 # A month that has only begun is learned together with the end of the one before.
@@ -18,12 +19,15 @@ GROWTH = 0.03
 def refit(store: Store, now_s: int) -> None:
     """Learn the months whose hours, sites or exclusions have changed, the newest first."""
     with store.read() as db:
-        sites = structures.sites(db)
+        sites = spatial_models.sites(db)
         if sites.empty:
             return
         simulated, keys = nodes.all_simulated(db), sites.index.tolist()
-        months, known = rollups.monthly(db, keys=keys), structures.fingerprints(db, simulated)
-        excluded = exclusions.between(db, 0, hours.END_OF_TIME_S)
+        months, known = (
+            rollups.of_nodes.monthly(db, keys),
+            spatial_models.fingerprints(db, simulated),
+        )
+        excluded = doubts.between(db, 0, END_OF_TIME_S)
     record_end_s = min(int(sites["last_hour_s"].max()), now_s) + HOUR_S
     for _, month in reversed(list(months[months["hours"] > 0].groupby("date"))):
         first_day = rollups.day_number(month["date"].iloc[0].date())
@@ -47,8 +51,8 @@ def refit(store: Store, now_s: int) -> None:
             continue
         readings, texts = _learn(store, sites, start_s, end_s)
         with store.write() as db:
-            structures.save(
-                db, month_s, simulated, structures.Fingerprint(digest, count, readings), *texts
+            spatial_models.save(
+                db, month_s, simulated, spatial_models.Fingerprint(digest, count, readings), *texts
             )
 
 
@@ -57,8 +61,8 @@ def _learn(
 ) -> tuple[int, tuple[str | None, str | None]]:
     """The number of readings, and the structure and its accuracy as JSON."""
     with store.read() as db:
-        readings = exclusions.trusted(db, start_s, end_s, sites.index.tolist())
-        widths = structures.relative_widths(db, start_s, end_s, sites.index)
+        readings = doubts.trusted(db, start_s, end_s, sites.index.tolist())
+        widths = spatial_models.relative_widths(db, start_s, end_s, sites.index)
     uncertainty = widths.reindex(sites.index).mask(sites["kind"] == "reference", 0)
     learned, count = learn(readings, sites.assign(uncertainty=uncertainty)), readings.count().sum()
     if learned is None:

@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
-from tyndall_hub.geography import EARTH_RADIUS_KM, nearest, points_km
+from tyndall_hub.geography import nearest
 from tyndall_hub.interpolation.field import Estimates, Structure, Targets, interpolate
 from tyndall_hub.interpolation.learning import MIN_SITES, Accuracy
-from tyndall_hub.store import Store, exclusions, hours, nodes, structures
+from tyndall_hub.store import Store, doubts, hours, nodes, spatial_models
+from tyndall_hub.times import END_OF_TIME_S
 from tyndall_shared.arrays import Doubles
 from tyndall_shared.errors import TyndallError
+from tyndall_shared.geography import EARTH_RADIUS_KM, points_km
 from tyndall_shared.hours import HOUR_S
 
 # The cells along a surface's longer side.
@@ -85,10 +87,10 @@ def estimate(store: Store, hour_s: int, latitude: float, longitude: float) -> Po
     return found
 
 
-def accuracy(store: Store, time_s: int = hours.END_OF_TIME_S) -> Accuracy | None:
+def accuracy(store: Store, time_s: int = END_OF_TIME_S) -> Accuracy | None:
     """The error when each node is left out, in the month of that time or else the latest."""
     with store.read() as db:
-        text = structures.in_force(db, nodes.all_simulated(db), time_s, "accuracy")
+        text = spatial_models.in_force(db, nodes.all_simulated(db), time_s, "accuracy")
     return msgspec.json.decode(text, type=Accuracy) if text else None
 
 
@@ -98,7 +100,7 @@ def estimate_hours(
     """Each hour in which any site reported, with PM2.5, low and high at each of the points."""
     with store.read() as db:
         sites, span = _enough_sites(db), hours.span(db) or (0, 0)
-        months = sorted(structures.fingerprints(db, nodes.all_simulated(db)))
+        months = sorted(spatial_models.fingerprints(db, nodes.all_simulated(db)))
     start_s, end_s = max(start_s, span[0] // HOUR_S * HOUR_S), min(end_s, span[1])
     if start_s >= end_s:
         raise NoEstimateError("the store has no hours in that period")
@@ -108,7 +110,7 @@ def estimate_hours(
         with store.read() as db:
             structure = _structure(db, first_s)
             stored = hours.wide(db, *padded, keys=sites.index.tolist())
-            readings = exclusions.without(stored, exclusions.between(db, *padded))
+            readings = doubts.without(stored, doubts.between(db, *padded))
         reported = np.flatnonzero(stored.iloc[1:-1].notna().any(axis=1)) + 1
         targets, step = structure.targets(points), max(BATCH // len(points), 1)
         for rows in (reported[first : first + step] for first in range(0, len(reported), step)):
@@ -121,9 +123,7 @@ def _read_hour(store: Store, hour_s: int) -> _MapHour:
     hour_s = hour_s // HOUR_S * HOUR_S
     with store.read() as db:
         sites = _enough_sites(db)
-        readings = exclusions.trusted(
-            db, hour_s - HOUR_S, hour_s + 2 * HOUR_S, sites.index.tolist()
-        )
+        readings = doubts.trusted(db, hour_s - HOUR_S, hour_s + 2 * HOUR_S, sites.index.tolist())
         if (count := readings.iloc[1].count()) < MIN_SITES:
             raise NoEstimateError(
                 f"the map needs {MIN_SITES} nodes that are in service and under no alert, "
@@ -133,7 +133,7 @@ def _read_hour(store: Store, hour_s: int) -> _MapHour:
 
 
 def _enough_sites(db: sa.Connection) -> pd.DataFrame:
-    if len(sites := structures.sites(db)) < MIN_SITES:
+    if len(sites := spatial_models.sites(db)) < MIN_SITES:
         raise NoEstimateError(
             f"the map needs {MIN_SITES} nodes with a location and a record, "
             f"and this network has {len(sites)}"
@@ -142,7 +142,7 @@ def _enough_sites(db: sa.Connection) -> pd.DataFrame:
 
 
 def _structure(db: sa.Connection, time_s: int) -> Structure:
-    text = structures.in_force(db, nodes.all_simulated(db), time_s, "structure")
+    text = spatial_models.in_force(db, nodes.all_simulated(db), time_s, "structure")
     if text is None:
         raise NoEstimateError(
             f"the network's structure is not known yet: it is learned from hours in which "

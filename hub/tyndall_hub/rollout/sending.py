@@ -11,7 +11,7 @@ import msgspec
 
 from tyndall_hub.rollout.session import OperatorSession
 from tyndall_hub.rollout.tracking import NodeRollout, outcome, status
-from tyndall_hub.store import Store, collector_status, maintenance, nodes, rollouts
+from tyndall_hub.store import Store, collector_status, exclusions, nodes, rollouts
 from tyndall_hub.store.rollouts import SentOrder, Target
 from tyndall_shared.broker import MqttSettings
 from tyndall_shared.errors import TyndallError
@@ -97,7 +97,7 @@ def _recipients(
 ) -> list[str]:
     """Their ids in topics. The broker may know nodes that the store does not."""
     with store.read() as db:
-        known, periods = nodes.every(db), maintenance.current(db)
+        known, retired_keys = nodes.every(db), exclusions.retired(db)
         ordered = {node for node, _ in rollouts.latest(db)}
         store_ids = nodes.ids_by_mqtt_id(db)
     addresses = {node: node for node in (*session.online, *ordered, *store_ids)}
@@ -106,7 +106,7 @@ def _recipients(
         if unknown := [each for each in node_ids if each not in addresses]:
             raise TyndallError(f"neither the store nor the broker has heard a node {unknown[0]!r}")
         return sorted({addresses[each] for each in node_ids})
-    retired = {n.id for n in known if n.key in periods and periods[n.key].state == "retired"}
+    retired = {n.id for n in known if n.key in retired_keys}
     if found := {node for node in addresses.values() if store_ids.get(node, node) not in retired}:
         return sorted(found)
     raise TyndallError("neither the store nor the broker has heard any node")

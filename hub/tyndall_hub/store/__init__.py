@@ -8,7 +8,6 @@ as most commands need none.
 from tyndall_hub.config import Config
 from tyndall_hub.store import rollups
 from tyndall_hub.store.database import Store, StoreError
-from tyndall_hub.times import standard_offset_s
 
 __all__ = ["Store", "StoreError", "configured_store"]
 
@@ -17,10 +16,9 @@ def configured_store(config: Config, create: bool) -> Store:
     """The store in the settings, with its days in their time zone if they name one."""
     store = Store(config.store, create)
     if config.timezone:
-        offset_s = standard_offset_s(config.timezone)
         with store.read() as db:
-            settled = rollups.has_utc_offset(db, offset_s)
+            settled = rollups.zone_name(db) == config.timezone
         if not settled:
             with store.write() as db:
-                rollups.set_utc_offset(db, offset_s)
+                rollups.set_zone(db, config.timezone)
     return store

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 import sqlalchemy as sa
 
-from tyndall_hub.store import nodes, notes
+from tyndall_hub.store import nodes
 from tyndall_hub.store.tables import metadata, upsert
 
 table = sa.Table(
@@ -18,13 +18,13 @@ table = sa.Table(
     sa.Column("since_s", sa.BigInteger, nullable=False),
     sa.Column("raised_s", sa.BigInteger, primary_key=True, index=True),
     sa.Column("cleared_s", sa.BigInteger),
-    sa.Column("spoils", sa.Boolean, nullable=False),
+    sa.Column("in_doubt", sa.Boolean, nullable=False),
     sa.Column("details", sa.JSON, nullable=False),
     sa.Index(None, "cleared_s"),
-    sa.Index(None, "spoils", "cleared_s"),
+    sa.Index(None, "in_doubt", "cleared_s"),
 )
 examined = sa.Table(
-    "examined",
+    "alert_cursors",
     metadata,
     sa.Column("node", sa.Integer, primary_key=True, autoincrement=False),
     sa.Column("start_s", sa.BigInteger, nullable=False),
@@ -48,7 +48,7 @@ class StoredAlert(msgspec.Struct):
     raised_s: int
     cleared_s: int | None = None
     # Whether the node's values are not to be trusted meanwhile.
-    spoils: bool = False
+    in_doubt: bool = False
     # What the rule of that kind saw, and needs in order to clear it.
     details: dict[str, Any] = {}
 
@@ -101,23 +101,9 @@ def clear_earlier(db: sa.Connection, key: int, time_s: int) -> None:
 
 def forget(db: sa.Connection, keys: Collection[int], kinds: Iterable[AlertKind]) -> None:
     """Delete those nodes' alerts of those kinds, so that their records can be examined afresh."""
-    notes.put(db, "accepted_levels", accepted_levels(db))
     of_kinds = table.c.kind.in_([kind.value for kind in kinds])
     db.execute(table.delete().where(nodes.among(db, table.c.node, keys), of_kinds))
     db.execute(examined.delete().where(nodes.among(db, examined.c.node, keys)))
-
-
-def accepted_levels(db: sa.Connection) -> list[tuple[int, int, float]]:
-    """When the operator accepted a node's level, its key, and that level over its neighbours'.
-
-    `resume --accept` marks a drift alert, and `forget` saves the marks before it deletes alerts.
-    """
-    marked = [
-        (each.cleared_s or each.raised_s, each.node, each.details["factor"])
-        for each in find(db, kind=AlertKind.DRIFT)
-        if each.details.get("accepted")
-    ]
-    return sorted({*marked, *map(tuple, notes.get(db, "accepted_levels", []))})
 
 
 def examined_spans(db: sa.Connection) -> dict[int, Span]:

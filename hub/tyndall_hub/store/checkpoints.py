@@ -14,8 +14,8 @@ table = sa.Table(
     sa.Column("end_s", sa.BigInteger, nullable=False),
     sa.Column("hours", sa.BigInteger, nullable=False),
     # Counts of hours with an unverified time.
-    sa.Column("doubtful", sa.BigInteger, nullable=False),
-    sa.Column("doubtful_unobtainable", sa.BigInteger, nullable=False),
+    sa.Column("unverified", sa.BigInteger, nullable=False),
+    sa.Column("unverified_unobtainable", sa.BigInteger, nullable=False),
 )
 
 

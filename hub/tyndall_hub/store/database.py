@@ -2,6 +2,7 @@
 
 import copy
 import sqlite3
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,12 +17,19 @@ from tyndall_shared.errors import TyndallError
 # How long a writer waits for another, and how long a server has to answer a new connection.
 LOCK_TIMEOUT_S = 60
 CONNECT_TIMEOUT_S = 10
+# PostgreSQL ends a writer that has sent nothing for so long, which frees the lock.
+STALLED_WRITER_S = 300
 # The number of PostgreSQL's advisory lock that writers take.
 WRITE_LOCK = int.from_bytes(b"Tynd")
+LOCK_NOT_AVAILABLE = "55P03"
 
 
 class StoreError(TyndallError):
     """The database is down, locked, full, damaged or not permitted."""
+
+
+class DamagedStoreError(StoreError):
+    """Part of an SQLite file cannot be read."""
 
 
 class Store:
@@ -30,6 +38,8 @@ class Store:
     def __init__(self, location: str | Path, create: bool = True) -> None:
         self.location = str(location)
         self._before_each_use: Callable[[], None] = lambda: None
+        # Set for good once any query has met damage, in this store or a view of it.
+        self.damaged = threading.Event()
         if is_url(location):
             self._engine = _postgresql(self.location)
             # Without the password, wherever in the URL it stands.
@@ -69,7 +79,12 @@ class Store:
         except sa.exc.IntegrityError:
             raise  # A fault of this program.
         except (sa.exc.DBAPIError, sqlite3.DatabaseError) as error:
-            reason = " ".join(str(getattr(error, "orig", error)).split())
+            cause = getattr(error, "orig", error)
+            if getattr(cause, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_CORRUPT:
+                raise self._damage() from error
+            reason = " ".join(str(cause).split())
+            if getattr(cause, "sqlstate", None) == LOCK_NOT_AVAILABLE:
+                reason = f"another program has been writing to it for over {LOCK_TIMEOUT_S} s"
             raise StoreError(f"cannot use the store {self.name}: {reason}") from error
 
     @contextmanager
@@ -79,9 +94,36 @@ class Store:
             if db.dialect.name == "sqlite":
                 db.exec_driver_sql("BEGIN IMMEDIATE")
             else:
-                db.exec_driver_sql(f"SELECT pg_advisory_xact_lock({WRITE_LOCK})")
+                db.exec_driver_sql(
+                    f"SET LOCAL lock_timeout = '{LOCK_TIMEOUT_S}s'; "
+                    f"SET LOCAL idle_in_transaction_session_timeout = '{STALLED_WRITER_S}s'; "
+                    f"SELECT pg_advisory_xact_lock({WRITE_LOCK})"
+                )
             yield db
             db.commit()
+
+    @contextmanager
+    def snapshot(self) -> Iterator[sa.Connection]:
+        """Like `read`, but all its queries see the store as it was at the first."""
+        with self.read() as db:
+            if db.dialect.name == "sqlite":
+                db.exec_driver_sql("BEGIN")
+            else:
+                db.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            yield db
+
+    def check(self) -> None:
+        """Look for damage in all of an SQLite file, also where no query has been."""
+        with self.read() as db:
+            is_file = db.dialect.name == "sqlite"
+            if is_file and db.exec_driver_sql("PRAGMA quick_check(1)").scalar() != "ok":
+                raise self._damage()
+
+    def _damage(self) -> DamagedStoreError:
+        self.damaged.set()
+        return DamagedStoreError(
+            f"the store {self.name} is damaged: stop the hub, and run `tyndall-hub repair`"
+        )
 
     def _migrate(self, create: bool) -> None:
         with self.read() as db:

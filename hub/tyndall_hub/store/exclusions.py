@@ -1,48 +1,58 @@
-"""Hours that are in the record, but must not speak for the air or judge another node."""
+"""The periods that the operator has excluded, among them those in which a node is out of service.
 
-from collections.abc import Iterable
+An hour that any of them touches is published with its raw values alone.
+"""
+
 from typing import NamedTuple
 
-import numpy as np
-import pandas as pd
 import sqlalchemy as sa
 
-from tyndall_hub.store import alerts, hours, maintenance
-from tyndall_shared.hours import HOUR_S
+from tyndall_hub.store import statements
+from tyndall_hub.store.statements import Action
+from tyndall_hub.times import END_OF_TIME_S, Period
+
+EXCLUDING = (Action.EXCLUDE, Action.PAUSE, Action.RETIRE)
+INCLUDING = (Action.INCLUDE, Action.RESUME, Action.ACCEPT)
 
 
 class Exclusion(NamedTuple):
     node: int
     start_s: int
     end_s: int
+    action: Action
+    reason: str
+
+    @property
+    def state(self) -> str:
+        """The node's, meanwhile: `excluded`, `paused` or `retired`."""
+        return f"{self.action}d"
+
+    @property
+    def period(self) -> Period:
+        return Period(self.node, self.start_s, self.end_s)
 
 
-def between(db: sa.Connection, start_s: int, end_s: int) -> list[Exclusion]:
-    """When nodes were out of service, or under an alert that spoils their values."""
-    alert, period = alerts.table.c, maintenance.table.c
-    spoilt = sa.select(alert.node, alert.since_s, alert.cleared_s).where(
-        alert.spoils.is_(True),
-        alert.since_s < end_s,
-        alert.cleared_s.is_(None) | (alert.cleared_s > start_s),
-    )
-    paused = sa.select(period.node, period.start_s, period.end_s).where(
-        period.start_s < end_s, period.end_s.is_(None) | (period.end_s > start_s)
-    )
-    rows = db.execute(sa.union_all(spoilt, paused))
-    return sorted(Exclusion(key, start, end or hours.END_OF_TIME_S) for key, start, end in rows)
+def between(db: sa.Connection, start_s: int = 0, end_s: int = END_OF_TIME_S) -> list[Exclusion]:
+    """Those that touch that time, by node and then time. One node's never overlap."""
+    by_node: dict[int, list[Exclusion]] = {}
+    for said in statements.in_force(db, *EXCLUDING, *INCLUDING):
+        assert said.node is not None
+        earlier = by_node.get(said.node, [])
+        parts = [
+            *(each._replace(end_s=min(each.end_s, said.start_s)) for each in earlier),
+            *(each._replace(start_s=max(each.start_s, said.end_s)) for each in earlier),
+        ]
+        if said.action in EXCLUDING:
+            parts.append(Exclusion(said.node, said.start_s, said.end_s, said.action, said.reason))
+        by_node[said.node] = [each for each in parts if each.start_s < each.end_s]
+    found = (each for parts in by_node.values() for each in parts)
+    return sorted(each for each in found if each.start_s < end_s and each.end_s > start_s)
 
 
-def without(wide: pd.DataFrame, exclusions: Iterable[Exclusion]) -> pd.DataFrame:
-    """A table from `hours.wide`, with NaN in every hour that an exclusion touches."""
-    values, times = wide.to_numpy(float, copy=True), wide.index.to_numpy()
-    columns = {int(key): column for column, key in enumerate(wide.columns)}
-    for key, start_s, end_s in exclusions:
-        if key in columns and start_s < end_s:
-            first, last = np.searchsorted(times, [start_s - HOUR_S + 1, end_s])
-            values[first:last, columns[key]] = np.nan
-    return pd.DataFrame(values, wide.index, wide.columns, copy=False)
+def out_of_service(db: sa.Connection) -> dict[int, Exclusion]:
+    """Of each node that is paused, retired or excluded until further notice, by its key."""
+    return {each.node: each for each in between(db, END_OF_TIME_S - 1)}
 
 
-def trusted(db: sa.Connection, start_s: int, end_s: int, keys: list[int]) -> pd.DataFrame:
-    """Those nodes' PM2.5 by hour, without what is excluded."""
-    return without(hours.wide(db, start_s, end_s, keys=keys), between(db, start_s, end_s))
+def retired(db: sa.Connection) -> set[int]:
+    return {key for key, each in out_of_service(db).items() if each.action == Action.RETIRE}

@@ -15,7 +15,7 @@ table = sa.Table(
     metadata,
     # The start of the last known hour.
     sa.Column("time", sa.BigInteger, primary_key=True),
-    sa.Column("node", sa.Integer, primary_key=True),
+    sa.Column("site", sa.Integer, primary_key=True),
     sa.Column("source", sa.Text, nullable=False),
     sa.Column("model", sa.Text),
     sa.Column("flags", sa.Text, nullable=False),
@@ -29,7 +29,7 @@ table = sa.Table(
 scores = sa.Table(
     "forecast_scores",
     metadata,
-    sa.Column("node", sa.Integer, primary_key=True),
+    sa.Column("site", sa.Integer, primary_key=True),
     # The start of the UTC day on which the forecasts were made.
     sa.Column("time", sa.BigInteger, primary_key=True),
     # Little-endian float32 [(count, squared error, persistence's, count in interval), hour ahead].
@@ -42,12 +42,12 @@ def add(db: sa.Connection, rows: Sequence[Mapping[str, Any]]) -> None:
 
 
 def nodes_forecast_from(db: sa.Connection, time_s: int) -> set[int]:
-    return set(db.scalars(sa.select(table.c.node).where(table.c.time == time_s)))
+    return set(db.scalars(sa.select(table.c.site).where(table.c.time == time_s)))
 
 
 def newest(db: sa.Connection, key: int, times_s: Sequence[int]) -> sa.RowMapping | None:
     """The node's forecast from the latest of those hours that has one."""
-    query = sa.select(table).where(table.c.time.in_(times_s), table.c.node == key)
+    query = sa.select(table).where(table.c.time.in_(times_s), table.c.site == key)
     return db.execute(query.order_by(table.c.time.desc())).mappings().first()
 
 
@@ -58,16 +58,16 @@ def first_time(db: sa.Connection, from_s: int) -> int | None:
 
 def between(db: sa.Connection, start_s: int, end_s: int) -> list[tuple[int, int, bytes]]:
     """Each forecast's node, time and hours."""
-    query = sa.select(table.c.node, table.c.time, table.c.hours)
+    query = sa.select(table.c.site, table.c.time, table.c.hours)
     return fetch(db, query.where(table.c.time >= start_s, table.c.time < end_s))
 
 
 def put_scores(db: sa.Connection, day_s: int, sums: Mapping[int, bytes]) -> None:
-    upsert(db, scores, [{"node": key, "time": day_s, "sums": each} for key, each in sums.items()])
+    upsert(db, scores, [{"site": key, "time": day_s, "sums": each} for key, each in sums.items()])
 
 
 def daily_scores(db: sa.Connection, key: int) -> list[tuple[int, bytes]]:
-    return fetch(db, sa.select(scores.c.time, scores.c.sums).where(scores.c.node == key))
+    return fetch(db, sa.select(scores.c.time, scores.c.sums).where(scores.c.site == key))
 
 
 def expire(db: sa.Connection, forecasts_before_s: int, scores_before_s: int) -> None:

@@ -1,54 +1,52 @@
-"""The hourly record: its tables, and the ways to read it. `ingest` writes it."""
+"""The published hours, of nodes and of sites. `publishing` alone writes them, from the readings."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import sqlalchemy as sa
 
 from tyndall_hub.store import nodes
-from tyndall_hub.store.tables import Query, fetch, frame, metadata
-from tyndall_shared.channels import CLIMATE, PARTICLES
+from tyndall_hub.store.deployments import Deployments
+from tyndall_hub.store.readings import ESTIMATE
+from tyndall_hub.store.tables import frame, insert_columns, listed, metadata
+from tyndall_hub.times import END_OF_TIME_S, Period
+from tyndall_shared.arrays import Mask
+from tyndall_shared.channels import CLIMATE
 from tyndall_shared.hours import DAY_S, HOUR_S
 
 if TYPE_CHECKING:
     import pandas as pd
 
-ESTIMATE = ("pm25", "pm25_low", "pm25_high")
-OTHER_CHANNELS = tuple(channel for channel in PARTICLES if channel != "pm25")
-NUMBERS = (*ESTIMATE, "pm25_raw", *CLIMATE, *OTHER_CHANNELS)
-# `flags` are separated by spaces.
-TEXTS = ("sensor", "serial_number", "model", "flags")
-COLUMNS = (*NUMBERS, *TEXTS)
-# What no new calibration changes.
-MEASURED = ("pm25_raw", *CLIMATE, *OTHER_CHANNELS, "sensor", "serial_number")
-USUAL = (*ESTIMATE, "pm25_raw", *CLIMATE, "flags")
+NUMBERS = (*ESTIMATE, "pm25_raw", *CLIMATE)
+USUAL = (*NUMBERS, "flags")
+COLUMNS = (*NUMBERS, "model", "flags")
 
-END_OF_TIME_S = 2**40
-
-
-def _hours_table(name: str) -> sa.Table:
-    # There is no index by time, which would halve the rate of writing. Queries for all nodes
-    # look each node up in the primary key instead.
-    return sa.Table(
-        name,
-        metadata,
-        sa.Column("node", sa.Integer, primary_key=True),
-        sa.Column("time", sa.BigInteger, primary_key=True),
-        *(sa.Column(column, sa.Double) for column in NUMBERS),
-        *(sa.Column(column, sa.Text) for column in TEXTS),
-        sqlite_with_rowid=False,
-    )
+table = sa.Table(
+    "hours",
+    metadata,
+    sa.Column("node", sa.Integer, primary_key=True),
+    sa.Column("time", sa.BigInteger, primary_key=True),
+    *(sa.Column(column, sa.Double) for column in NUMBERS),
+    sa.Column("model", sa.Text),
+    sa.Column("flags", sa.Text),  # Separated by spaces.
+    sqlite_with_rowid=False,
+)
 
 
-table = _hours_table("hours")
-# Hours whose time no clock vouched for. Only the export reads them.
-unverified = _hours_table("doubtful_hours")
-
-# The first flag of an hour that came from a wide table, and so has only `pm25`.
-IMPORTED = "imported"
-IS_IMPORTED = sa.func.substr(
-    sa.func.coalesce(table.c.flags, sa.text("''")), sa.text("1"), sa.text(str(len(IMPORTED)))
-) == sa.text(f"'{IMPORTED}'")
+def replace(
+    db: sa.Connection, keys: Collection[int], start_s: int, end_s: int, new: "pd.DataFrame"
+) -> None:
+    """Make those nodes' hours of that time the `new` ones, which have `node`, `time`, `COLUMNS`."""
+    hour, status = table.c, nodes.status.c
+    db.execute(table.delete().where(listed(hour.node, keys), hour.time.between(start_s, end_s - 1)))
+    insert_columns(db, table, {name: new[name] for name in ("node", "time", *COLUMNS)})
+    own_times = sa.select(hour.time).where(hour.node == status.node).limit(1)
+    ends = {
+        "first_hour_s": own_times.order_by(hour.time).scalar_subquery(),
+        "last_hour_s": own_times.order_by(hour.time.desc()).scalar_subquery(),
+    }
+    db.execute(nodes.status.update().where(listed(status.node, keys)).values(ends))
 
 
 def of_node(
@@ -59,14 +57,7 @@ def of_node(
     columns: Sequence[str] = USUAL,
 ) -> "pd.DataFrame":
     """The hours that one node has, oldest first: `time` and the columns."""
-    return frame(db, _of_node(table, key, start_s, end_s, columns)).astype({"time": "int64"})
-
-
-def rows_of_node(
-    db: sa.Connection, key: int, start_s: int, end_s: int, source: sa.Table = table
-) -> Sequence[Sequence[Any]]:
-    """The same as plain rows of `time` and all `COLUMNS`."""
-    return fetch(db, _of_node(source, key, start_s, end_s, COLUMNS))
+    return between(db, start_s, end_s, columns, [key]).drop(columns="node")
 
 
 def between(
@@ -76,11 +67,69 @@ def between(
     columns: Sequence[str] = USUAL,
     keys: Collection[int] | None = None,
 ) -> "pd.DataFrame":
-    """The hours of those nodes or all, in no order: `node` (its key), `time` and the columns."""
+    """The hours of those nodes or all, by node and time: `node` (its key), `time`, the columns."""
     query = sa.select(table.c.node, table.c.time, *(table.c[name] for name in columns)).where(
         nodes.among(db, table.c.node, keys), table.c.time >= start_s, table.c.time < end_s
     )
-    return frame(db, query).astype({"node": "int64", "time": "int64"})
+    return frame(db, query.order_by(table.c.node, table.c.time))
+
+
+def of_sites(
+    db: sa.Connection,
+    start_s: int,
+    end_s: int,
+    sites: Collection[int],
+    columns: Sequence[str] = USUAL,
+    without: Iterable[Period] = (),
+) -> "pd.DataFrame":
+    """Those sites' hours, by site and time: `site` (its key), `time`, `pm25` and the columns.
+
+    The nodes' hours that any period of `without` touches play no part.
+    """
+    deployments = Deployments(db)
+    keys = deployments.nodes_at(sites, start_s, end_s)
+    found = between(db, start_s, end_s, list(dict.fromkeys(["pm25", *columns])), keys)
+    found = found[~touched(found, without)]
+    return by_site(found, deployments, nodes.references(db), sites)
+
+
+def by_site(
+    of_nodes: "pd.DataFrame", deployments: Deployments, references: set[int], sites: Collection[int]
+) -> "pd.DataFrame":
+    """Where nodes share a site, a reference speaks for it, or else the mean of its sensors."""
+    import pandas as pd
+
+    found = of_nodes.assign(site=deployments.sites_of(of_nodes["node"], of_nodes["time"]))
+    found = found[np.isin(found["site"], list(sites))]
+    columns = ["site", *(name for name in of_nodes if name != "node")]
+    hour = found["site"] * END_OF_TIME_S + found["time"]
+    if hour.is_monotonic_increasing and hour.diff().all():
+        return found[columns].reset_index(drop=True)
+    shared = hour.duplicated(keep=False)
+    together = found[shared]
+    rank = together["pm25"].notna() * (1 + together["node"].isin(references))
+    speaking = together[rank == rank.groupby(hour[shared]).transform("max")]
+    rules = {name: _COMBINING.get(str(name), "mean") for name in columns[2:]}
+    combined = speaking.groupby(["site", "time"], as_index=False).agg(rules)
+    every = pd.concat([found.loc[~shared, columns], combined.astype(found[columns].dtypes)])
+    return every.sort_values(["site", "time"], ignore_index=True)
+
+
+def _all_flags(each: Iterable[str | None]) -> str:
+    return " ".join(sorted({flag for flags in each for flag in (flags or "").split()}))
+
+
+_COMBINING: dict[str, Any] = {"model": "first", "flags": _all_flags}
+
+
+def touched(rows: "pd.DataFrame", periods: Iterable[Period]) -> Mask:
+    """Which of the hours, ordered by `node` and `time`, overlap one of their node's periods."""
+    hour = rows["node"].to_numpy() * END_OF_TIME_S + rows["time"].to_numpy()
+    found = np.zeros(len(rows), bool)
+    for key, start_s, end_s in periods:
+        ends = key * END_OF_TIME_S + np.array([max(start_s - HOUR_S + 1, 0), end_s])
+        found[slice(*hour.searchsorted(ends))] |= start_s < end_s
+    return found
 
 
 def at(db: sa.Connection, hour_s: int, columns: Sequence[str] = USUAL) -> "pd.DataFrame":
@@ -91,12 +140,12 @@ def at(db: sa.Connection, hour_s: int, columns: Sequence[str] = USUAL) -> "pd.Da
 
 def latest(db: sa.Connection, keys: Collection[int] | None = None) -> dict[int, dict[str, Any]]:
     """Each node's newest hour however old, by key: `time` and the `USUAL` columns."""
-    node = nodes.table.c
-    newest = (table.c.node == node.key) & (table.c.time == node.last_hour_s)
-    query = sa.select(node.key, table.c.time, *(table.c[name] for name in USUAL))
+    status = nodes.status.c
+    newest = (table.c.node == status.node) & (table.c.time == status.last_hour_s)
+    query = sa.select(status.node, table.c.time, *(table.c[name] for name in USUAL))
     # With an inner join, SQLite reads every hour instead of one for each node.
-    query = query.outerjoin(table, newest).where(nodes.among(db, node.key, keys))
-    return {row["key"]: dict(row) for row in db.execute(query).mappings() if row["time"]}
+    query = query.outerjoin(table, newest).where(nodes.among(db, status.node, keys))
+    return {row["node"]: dict(row) for row in db.execute(query).mappings() if row["time"]}
 
 
 def wide(
@@ -110,36 +159,35 @@ def wide(
 
     A node whose hours start between UTC's, as in India, counts for the nearest.
     """
-    import numpy as np
-    import pandas as pd
-
     keys = sorted(nodes.keys(db).values()) if keys is None else keys
-    times = np.arange(-(-start_s // HOUR_S) * HOUR_S, end_s, HOUR_S)
-    values = np.full((len(times), len(keys)), np.nan)
-    if len(times):
-        first_s = int(times[0]) - HOUR_S // 2 + 1
-        # A few nodes at a time, so that the rows in memory stay few beside the result.
-        step = max(25_000 // len(times), 1)
-        for offset in range(0, len(keys), step):
-            some = keys[offset : offset + step]
-            found = between(db, first_s, first_s + len(times) * HOUR_S, [column], some)
-            places = offset + pd.Index(some).get_indexer(pd.Index(found["node"]))
-            values[(found["time"].to_numpy() - first_s) // HOUR_S, places] = found[column]
-    return pd.DataFrame(values, pd.Index(times, name="time"), pd.Index(keys, name="node"))
+
+    def read(first_s: int, last_s: int, some: Sequence[int]) -> "pd.DataFrame":
+        return between(db, first_s, last_s, [column], some)
+
+    return _wide(read, start_s, end_s, "node", keys, column)
+
+
+def wide_of_sites(
+    db: sa.Connection,
+    start_s: int,
+    end_s: int,
+    sites: Sequence[int],
+    column: str = "pm25",
+    without: Collection[Period] = (),
+) -> "pd.DataFrame":
+    """The same by site key."""
+
+    def read(first_s: int, last_s: int, some: Sequence[int]) -> "pd.DataFrame":
+        return of_sites(db, first_s, last_s, some, [column], without)
+
+    return _wide(read, start_s, end_s, "site", sites, column)
 
 
 def span(db: sa.Connection) -> tuple[int, int] | None:
-    """The start of the first stored hour and the end of the last."""
-    ends = sa.func.min(nodes.table.c.first_hour_s), sa.func.max(nodes.table.c.last_hour_s)
+    """The start of the first published hour and the end of the last."""
+    ends = sa.func.min(nodes.status.c.first_hour_s), sa.func.max(nodes.status.c.last_hour_s)
     first_s, last_s = db.execute(sa.select(*ends)).one()
     return None if first_s is None else (first_s, last_s + HOUR_S)
-
-
-def received_times(db: sa.Connection, key: int, start_s: int, end_s: int) -> Sequence[int]:
-    """The verified hours that came from the node itself."""
-    hour = table.c
-    within = hour.node == key, hour.time >= start_s, hour.time < end_s
-    return db.scalars(sa.select(hour.time).where(*within, ~IS_IMPORTED)).all()
 
 
 def daily_models(
@@ -148,7 +196,7 @@ def daily_models(
     """`node`, `time` and `model` of the last hour in each UTC day, in that order."""
     hour = table.c
     query = sa.select(hour.node, hour.time, hour.model).where(
-        nodes.among(db, hour.node, keys),
+        listed(hour.node, keys),
         hour.time >= start_s,
         hour.time < end_s,
         hour.time % DAY_S >= 23 * HOUR_S,
@@ -157,15 +205,25 @@ def daily_models(
     return frame(db, query.order_by(hour.node, hour.time))
 
 
-def count_unverified(db: sa.Connection, keys: Collection[int], start_s: int, end_s: int) -> int:
-    wanted = (
-        nodes.among(db, unverified.c.node, keys),
-        unverified.c.time >= start_s,
-        unverified.c.time < end_s,
-    )
-    return db.scalar(sa.select(sa.func.count()).where(*wanted)) or 0
+def _wide(
+    read: Callable[[int, int, Sequence[int]], "pd.DataFrame"],
+    start_s: int,
+    end_s: int,
+    subject: str,
+    keys: Sequence[int],
+    column: str,
+) -> "pd.DataFrame":
+    import pandas as pd
 
-
-def _of_node(source: sa.Table, key: int, start_s: int, end_s: int, columns: Sequence[str]) -> Query:
-    query = sa.select(source.c.time, *(source.c[name] for name in columns)).order_by(source.c.time)
-    return query.where(source.c.node == key, source.c.time >= start_s, source.c.time < end_s)
+    times = np.arange(-(-start_s // HOUR_S) * HOUR_S, end_s, HOUR_S)
+    values = np.full((len(times), len(keys)), np.nan)
+    if len(times):
+        first_s = int(times[0]) - HOUR_S // 2 + 1
+        # A few columns at a time, so that the rows in memory stay few beside the result.
+        step = max(50_000 // len(times), 1)
+        for offset in range(0, len(keys), step):
+            some = keys[offset : offset + step]
+            found = read(first_s, first_s + len(times) * HOUR_S, some)
+            places = offset + pd.Index(some).get_indexer(pd.Index(found[subject]))
+            values[(found["time"].to_numpy() - first_s) // HOUR_S, places] = found[column]
+    return pd.DataFrame(values, pd.Index(times, name="time"), pd.Index(keys, name=subject))

@@ -1,4 +1,4 @@
-"""The nodes and stations, with the last thing that each said."""
+"""Nodes: the instruments of any make and the reference stations, and the last that each said."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Literal
@@ -6,31 +6,50 @@ from typing import Any, Literal
 import msgspec
 import sqlalchemy as sa
 
-from tyndall_hub.store.tables import metadata
+from tyndall_hub.store import sites, statements
+from tyndall_hub.store.sites import SIMULATED_SUFFIX, Site
+from tyndall_hub.store.statements import Action
+from tyndall_hub.store.tables import Query, fetch, listed, metadata, second_copy, update_by_key
 from tyndall_shared import topics
 from tyndall_shared.errors import TyndallError
+from tyndall_shared.makes import Scale
 
-NodeKind = Literal["node", "imported", "reference"]
+Role = Literal["sensor", "reference"]
 JsonObject = dict[str, Any]
 
-# No node's own id has a dot, so a simulated node never shares a real one's record.
-SIMULATED_SUFFIX = ".simulated"
+# The `source` of a node that is known from files alone, and of one of our own that MQTT brought.
+IMPORT, TYNDALL = "import", "tyndall"
 
 table = sa.Table(
     "nodes",
     metadata,
     sa.Column("key", sa.Integer, primary_key=True),
     sa.Column("id", sa.Text, nullable=False, unique=True),
-    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("role", sa.Text, nullable=False),
+    sa.Column("source", sa.Text, nullable=False),
     sa.Column("simulated", sa.Boolean, nullable=False),
+    # Where it stands until it is first moved: the site with its own id.
+    sa.Column("own_site", sa.Integer, nullable=False),
     sa.Column("mqtt_id", sa.Text),
-    # As the operator gave them. They outrank what the node announces.
-    sa.Column("name", sa.Text),
-    sa.Column("latitude", sa.Double),
-    sa.Column("longitude", sa.Double),
-    sa.Column("announced_name", sa.Text),
+    sa.Column("external_id", sa.Text),
+    sa.Column("make", sa.Text),
+    sa.Column("scale", sa.Text),
+    sa.Column("credit", sa.Text),
+    sa.Column("licence", sa.Text),
+    sa.Column("restricted", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("interval_s", sa.Integer),
+    sa.Column("delay_s", sa.Integer),
     sa.Column("announced_latitude", sa.Double),
     sa.Column("announced_longitude", sa.Double),
+    # Its row outlives `delete`, as a running hub may know its key.
+    sa.Column("deleted", sa.Boolean, nullable=False, server_default=sa.false()),
+)
+second_copy(table)
+# What changes all the time, and can be had again.
+status = sa.Table(
+    "node_status",
+    metadata,
+    sa.Column("node", sa.Integer, primary_key=True, autoincrement=False),
     sa.Column("first_hour_s", sa.BigInteger),
     sa.Column("last_hour_s", sa.BigInteger),
     sa.Column("online", sa.Boolean),
@@ -44,35 +63,72 @@ table = sa.Table(
 
 
 class Node(msgspec.Struct, frozen=True):
-    """`key` names it in the store's other tables, `id` to users, and `mqtt_id` in topics.
-
-    `kind` is `node` once it has been heard on MQTT. `online` is None where that is unknown.
-    `heard_s` and `state_heard_s` are when any live message and `state` came, by the hub's clock.
-    """
+    """`key` names it in the store's other tables, and `id` to users."""
 
     key: int
     id: str
-    kind: NodeKind
+    # How far it is trusted, and how its readings arrive.
+    role: Role
+    source: str
     simulated: bool
+    # Its id in our topics, or at its source.
     mqtt_id: str | None
-    name: str
-    latitude: float | None
-    longitude: float | None
+    external_id: str | None
+    # For the readings that do not name their sensor themselves.
+    make: str | None
+    scale: Scale | None
+    # Its provider's, who may forbid passing its hours on.
+    credit: str | None
+    licence: str | None
+    restricted: bool
+    # How often its source reports, and how late.
+    interval_s: int | None
+    delay_s: int | None
+    # Of its published hours.
     first_hour_s: int | None
     last_hour_s: int | None
+    # None where that is unknown.
     online: bool | None
+    # When any live message came, and a `state`, by the hub's clock.
     heard_s: int | None
     state_heard_s: int | None
+    # As it was sent. `current` has the value under the calibration in force.
     state: JsonObject | None
     health: JsonObject | None
+    # Where it stands now. `deployments` says where it stood before.
+    site: Site
+
+    @property
+    def imported(self) -> bool:
+        """Whether it is known from files alone, so that nobody expects it to report."""
+        return self.source == IMPORT
+
+    @property
+    def kind(self) -> str:
+        """As the sites file and the API have it: `reference`, `imported` or `node`."""
+        return self.role if self.role == "reference" else "imported" if self.imported else "node"
+
+    @property
+    def name(self) -> str:
+        return self.site.name
+
+    @property
+    def latitude(self) -> float | None:
+        return self.site.latitude
+
+    @property
+    def longitude(self) -> float | None:
+        return self.site.longitude
 
 
-_EFFECTIVE = {
-    "name": sa.func.coalesce(table.c.name, table.c.announced_name, table.c.id),
-    "latitude": sa.func.coalesce(table.c.latitude, table.c.announced_latitude),
-    "longitude": sa.func.coalesce(table.c.longitude, table.c.announced_longitude),
-}
-_NODES = sa.select(*(_EFFECTIVE.get(name, table.c[name]) for name in Node.__struct_fields__))
+_NODES = (
+    sa.select(
+        *((table if name in table.c else status).c[name] for name in Node.__struct_fields__[:-1]),
+        table.c.own_site,
+    )
+    .outerjoin(status, status.c.node == table.c.key)
+    .where(table.c.deleted.is_(False))
+)
 
 
 def simulated_id(node_id: str) -> str:
@@ -84,7 +140,11 @@ def simulated_id(node_id: str) -> str:
 
 def every(db: sa.Connection) -> list[Node]:
     """All of them, in the order in which they became known."""
-    return [_node(row) for row in db.execute(_NODES.order_by(table.c.key))]
+    return _read(db, _NODES.order_by(table.c.key))
+
+
+def with_keys(db: sa.Connection, chosen: Collection[int]) -> list[Node]:
+    return _read(db, _NODES.where(listed(table.c.key, chosen)).order_by(table.c.key))
 
 
 def require(db: sa.Connection, node_id: str) -> Node:
@@ -98,92 +158,109 @@ def require(db: sa.Connection, node_id: str) -> Node:
 def find(db: sa.Connection, node_id: str) -> Node | None:
     if "\0" in node_id:  # PostgreSQL refuses such text.
         return None
-    row = db.execute(_NODES.where(table.c.id == node_id)).first()
-    return _node(row) if row else None
+    return next(iter(_read(db, _NODES.where(table.c.id == node_id))), None)
 
 
 def keys(db: sa.Connection) -> dict[str, int]:
     """Each node's key, by its id."""
-    return {row.id: row.key for row in db.execute(sa.select(table.c.id, table.c.key))}
+    return dict(fetch(db, sa.select(table.c.id, table.c.key).where(table.c.deleted.is_(False))))
+
+
+def states_heard(db: sa.Connection) -> dict[int, int]:
+    """When the `state` of each node that has one came, by key."""
+    query = sa.select(status.c.node, status.c.state_heard_s)
+    return dict(fetch(db, query.where(status.c.state_heard_s.is_not(None))))
+
+
+def references(db: sa.Connection) -> set[int]:
+    return set(db.scalars(sa.select(table.c.key).where(table.c.role == "reference")))
 
 
 def ids_by_mqtt_id(db: sa.Connection) -> dict[str, str]:
     """Where a real and a simulated node share their topics, the one that was heard last."""
-    node = table.c
-    query = sa.select(node.mqtt_id, node.id).where(node.mqtt_id.is_not(None))
-    return {row.mqtt_id: row.id for row in db.execute(query.order_by(node.heard_s.nulls_first()))}
+    query = _NODES.with_only_columns(table.c.mqtt_id, table.c.id)
+    query = query.where(table.c.mqtt_id.is_not(None)).order_by(status.c.heard_s.nulls_first())
+    return dict(fetch(db, query))
 
 
 def all_simulated(db: sa.Connection) -> bool:
     """Only then do simulated nodes fill the map, under a banner that says so."""
-    return db.scalars(sa.select(table.c.simulated).distinct()).all() == [True]
+    query = sa.select(table.c.simulated).where(table.c.deleted.is_(False))
+    return db.scalars(query.distinct()).all() == [True]
 
 
 def among(
     db: sa.Connection, column: sa.ColumnElement[Any], chosen: Collection[int] | None
 ) -> sa.ColumnElement[bool]:
-    """Those keys or all, spelled out so that the database uses an index that leads with them."""
-    chosen = keys(db).values() if chosen is None else chosen
-    listed = ",".join(str(int(key)) for key in chosen) or "NULL"
-    return column.op("IN", is_comparison=True)(sa.literal_column(f"({listed})"))
+    """The condition that the column has one of those keys, or any node's."""
+    return listed(column, keys(db).values() if chosen is None else chosen)
 
 
-def published_forecast(db: sa.Connection, key: int) -> JsonObject | None:
-    """The node's last `forecast` payload, which may have expired."""
-    return _payload(db.scalar(sa.select(table.c.forecast).where(table.c.key == key)))
+def published_forecasts(db: sa.Connection, chosen: Collection[int]) -> dict[int, JsonObject]:
+    """The last `forecast` payload of those that have one, by key. It may have expired."""
+    query = sa.select(status.c.node, status.c.forecast).where(
+        status.c.forecast.is_not(None), listed(status.c.node, chosen)
+    )
+    return {key: msgspec.json.decode(text) for key, text in fetch(db, query)}
 
 
-def published_forecasts(db: sa.Connection, keys: Collection[int]) -> list[tuple[int, JsonObject]]:
-    """The same for those of many nodes that have one, with their keys."""
-    rows = db.execute(sa.select(table.c.key, table.c.forecast).where(table.c.forecast.is_not(None)))
-    return [(key, msgspec.json.decode(text)) for key, text in rows if key in keys]
+def register(db: sa.Connection, ids: Iterable[str], source: str = IMPORT) -> dict[str, int]:
+    """The keys of those ids. Each unknown one is added as a sensor, at a site with its id.
 
-
-def register(
-    db: sa.Connection, ids: Iterable[str], kind: NodeKind = "node", simulated: bool = False
-) -> dict[str, int]:
-    """The keys of those ids. The unknown ones are added as being of that kind."""
-    wanted, known = list(dict.fromkeys(ids)), keys(db)
-    if new := [each for each in wanted if each not in known]:
-        db.execute(
-            table.insert(), [{"id": id_, "kind": kind, "simulated": simulated} for id_ in new]
-        )
-        known = keys(db)
-    return {each: known[each] for each in wanted}
+    A node whose history was imported carries that record on once it has another source.
+    """
+    wanted, every_key = list(dict.fromkeys(ids)), sa.select(table.c.id, table.c.key)
+    known = dict(fetch(db, every_key))
+    if new := sites.register(db, (each for each in wanted if each not in known)):
+        common = {"role": "sensor", "source": source}
+        rows = [
+            {"id": each, "own_site": site, "simulated": each.endswith(SIMULATED_SUFFIX), **common}
+            for each, site in new.items()
+        ]
+        db.execute(table.insert(), rows)
+        known = dict(fetch(db, every_key))
+        db.execute(status.insert(), [{"node": known[each]} for each in new])
+    found = {each: known[each] for each in wanted}
+    if source != IMPORT:
+        from_files = listed(table.c.key, found.values()), table.c.source == IMPORT
+        db.execute(table.update().where(*from_files).values(source=source))
+    return found
 
 
 def register_heard(db: sa.Connection, heard: Sequence[tuple[str, bool]]) -> list[int]:
-    """The keys of nodes heard on MQTT, given their id in topics and whether they are simulated.
-
-    One whose history was imported under its id carries that record on.
-    """
+    """The keys of our own nodes, given their id in topics and whether they are simulated."""
     ids = [simulated_id(mqtt_id) if simulated else mqtt_id for mqtt_id, simulated in heard]
-    found = register(db, ids)
-    kind = sa.case((table.c.kind == "imported", "node"), else_=table.c.kind)
-    db.execute(
-        table.update().where(table.c.key == sa.bindparam("node")).values(kind=kind),
-        [
-            {"node": found[node_id], "mqtt_id": mqtt_id, "simulated": simulated}
-            for node_id, (mqtt_id, simulated) in zip(ids, heard, strict=True)
-        ],
-    )
+    found = register(db, ids, TYNDALL)
+    named = zip(ids, heard, strict=True)
+    update_by_key(db, table.c.key, {found[each]: {"mqtt_id": at} for each, (at, _) in named})
     return [found[node_id] for node_id in ids]
 
 
-def update(db: sa.Connection, changes: Mapping[int, Mapping[str, Any]]) -> None:
-    """Set columns of the nodes with those keys."""
-    alike: dict[frozenset[str], list[dict[str, Any]]] = {}
-    for key, values in changes.items():
-        if values:
-            alike.setdefault(frozenset(values), []).append({"node": key, **values})
-    for rows in alike.values():
-        db.execute(table.update().where(table.c.key == sa.bindparam("node")), rows)
+def update_status(db: sa.Connection, changes: Mapping[int, Mapping[str, Any]]) -> None:
+    """Set columns of `status`, by key."""
+    update_by_key(db, status.c.node, changes)
+    restore(db, [key for key, values in changes.items() if values.get("heard_s")])
 
 
-def _node(row: Sequence[Any]) -> Node:
-    *columns, state, health = row
-    fields: list[Any] = [*columns, _payload(state), _payload(health)]
-    return Node(*fields)
+def restore(db: sa.Connection, chosen: Collection[int]) -> None:
+    """Bring back those that had been deleted, as they have been heard or imported again."""
+    if chosen:
+        returning = table.update().where(listed(table.c.key, chosen), table.c.deleted.is_(True))
+        if own := db.scalars(returning.values(deleted=False).returning(table.c.own_site)).all():
+            update_by_key(db, sites.table.c.key, {key: {"deleted": False} for key in own})
+
+
+def _read(db: sa.Connection, query: Query) -> list[Node]:
+    rows = db.execute(query).all()
+    moves = sorted(statements.in_force(db, Action.MOVE), key=lambda move: move.start_s)
+    moved_to = {move.node: move.site for move in moves}
+    stands_at = [moved_to.get(row.key) or row.own_site for row in rows]
+    places = sites.by_key(db, stands_at if len(rows) < 100 else None)
+    found = []
+    for (*columns, state, health, _), site in zip(rows, stands_at, strict=True):
+        fields: list[Any] = [*columns, _payload(state), _payload(health), places[site]]
+        found.append(Node(*fields))
+    return found
 
 
 def _payload(text: str | None) -> JsonObject | None:

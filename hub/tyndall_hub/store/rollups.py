@@ -5,25 +5,24 @@ has 24 hours.
 """
 
 import time
-from collections.abc import Collection, Iterable
-from datetime import date, timedelta
+from collections.abc import Collection
+from datetime import date, timedelta, timezone, tzinfo
 from functools import cache
-from itertools import groupby
-from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
 from tyndall_hub.store import hours, nodes, notes
-from tyndall_hub.store.tables import Query, frame, metadata, upsert_many
+from tyndall_hub.store.deployments import Deployments
+from tyndall_hub.store.tables import Query, frame, insert_columns, listed, metadata
 from tyndall_shared.hours import COMPLETE_SHARE, DAY_S
+from tyndall_shared.zones import standard_offset_s, zone
 
 if TYPE_CHECKING:
     import pandas as pd
 
 COMPLETE_HOURS = round(24 * COMPLETE_SHARE)
 EPOCH = date(1970, 1, 1)
-MEANS = (*hours.ESTIMATE, "pm25_raw", "temperature", "humidity")
 
 # A daily mean above this is over the limit [µg/m³]: the WHO's guideline of 2021, the US standard
 # of 35, to which means are rounded, and the EU's limit from 2030. The last digits absorb the
@@ -31,41 +30,145 @@ MEANS = (*hours.ESTIMATE, "pm25_raw", "temperature", "humidity")
 DAILY_LIMITS = {"over_who": 15.000001, "over_us": 35.499999, "over_eu": 25.000001}
 
 
-def _rollup_table(name: str, *columns: sa.Column[Any]) -> sa.Table:
-    return sa.Table(
-        name,
-        metadata,
-        sa.Column("node", sa.Integer, primary_key=True),
-        sa.Column("day", sa.Integer, primary_key=True),  # The first, counted from 1970.
-        sa.Column("hours", sa.Integer, nullable=False),  # Those that have `pm25`.
-        *columns,
-        sqlite_with_rowid=False,
-    )
+class Rollups:
+    """The days and months of nodes, or of sites. `subject` names the column with their keys."""
+
+    def __init__(self, subject: str, prefix: str) -> None:
+        self.subject = subject
+        self.days = self._table(
+            f"{prefix}days",
+            *(sa.Column(name, sa.Double) for name in (*hours.NUMBERS, "highest_hour")),
+        )
+        self.months = self._table(
+            f"{prefix}months",
+            sa.Column("complete_days", sa.Integer, nullable=False),
+            *(sa.Column(name, sa.Double) for name in ("hourly_sum", "highest_hour", "highest_day")),
+            *(sa.Column(name, sa.Integer, nullable=False) for name in DAILY_LIMITS),
+        )
+
+    def daily(
+        self,
+        db: sa.Connection,
+        keys: Collection[int],
+        first: date = date.min,
+        last: date = date.max,
+    ) -> "pd.DataFrame":
+        """The days from `first` to `last` that have any hour, by key and date.
+
+        The columns are the subject, `date`, `hours`, the means of `hours.NUMBERS`, `highest_hour`,
+        and 0 or 1 for each of `DAILY_LIMITS`. A mean is representative only if `hours` is at
+        least `COMPLETE_HOURS`.
+        """
+        over = (self._over(limit).label(name) for name, limit in DAILY_LIMITS.items())
+        return self._read(db, sa.select(self.days, *over), self.days, keys, first, last)
+
+    def monthly(
+        self,
+        db: sa.Connection,
+        keys: Collection[int],
+        first: date = date.min,
+        last: date = date.max,
+    ) -> "pd.DataFrame":
+        """The months that begin from `first` to `last`, by key and date."""
+        return self._read(db, sa.select(self.months), self.months, keys, first, last)
+
+    def replace(
+        self, db: sa.Connection, keys: Collection[int], days: range, hourly: "pd.DataFrame"
+    ) -> None:
+        """Sum up those days from all their hours, which have the subject, `day` and the numbers."""
+        grouped = hourly.groupby([self.subject, "day"])
+        sums = grouped[list(hours.NUMBERS)].mean()
+        sums = sums.assign(hours=grouped["pm25"].count(), highest_hour=grouped["pm25"].max())
+        theirs = listed(self.days.c[self.subject], keys)
+        db.execute(self.days.delete().where(theirs, self.days.c.day.between(days[0], days[-1])))
+        insert_columns(db, self.days, dict(sums.reset_index().items()))  # type: ignore[arg-type]
+        for start, end in sorted({month_bounds(day) for day in days}):
+            stored = listed(self.months.c[self.subject], keys), self.months.c.day == start
+            db.execute(self.months.delete().where(*stored))
+            month = self._sum_month(start, end).where(theirs)
+            db.execute(self.months.insert().from_select(self.months.c.keys(), month))
+
+    def _table(self, name: str, *columns: sa.Column[Any]) -> sa.Table:
+        return sa.Table(
+            name,
+            metadata,
+            sa.Column(self.subject, sa.Integer, primary_key=True),
+            sa.Column("day", sa.Integer, primary_key=True),  # The first, counted from 1970.
+            sa.Column("hours", sa.Integer, nullable=False),  # Those that have `pm25`.
+            *columns,
+            sqlite_with_rowid=False,
+        )
+
+    def _sum_month(self, start: int, end: int) -> Query:
+        day = self.days.c
+        complete_mean = sa.case((day.hours >= COMPLETE_HOURS, day.pm25))
+        return (
+            sa.select(
+                day[self.subject],
+                sa.literal(start),
+                sa.func.sum(day.hours),
+                sa.func.count(complete_mean),
+                sa.func.sum(day.pm25 * day.hours),
+                sa.func.max(day.highest_hour),
+                sa.func.max(complete_mean),
+                *(sa.func.sum(self._over(limit)) for limit in DAILY_LIMITS.values()),
+            )
+            .where(day.day >= start, day.day < end)
+            .group_by(day[self.subject])
+        )
+
+    def _over(self, limit: float) -> sa.ColumnElement[int]:
+        """An incomplete day counts if it is over with its gaps as 0 (40 CFR 50, appendix N)."""
+        day = self.days.c
+        complete = (day.hours >= COMPLETE_HOURS) & (day.pm25 > limit)
+        return sa.case((complete | (day.pm25 * day.hours > 24 * limit), 1), else_=0)
+
+    def _read(
+        self,
+        db: sa.Connection,
+        query: Query,
+        table: sa.Table,
+        keys: Collection[int],
+        first: date,
+        last: date,
+    ) -> "pd.DataFrame":
+        key, wanted = (
+            table.c[self.subject],
+            table.c.day.between(day_number(first), day_number(last)),
+        )
+        found = frame(db, query.where(listed(key, keys), wanted).order_by(key, table.c.day))
+        found["day"] = found["day"].to_numpy("int64").astype("datetime64[D]")
+        return found.rename(columns={"day": "date"})
 
 
-days = _rollup_table(
-    "days", *(sa.Column(name, sa.Double) for name in MEANS), sa.Column("highest_hour", sa.Double)
-)
-months = _rollup_table(
-    "months",
-    sa.Column("complete_days", sa.Integer, nullable=False),
-    sa.Column("hourly_sum", sa.Double),
-    sa.Column("highest_hour", sa.Double),
-    sa.Column("highest_day", sa.Double),
-    *(sa.Column(name, sa.Integer, nullable=False) for name in DAILY_LIMITS),
-)
-# Days whose hours have changed since they were summed up.
-stale = sa.Table(
-    "stale_days",
-    metadata,
-    sa.Column("node", sa.Integer, primary_key=True),
-    sa.Column("day", sa.Integer, primary_key=True),
-    sqlite_with_rowid=False,
-)
+of_nodes = Rollups("node", "")
+of_sites = Rollups("site", "site_")
+
+
+def refresh(db: sa.Connection, keys: Collection[int], start_s: int, end_s: int) -> None:
+    """Sum up afresh the days on which those nodes' hours have changed, and their sites' days."""
+    if (offset_s := notes.get(db, "utc_offset_s")) is None:
+        notes.put(db, "utc_offset_s", offset_s := utc_offset_s(db))
+    days = range((start_s + offset_s) // DAY_S, (end_s - 1 + offset_s) // DAY_S + 1)
+    start_s, end_s = days.start * DAY_S - offset_s, days.stop * DAY_S - offset_s
+    deployments = Deployments(db)
+    sites = deployments.sites_ever_named(keys)
+    keys = {*keys, *deployments.nodes_at(sites, start_s, end_s)}
+    hourly = hours.between(db, start_s, end_s, hours.NUMBERS, keys)
+    at_sites = hours.by_site(hourly, deployments, nodes.references(db), sites)
+    for rollups, subjects, table in ((of_nodes, keys, hourly), (of_sites, sites, at_sites)):
+        rollups.replace(db, subjects, days, table.assign(day=(table["time"] + offset_s) // DAY_S))
 
 
 def day_number(day: date) -> int:
     return (day - EPOCH).days
+
+
+@cache
+def month_bounds(day: int) -> tuple[int, int]:
+    """The first day of that day's month, and of the next."""
+    first = (EPOCH + timedelta(day)).replace(day=1)
+    return day_number(first), day_number((first + timedelta(31)).replace(day=1))
 
 
 def utc_offset_s(db: sa.Connection) -> int:
@@ -79,144 +182,27 @@ def days_span_s(db: sa.Connection, first: date, last: date) -> tuple[int, int]:
     return day_number(first) * DAY_S - offset_s, (day_number(last) + 1) * DAY_S - offset_s
 
 
-def has_utc_offset(db: sa.Connection, offset_s: int) -> bool:
-    return bool(notes.get(db, "utc_offset_s") == offset_s)
+def zone_name(db: sa.Connection) -> str | None:
+    """The time zone that was chosen for the days, if any was."""
+    name: str | None = notes.get(db, "timezone")
+    return name
 
 
-def set_utc_offset(db: sa.Connection, offset_s: int) -> None:
-    """Sum everything up afresh, unless the days already have that offset."""
-    if not has_utc_offset(db, offset_s):
-        notes.put(db, "utc_offset_s", offset_s)
-        for table in (days, months, stale):
-            db.execute(table.delete())
-        day = (hours.table.c.time + offset_s) // DAY_S
-        every_day = sa.select(hours.table.c.node, day).distinct()
-        db.execute(stale.insert().from_select(stale.c.keys(), every_day))
-        refresh(db)
+def clock_zone(db: sa.Connection) -> tzinfo:
+    """The network's clocks. They have daylight saving only if the zone was named."""
+    name = zone_name(db)
+    return zone(name) if name else timezone(timedelta(seconds=utc_offset_s(db)))
 
 
-def daily(
-    db: sa.Connection,
-    first: date = date.min,
-    last: date = date.max,
-    keys: Collection[int] | None = None,
-) -> "pd.DataFrame":
-    """The days from `first` to `last` that have any hour, by node and date.
-
-    The columns are `node`, `date`, `hours`, the `MEANS`, `highest_hour`, and 0 or 1 for each of
-    `DAILY_LIMITS`. A mean is representative only if `hours` is at least `COMPLETE_HOURS`.
-    """
-    over = (_over(limit).label(name) for name, limit in DAILY_LIMITS.items())
-    return _read(db, sa.select(days, *over), days, first, last, keys)
-
-
-def monthly(
-    db: sa.Connection,
-    first: date = date.min,
-    last: date = date.max,
-    keys: Collection[int] | None = None,
-) -> "pd.DataFrame":
-    """The months that begin from `first` to `last`, by node and date."""
-    return _read(db, sa.select(months), months, first, last, keys)
-
-
-def mark_stale(db: sa.Connection, changed: Iterable[tuple[int, int]]) -> None:
-    """Note the days that those (key, time) pairs fall on, for `refresh` to sum up."""
-    offset_s = notes.get(db, "utc_offset_s")
-    if offset_s is None:
-        notes.put(db, "utc_offset_s", offset_s := utc_offset_s(db))
-    touched = {(key, (time_s + offset_s) // DAY_S) for key, time_s in changed}
-    upsert_many(db, stale, [{"node": key, "day": day} for key, day in sorted(touched)])
-
-
-def refresh(db: sa.Connection) -> None:
-    """Sum up the stale days and their months, and find where those nodes' records start and end."""
-    touched = {(key, month_bounds(day)) for key, day in db.execute(sa.select(stale)).all()}
-    if not touched:
+def set_zone(db: sa.Connection, name: str) -> None:
+    """Have the days follow that zone's standard time, and sum all up afresh if that is new."""
+    notes.put(db, "timezone", name)
+    if notes.get(db, "utc_offset_s") == (offset_s := standard_offset_s(zone(name), time.time())):
         return
-    if db.dialect.name == "postgresql":
-        # Its planner cannot tell how few hours a day has, and would scan the whole record.
-        for method in ("enable_hashjoin", "enable_mergejoin", "jit"):
-            db.exec_driver_sql(f"SET LOCAL {method} = off")
-    db.execute(days.delete().where(sa.tuple_(days.c.node, days.c.day).in_(sa.select(stale))))
-    db.execute(days.insert().from_select(days.c.keys(), _sum_stale_days(utc_offset_s(db))))
-    db.execute(stale.delete())
-    for (start, end), group in groupby(sorted(touched, key=itemgetter(1)), itemgetter(1)):
-        keys = [key for key, _ in group]
-        db.execute(
-            months.delete().where(months.c.day == start, nodes.among(db, months.c.node, keys))
-        )
-        sums = _sum_month(start, end).where(nodes.among(db, days.c.node, keys))
-        db.execute(months.insert().from_select(months.c.keys(), sums))
-    own_times = (
-        sa.select(hours.table.c.time).where(hours.table.c.node == nodes.table.c.key).limit(1)
-    )
-    db.execute(
-        nodes.table.update()
-        .where(nodes.among(db, nodes.table.c.key, {key for key, _ in touched}))
-        .values(
-            first_hour_s=own_times.order_by(hours.table.c.time).scalar_subquery(),
-            last_hour_s=own_times.order_by(hours.table.c.time.desc()).scalar_subquery(),
-        )
-    )
-
-
-def _sum_stale_days(offset_s: int) -> Query:
-    hour, start_s = hours.table.c, sa.cast(stale.c.day, sa.BigInteger) * DAY_S - offset_s
-    on_that_day = (
-        (hour.node == stale.c.node) & (hour.time >= start_s) & (hour.time < start_s + DAY_S)
-    )
-    means = (sa.func.avg(hour[name]) for name in MEANS)
-    # An outer join, so that SQLite starts from the few stale days and not from all the hours.
-    return (
-        sa.select(stale, sa.func.count(hour.pm25), *means, sa.func.max(hour.pm25))
-        .select_from(stale.outerjoin(hours.table, on_that_day))
-        .group_by(*stale.c)
-        .having(sa.func.count(hour.time) > 0)
-    )
-
-
-def _sum_month(start: int, end: int) -> Query:
-    complete_mean = sa.case((days.c.hours >= COMPLETE_HOURS, days.c.pm25))
-    return (
-        sa.select(
-            days.c.node,
-            sa.literal(start),
-            sa.func.sum(days.c.hours),
-            sa.func.count(complete_mean),
-            sa.func.sum(days.c.pm25 * days.c.hours),
-            sa.func.max(days.c.highest_hour),
-            sa.func.max(complete_mean),
-            *(sa.func.sum(_over(limit)) for limit in DAILY_LIMITS.values()),
-        )
-        .where(days.c.day >= start, days.c.day < end)
-        .group_by(days.c.node)
-    )
-
-
-def _over(limit: float) -> sa.ColumnElement[int]:
-    """An incomplete day counts if it is over even with its gaps as 0 (40 CFR 50, appendix N)."""
-    complete = (days.c.hours >= COMPLETE_HOURS) & (days.c.pm25 > limit)
-    return sa.case((complete | (days.c.pm25 * days.c.hours > 24 * limit), 1), else_=0)
-
-
-@cache
-def month_bounds(day: int) -> tuple[int, int]:
-    """The first day of that day's month, and of the next."""
-    first = (EPOCH + timedelta(day)).replace(day=1)
-    return day_number(first), day_number((first + timedelta(31)).replace(day=1))
-
-
-def _read(
-    db: sa.Connection,
-    query: Query,
-    table: sa.Table,
-    first: date,
-    last: date,
-    keys: Collection[int] | None,
-) -> "pd.DataFrame":
-    wanted = table.c.day.between(day_number(first), day_number(last))
-    query = query.where(nodes.among(db, table.c.node, keys), wanted)
-    found = frame(db, query.order_by(table.c.node, table.c.day))
-    found["day"] = found["day"].to_numpy("int64").astype("datetime64[D]")
-    return found.rename(columns={"day": "date"})
+    notes.put(db, "utc_offset_s", offset_s)
+    for rollups in (of_nodes, of_sites):
+        db.execute(rollups.days.delete())
+        db.execute(rollups.months.delete())
+    for node in nodes.every(db):
+        if node.first_hour_s is not None and node.last_hour_s is not None:
+            refresh(db, [node.key], node.first_hour_s, node.last_hour_s + 1)

@@ -1,7 +1,9 @@
 """What the store's modules share: the schema's catalogue, and writing and reading many rows."""
 
-from collections.abc import Collection, Mapping, Sequence
-from operator import itemgetter
+import pkgutil
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -10,8 +12,11 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 if TYPE_CHECKING:
     import pandas as pd
+    from numpy.typing import NDArray
 
 Query = sa.Select[*tuple[Any, ...]]
+Insert = postgresql.Insert | sqlite.Insert
+Columns = Mapping[str, "Sequence[Any] | NDArray[Any] | pd.Series"]
 
 metadata = sa.MetaData(
     naming_convention={
@@ -22,7 +27,14 @@ metadata = sa.MetaData(
 )
 
 
-def insert(db: sa.Connection, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
+def every_table() -> list[sa.Table]:
+    """A table is in the catalogue only once its module has been imported."""
+    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
+        import_module(f"{__package__}.{module.name}")
+    return metadata.sorted_tables
+
+
+def insert(db: sa.Connection, table: sa.Table) -> Insert:
     """An INSERT that can take an ON CONFLICT clause."""
     return postgresql.insert(table) if db.dialect.name == "postgresql" else sqlite.insert(table)
 
@@ -30,36 +42,60 @@ def insert(db: sa.Connection, table: sa.Table) -> postgresql.Insert | sqlite.Ins
 def upsert(db: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
     """Insert rows that all have the same columns, overwriting by primary key."""
     if rows:
-        db.execute(_overwriting(insert(db, table), list(rows[0])), rows)
+        db.execute(overwriting(insert(db, table), list(rows[0])), rows)
 
 
-def upsert_many(
+def insert_columns(
     db: sa.Connection,
     table: sa.Table,
-    rows: Sequence[Mapping[str, Any]],
-    only_if: sa.ColumnElement[bool] | None = None,
-    kept: Collection[str] = (),
-) -> None:
-    """Like `upsert` but several times as fast, for plain numbers and text under distinct keys.
+    columns: Columns,
+    on_conflict: Callable[[Insert], sa.Insert] = lambda statement: statement,
+) -> int:
+    """Insert many rows of plain numbers and printable text, in which NaN is missing like None.
 
-    A stored row is overwritten but for its `kept` columns, and `only_if` it meets that condition.
+    `on_conflict` adds that clause, which must have no parameters. Returns how many rows it wrote.
     """
-    if not rows:
-        return
-    names = list(rows[0])
-    overwritten = [column.name for column in table.c if column.name not in kept]
+    lists = {name: _as_list(values) for name, values in columns.items()}
+    if not any(lists.values()):
+        return 0
     if db.dialect.name == "postgresql":
-        # One parameter for all rows, as the driver is slow to send them one by one.
-        given = sa.func.json_to_recordset(sa.cast(sa.bindparam("rows", type_=sa.Text), sa.JSON))
-        source = given.table_valued(*(sa.column(name, table.c[name].type) for name in names))
-        statement = insert(db, table).from_select(names, source.render_derived(with_types=True))
-        encoded = msgspec.json.encode(rows).decode()
-        db.execute(_overwriting(statement, overwritten, only_if), {"rows": encoded})
-    else:
-        overwriting = _overwriting(insert(db, table), overwritten, only_if)
-        compiled = overwriting.compile(db, column_keys=names)
-        values = itemgetter(*compiled.positiontup or ())
-        db.exec_driver_sql(str(compiled), [values(row) for row in rows])
+        # One array for each column, as the driver is slow to send values one by one.
+        # Apart from the brackets, JSON's arrays are PostgreSQL's.
+        arrays = {name: f"{{{msgspec.json.encode(lists[name]).decode()[1:-1]}}}" for name in lists}
+        given = (
+            sa.func.unnest(sa.cast(sa.bindparam(name, type_=sa.Text), sa.ARRAY(table.c[name].type)))
+            for name in lists
+        )
+        statement = insert(db, table).from_select(list(lists), sa.select(*given))
+        counted = on_conflict(statement).execution_options(preserve_rowcount=True)
+        return db.execute(counted, arrays).rowcount
+    compiled = on_conflict(insert(db, table)).compile(db, column_keys=list(lists))
+    rows = list(zip(*(lists[name] for name in compiled.positiontup or ()), strict=True))
+    return db.exec_driver_sql(str(compiled), rows).rowcount
+
+
+def listed(column: sa.ColumnElement[Any], keys: Iterable[int]) -> sa.ColumnElement[bool]:
+    """The keys spelled out, so that the database uses an index that leads with them."""
+    numbers = ",".join(str(int(key)) for key in keys) or "NULL"
+    return column.op("IN", is_comparison=True)(sa.literal_column(f"({numbers})"))
+
+
+def update_by_key(
+    db: sa.Connection, key: sa.Column[int], changes: Mapping[int, Mapping[str, Any]]
+) -> None:
+    """Set columns of the rows that have those values of `key`."""
+    alike: dict[frozenset[str], list[dict[str, Any]]] = {}
+    for each, values in changes.items():
+        if values:
+            alike.setdefault(frozenset(values), []).append({"row_key": each, **values})
+    for rows in alike.values():
+        db.execute(key.table.update().where(key == sa.bindparam("row_key")), rows)
+
+
+def second_copy(table: sa.Table, *left_out: str) -> None:
+    """Index a small table by all its columns, from which `repair` reads it if its page is lost."""
+    columns = (column for column in table.c if column.name not in left_out)
+    sa.Index(f"{table.name}_copy", *columns).ddl_if(dialect="sqlite")
 
 
 def fetch(db: sa.Connection, query: Query) -> list[Any]:
@@ -69,22 +105,28 @@ def fetch(db: sa.Connection, query: Query) -> list[Any]:
 
 
 def frame(db: sa.Connection, query: Query) -> "pd.DataFrame":
-    """A query's rows. A column of real numbers is float even if it is empty or all NULL."""
+    """A query's rows. Missing real numbers are NaN, and other missing values None."""
+    import numpy as np
     import pandas as pd
 
     columns = query.selected_columns
-    table = pd.DataFrame(fetch(db, query), columns=columns.keys())
-    reals = [name for name, column in columns.items() if isinstance(column.type, sa.Float)]
-    return table.astype(dict.fromkeys(reals, float))
+    cells = np.array(fetch(db, query), object).reshape(-1, len(columns))
+    found = {}
+    for values, (name, column) in zip(cells.T, columns.items(), strict=True):
+        whole = isinstance(column.type, sa.Integer) and not getattr(column, "nullable", False)
+        kind = float if isinstance(column.type, sa.Float) else np.int64 if whole else object
+        found[name] = pd.Series(values.astype(kind), dtype=kind, copy=False)
+    return pd.DataFrame(found, copy=False)
 
 
-def _overwriting(
-    statement: postgresql.Insert | sqlite.Insert,
-    columns: Sequence[str],
-    only_if: sa.ColumnElement[bool] | None = None,
-) -> sa.Insert:
+def _as_list(values: "Sequence[Any] | NDArray[Any] | pd.Series") -> Sequence[Any]:
+    return values if isinstance(values, Sequence) else list(values.tolist())
+
+
+def overwriting(statement: Insert, columns: Iterable[str]) -> sa.Insert:
+    """With the clause by which those columns of a stored row are overwritten."""
     key = [column.name for column in statement.table.primary_key]
     changes = {name: statement.excluded[name] for name in columns if name not in key}
     if not changes:
         return statement.on_conflict_do_nothing()
-    return statement.on_conflict_do_update(index_elements=key, set_=changes, where=only_if)
+    return statement.on_conflict_do_update(index_elements=key, set_=changes)

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import timedelta, timezone, tzinfo
+from datetime import tzinfo
 from typing import Annotated
 
 import sqlalchemy as sa
 from fastapi import Depends, Query, Request
 
-from tyndall_hub import times
 from tyndall_hub.config import Config
 from tyndall_hub.store import Store, rollups
 from tyndall_hub.web.views.indices import INDICES, Index, IndexName
@@ -24,9 +23,7 @@ class Dashboard:
 
     def zone(self, db: sa.Connection) -> tzinfo:
         """The network's own clock time."""
-        if self.config.timezone:
-            return times.zone(self.config.timezone)
-        return timezone(timedelta(seconds=rollups.utc_offset_s(db)))
+        return rollups.clock_zone(db)
 
 
 async def _dashboard(request: Request) -> Dashboard:

@@ -7,7 +7,7 @@ from typing import Annotated
 import msgspec
 from fastapi import Query, Request, Response
 
-from tyndall_hub.store import maintenance, nodes, rollups
+from tyndall_hub.store import exclusions, nodes, rollups
 from tyndall_hub.web.chart_period import PeriodQueryDep
 from tyndall_hub.web.dependencies import DashboardDep, IndexDep
 from tyndall_hub.web.formatting import counted
@@ -47,7 +47,7 @@ def page(
         shown = (date(year, 1, 1), date(year, 12, 31)) if year else (_twelve_months_to(last), last)
         months = history.months(db, node, *shown)
         flags = history.flag_counts(db, node, int(now_s) - FLAG_DAYS * DAY_S)
-        out_of_service = maintenance.current(db).get(node.key)
+        out_of_service = exclusions.out_of_service(db).get(node.key)
         outlook = forecast(db, node, now_s)
         standard = timezone(timedelta(seconds=rollups.utc_offset_s(db)))
     years = range(last.year, first.year - 1, -1) if node.first_hour_s else range(0)

@@ -21,6 +21,12 @@ EXPLANATIONS: dict[str, str] = {
     Flag.WRONG_FAN_SPEED: "The sensor’s fan ran too slowly or too fast, so the value may be off.",
     Flag.CLOCK_UNVERIFIED: "The instrument could not confirm the time of day.",
     Flag.TIME_CORRECTED: "The hour was measured under a wrong clock, and moved to its true time.",
+    Flag.OTHER_MAKE: "The correction was made for another make of sensor.",
+    Flag.EXCLUDED: "The network's operator has declared this hour invalid.",
+    Flag.STATION_CALIBRATED: "The value was corrected with the help of reference stations nearby.",
+    Flag.PROVISIONAL: "The value will be revised once the stations have reported this hour.",
+    Flag.PRELIMINARY: "The station's operator has not yet validated this value.",
+    Flag.CHANNELS_DISAGREE: "The instrument's two particle sensors disagreed, so it has no value.",
     "imported": "The hour came from a file, not from the sensor itself.",
 }
 

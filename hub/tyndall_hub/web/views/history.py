@@ -13,7 +13,7 @@ import pandas as pd
 import sqlalchemy as sa
 from pydantic import with_config
 
-from tyndall_hub.store import hours, rollups
+from tyndall_hub.store import hours, readings, rollups
 from tyndall_hub.store.nodes import Node
 from tyndall_hub.summaries import doubted_days
 from tyndall_hub.web.views.base import DOCUMENTED, QueryError, View, numbers, utc_datetime
@@ -24,7 +24,7 @@ MAX_HOURLY_DAYS = 93  # A longer history comes as daily means.
 MAX_HISTORY_DAYS = 20 * 366
 MAX_DOWNLOAD_DAYS = 366
 PATTERN_DAYS = 56
-SERIES = (*hours.ESTIMATE, "pm25_raw")
+SERIES = (*readings.ESTIMATE, "pm25_raw")
 
 
 class Statistics(NamedTuple):
@@ -110,7 +110,7 @@ def history(db: sa.Connection, chosen: Sequence[Node], start_s: int, end_s: int)
     if end_s - start_s > MAX_HOURLY_DAYS * DAY_S:
         offset_s = rollups.utc_offset_s(db)
         first, last = (utc_datetime(each + offset_s).date() for each in (start_s, end_s - 1))
-        found = rollups.daily(db, first, last, keys)
+        found = rollups.of_nodes.daily(db, keys, first, last)
         found = found[found["hours"] >= rollups.COMPLETE_HOURS]
         days = pd.date_range(first, last)
         slots = days.get_indexer(pd.Index(found["date"]))
@@ -177,8 +177,8 @@ def pattern(db: sa.Connection, node: Node, zone: tzinfo) -> Pattern:
 
 def months(db: sa.Connection, node: Node, first: date, last: date) -> list[Month]:
     """A calendar of the months from `first` to `last` in which the node measured anything."""
-    found = rollups.daily(db, first, last, [node.key])
-    doubted = doubted_days(db, first, last).get(node.key, [])
+    found = rollups.of_nodes.daily(db, [node.key], first, last)
+    doubted = doubted_days(db, rollups.of_nodes, first, last).get(node.key, [])
     shown: dict[date, Month] = {}
     for day, count, mean in zip(found["date"].dt.date, found["hours"], found["pm25"], strict=True):
         start = day.replace(day=1)

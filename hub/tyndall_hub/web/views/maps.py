@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from tyndall_hub.store import Store, exclusions, hours, maintenance, nodes
+from tyndall_hub.store import Store, doubts, exclusions, hours, nodes
 from tyndall_hub.web.views.base import View, numbers, real_if_any, utc_datetime
 from tyndall_hub.web.views.indices import Index
 from tyndall_hub.web.views.present import Present, present
@@ -73,8 +73,8 @@ def _past(store: Store, index: Index, hour_s: int) -> list[Marker]:
         located = [node for node in real_if_any(nodes.every(db)) if node.latitude is not None]
         keys = [node.key for node in located]
         values = numbers(hours.wide(db, hour_s, hour_s + HOUR_S, keys=keys).iloc[0])
-        doubted = {each.node for each in exclusions.between(db, hour_s, hour_s + HOUR_S)}
-        retired = {key for key, each in maintenance.current(db).items() if each.state == "retired"}
+        doubted = {each.node for each in doubts.between(db, hour_s, hour_s + HOUR_S)}
+        retired = exclusions.retired(db)
     return [
         _marker(
             node,

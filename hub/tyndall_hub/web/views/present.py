@@ -28,7 +28,7 @@ class Present(View):
 
     id: str
     name: str
-    kind: nodes.NodeKind
+    kind: str
     simulated: bool
     latitude: float | None
     longitude: float | None

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from tyndall_hub import forecasts
-from tyndall_hub.store import Store, collector_status, maintenance, nodes
+from tyndall_hub.store import Store, collector_status, exclusions, nodes
 from tyndall_hub.web.views.base import View, utc_datetime
 from tyndall_hub.web.views.forecast import Score, score_of
 from tyndall_hub.web.views.surface import error_in_words
@@ -12,7 +12,7 @@ from tyndall_hub.web.views.surface import error_in_words
 class OutOfService(View):
     node: str
     name: str
-    state: maintenance.DowntimeState
+    state: str
     since: datetime
     note: str
 
@@ -34,7 +34,7 @@ class Status(View):
 def status(store: Store, now_s: float) -> Status:
     with store.read() as db:
         collector, collecting = collector_status.get(db), collector_status.is_connected(db, now_s)
-        periods, known = maintenance.current(db), nodes.every(db)
+        periods, known = exclusions.out_of_service(db), nodes.every(db)
         score = score_of(forecasts.score(db))
     return Status(
         collecting=collecting,
@@ -46,7 +46,7 @@ def status(store: Store, now_s: float) -> Status:
                 name=node.name,
                 state=period.state,
                 since=utc_datetime(period.start_s),
-                note=period.note,
+                note=period.reason,
             )
             for node in known
             if (period := periods.get(node.key))

@@ -70,7 +70,7 @@ def summaries(
     if periods > 1 and len(chosen) * periods * _ROWS_PER_PERIOD[period] > MAX_ROWS:
         raise QueryError("That is too much for one request. Ask for fewer sensors or less time.")
     by_key = {node.key: node for node in chosen}
-    table = summarise(db, period, first, last, by_key, now_s)
+    table = summarise(db, rollups.of_nodes, by_key, period, first, last, now_s)
     if table.empty:
         return []
     columns = {name: table[name].tolist() for name in table.columns if name != "date"}

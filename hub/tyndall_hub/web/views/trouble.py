@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from tyndall_hub.store import alerts, maintenance
+from tyndall_hub.store import alerts, exclusions
 from tyndall_hub.store.alerts import AlertKind, StoredAlert
 from tyndall_hub.store.nodes import Node
 from tyndall_shared.flags import Flag
@@ -33,7 +33,7 @@ class Trouble:
 
 def troubles(db: sa.Connection, known: Sequence[Node]) -> dict[int, Trouble]:
     """By each node's key."""
-    out_of_service = maintenance.current(db)
+    out_of_service = exclusions.out_of_service(db)
     open_alerts: dict[int, list[StoredAlert]] = {}
     for alert in alerts.find(db, open_only=True):
         open_alerts.setdefault(alert.node, []).append(alert)
@@ -52,7 +52,7 @@ def troubles(db: sa.Connection, known: Sequence[Node]) -> dict[int, Trouble]:
 
 def _may_hide_bad_air(alert: StoredAlert) -> bool:
     """A node that reads above its neighbours keeps its warning, as its air may really be worse."""
-    return alert.spoils and alert.details.get("factor", 0) < 1
+    return alert.in_doubt and alert.details.get("factor", 0) < 1
 
 
 def _reported_by_node(node: Node) -> str | None:

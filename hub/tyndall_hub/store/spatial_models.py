@@ -10,7 +10,7 @@ from tyndall_hub.store import hours, nodes
 from tyndall_hub.store.tables import frame, metadata, upsert
 
 table = sa.Table(
-    "structures",
+    "spatial_models",
     metadata,
     sa.Column("start_s", sa.BigInteger, primary_key=True, autoincrement=False),
     sa.Column("simulated", sa.Boolean, primary_key=True),
@@ -67,14 +67,14 @@ def in_force(db: sa.Connection, simulated: bool, time_s: int, column: str) -> st
 
 def sites(db: sa.Connection) -> pd.DataFrame:
     """The nodes that have a place and hours, by key. Simulated ones only if there is no other."""
-    node = nodes.table.c
-    place = (
-        sa.func.coalesce(node[name], node[f"announced_{name}"]).label(name)
-        for name in ("latitude", "longitude")
-    )
-    query = sa.select(node.key, node.kind, node.last_hour_s, *place)
-    query = query.where(node.simulated == nodes.all_simulated(db))
-    return frame(db, query.order_by(node.key)).dropna().set_index("key")
+    simulated = nodes.all_simulated(db)
+    rows = [
+        (node.key, node.role, node.last_hour_s, node.latitude, node.longitude)
+        for node in nodes.every(db)
+        if node.simulated == simulated and node.site.placed_outdoors and node.last_hour_s
+    ]
+    columns = ["key", "kind", "last_hour_s", "latitude", "longitude"]
+    return pd.DataFrame(rows, columns=columns).set_index("key")
 
 
 def relative_widths(

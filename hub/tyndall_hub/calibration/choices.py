@@ -1,0 +1,78 @@
+"""Which calibration the operator chose for each hour, and the models that stand behind those."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import sqlalchemy as sa
+from numpy.typing import NDArray
+
+from tyndall_hub.store import models, statements
+from tyndall_hub.store.nodes import Node
+from tyndall_hub.store.statements import Action
+from tyndall_hub.times import END_OF_TIME_S
+from tyndall_shared.builtin import builtin_model, epa_model, suits
+from tyndall_shared.makes import Scale
+
+if TYPE_CHECKING:
+    from tyndall_shared.runner import Model
+
+# With no statement, a node's own value if it gives one, and else its make's built-in model.
+DEFAULT = "default"
+OWN, BUILTIN, EPA, STATIONS = "own", "builtin", "epa", "stations"
+NAMED = (OWN, BUILTIN, EPA, STATIONS, DEFAULT)
+
+
+def chosen(db: sa.Connection, rows: pd.DataFrame) -> tuple[NDArray[np.object_], NDArray[np.bool_]]:
+    """For hours ordered by `node` and `time`: each one's fixed calibration, and whether the
+    operator then asked for stations to correct that.
+    """
+    fixed, stations = np.full(len(rows), DEFAULT, object), np.zeros(len(rows), bool)
+    times_s = rows["time"].to_numpy()
+    hour, keys = rows["node"].to_numpy() * END_OF_TIME_S + times_s, set(rows["node"].unique())
+    for said in statements.in_force(db, Action.CALIBRATE):
+        covered: slice | NDArray[np.bool_]
+        if said.node is None:
+            covered = (times_s >= said.start_s) & (times_s < said.end_s)
+        elif said.node in keys:
+            covered = slice(*hour.searchsorted(said.node * END_OF_TIME_S + np.array(said[3:5])))
+        else:
+            continue
+        stations[covered] = said.calibration == STATIONS
+        if said.calibration != STATIONS:
+            fixed[covered] = said.calibration
+    return fixed, stations
+
+
+def make_of(node: Node, sensor: str | None) -> str | None:
+    """A reading that names its sensor knows best, as the sensor in a node can be changed."""
+    return sensor or node.make
+
+
+def model_for(
+    db: sa.Connection, choice: str, make: str | None, scale: Scale | None, simulated: bool = False
+) -> "Model | None":
+    """The model that a choice stands for, unless it names none or none that suits this sensor."""
+    if choice in (BUILTIN, EPA):
+        model = _shipped((builtin_model if choice == BUILTIN else epa_model)(make, scale))
+    elif choice not in NAMED and (content := models.content(db, choice)):
+        model = _loaded(content)
+    else:
+        return None
+    fits = suits(model.card, make, scale) and (simulated or not model.card.synthetic)
+    return model if fits or choice == BUILTIN else None
+
+
+@lru_cache
+def _shipped(path: Path) -> "Model":
+    return _loaded(path.read_bytes())
+
+
+@lru_cache(maxsize=64)
+def _loaded(content: bytes) -> "Model":
+    # Only a hub that runs a model spends 16 MiB on ONNX Runtime.
+    from tyndall_shared.runner import Model
+
+    return Model(content)

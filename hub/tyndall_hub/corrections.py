@@ -1,0 +1,224 @@
+"""What an operator says of the record, or a node of its place, and having the hours follow it.
+
+Each function works within the caller's transaction. `publishing.update` does the rest.
+"""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import count
+from typing import Any
+
+import sqlalchemy as sa
+
+from tyndall_hub.store import alerts, changes, current, nodes, readings, sites, statements
+from tyndall_hub.store.alerts import AlertKind
+from tyndall_hub.store.changes import Consumer
+from tyndall_hub.store.deployments import Deployments
+from tyndall_hub.store.nodes import Node
+from tyndall_hub.store.statements import Action, Statement
+from tyndall_hub.store.tables import fetch, listed, update_by_key
+from tyndall_hub.times import END_OF_TIME_S, Period
+from tyndall_shared.errors import TyndallError
+from tyndall_shared.geography import distance_km
+from tyndall_shared.hours import HOUR_S, stamp
+
+MAX_REASON_CHARACTERS = 500
+ANNOUNCED = "The node announced a new place."
+
+Place = tuple[float, float]
+
+
+def say(db: sa.Connection, made: Sequence[Statement]) -> list[int]:
+    """Log statements, and return their numbers."""
+    for said in made:
+        if len(said.reason) > MAX_REASON_CHARACTERS or not said.reason.isprintable():
+            raise TyndallError(
+                f"a reason is one line of at most {MAX_REASON_CHARACTERS} characters"
+            )
+        if said.start_s >= said.end_s:
+            raise TyndallError("the period is empty: --from must be before --to")
+        _follow(db, said)
+    return statements.append(db, made)
+
+
+def undo(db: sa.Connection, number: int, now_s: int) -> Statement:
+    """Take a statement back, as if it had never been made."""
+    said = next((each for each in statements.log(db) if each.number == number), None)
+    if said is None:
+        raise TyndallError(f"the log has no statement {number}")
+    if said.undone_s is not None:
+        raise TyndallError(f"statement {number} was undone at {stamp(said.undone_s)}")
+    if said.action == Action.DELETE:
+        raise TyndallError("deleted hours come back only by importing them, or from a backup")
+    statements.mark_undone(db, number, now_s)
+    _follow(db, said)
+    return said
+
+
+def move(
+    db: sa.Connection, node: Node, site: sites.Site, since_s: int, now_s: int, reason: str = ""
+) -> int:
+    if since_s > now_s:
+        raise TyndallError(f"{stamp(since_s)} is in the future: move {node.id} once it has moved")
+    if node.simulated != site.simulated:
+        raise TyndallError("simulated nodes and real ones never share a site")
+    said = Statement(Action.MOVE, node.key, now_s, since_s, reason=reason, site=site.key)
+    return say(db, [said])[0]
+
+
+def take_out_of_service(
+    db: sa.Connection, node: Node, action: Action, since_s: int, now_s: int, reason: str = ""
+) -> int:
+    """Pause or retire it."""
+    if since_s > now_s:
+        raise TyndallError("a node cannot be taken out of service from a time in the future")
+    alerts.clear(db, [node.key], now_s)
+    return say(db, [Statement(action, node.key, now_s, since_s, reason=reason)])[0]
+
+
+def resume(db: sa.Connection, node: Node, now_s: int, accept: bool = False) -> int:
+    """Put it back in service, clear its alerts, and learn afresh how it compares with others.
+
+    With `accept`, a node that was found to read far below its neighbours may go on doing so.
+    """
+    said = Statement(Action.RESUME, node.key, now_s, now_s)
+    if accept:
+        if not (drifts := alerts.find(db, node.key, AlertKind.DRIFT, limit=1)):
+            raise TyndallError(f"{node.id} has had no drift alert, so there is none to accept")
+        said = said._replace(action=Action.ACCEPT, accepted_ratio=drifts[0].details["factor"])
+    alerts.clear(db, [node.key], now_s)
+    return say(db, [said])[0]
+
+
+def delete(db: sa.Connection, node: Node, start_s: int, end_s: int, now_s: int) -> None:
+    """Erase its readings of that time. With no limit in time, the node goes too."""
+    say(db, [Statement(Action.DELETE, node.key, now_s, start_s, end_s)])
+    readings.delete(db, Period(node.key, start_s, end_s))
+    if (start_s, end_s) != (0, END_OF_TIME_S):
+        return
+    for table in (alerts.table, current.table):
+        db.execute(table.delete().where(table.c.node == node.key))
+    said = dict.fromkeys(("online", "heard_s", "state_heard_s", "state", "health", "forecast"))
+    nodes.update_status(db, {node.key: said})
+    unplaced = dict.fromkeys(("announced_latitude", "announced_longitude"))
+    update_by_key(db, nodes.table.c.key, {node.key: {"deleted": True, **unplaced}})
+    own_site = sites.keys(db)[node.id]
+    if not Deployments(db).nodes_at([own_site]):
+        described = ("name", "latitude", "longitude", "announced_name")
+        erased = {"deleted": True, **unplaced, **dict.fromkeys(described)}
+        update_by_key(db, sites.table.c.key, {own_site: erased})
+
+
+def describe_nodes(db: sa.Connection, described: Mapping[int, Mapping[str, Any]]) -> None:
+    """Set columns of `nodes.table` by key, such as `role`, `make` or `credit`."""
+    changed = _update(db, nodes.table, described)
+    for key in (key for key, values in changed.items() if "role" in values):
+        own_site = sa.select(nodes.table.c.own_site).where(nodes.table.c.key == key)
+        its_site = sites.table.update().where(sites.table.c.key == own_site.scalar_subquery())
+        db.execute(its_site.values(station=changed[key]["role"] == "reference"))
+    _republish(db, [key for key, new in changed.items() if {"role", "make", "scale"} & set(new)])
+
+
+def describe_sites(db: sa.Connection, described: Mapping[int, Mapping[str, Any]]) -> None:
+    """Set columns of `sites.table` by key. A place that is set right holds for all of the past."""
+    changed = _update(db, sites.table, {k: {"deleted": False, **v} for k, v in described.items()})
+    labels = {"name", "announced_name", "privacy"}
+    if elsewhere := [key for key, values in changed.items() if set(values) - labels]:
+        _republish(db, Deployments(db).nodes_at(elsewhere))
+
+
+def announce(
+    db: sa.Connection,
+    announced: Mapping[int, tuple[str | None, Place | None]],
+    now_s: int,
+    indoor: Mapping[int, bool] | None = None,
+) -> None:
+    """Take the names and places that nodes give, by key. A new place starts a new deployment."""
+    node = nodes.table.c
+    query = sa.select(node.key, node.announced_latitude, node.announced_longitude)
+    before = {key: place for key, *place in fetch(db, query.where(listed(node.key, announced)))}
+    moves = sorted(statements.in_force(db, Action.MOVE), key=lambda said: said.start_s)
+    # What a node says of its place is not about a site to which the operator has taken it.
+    lent = {said.node: said.reason != ANNOUNCED for said in moves}
+    of_sites: dict[int, dict[str, Any]] = {}
+    of_nodes: dict[int, dict[str, Any]] = {}
+    for each in nodes.with_keys(db, announced):
+        (name, place), site = announced[each.key], each.site
+        latitude, longitude = place or (None, None)
+        placed = {"announced_latitude": latitude, "announced_longitude": longitude}
+        if place:
+            of_nodes[each.key] = placed
+        if place and _has_moved(before[each.key], place) and not _stands_at(site, place):
+            site = _site_at(db, each, place)
+            move(db, each, site, now_s, now_s, ANNOUNCED)
+        elif lent.get(each.key) and site.id != each.id:
+            continue
+        of_sites[site.key] = {"announced_name": name, **placed}
+        if indoor and each.key in indoor:
+            of_sites[site.key]["announced_indoor"] = indoor[each.key]
+    _update(db, nodes.table, of_nodes)
+    describe_sites(db, of_sites)
+
+
+def _has_moved(before: Sequence[Any], place: Place) -> bool:
+    """An owner who only rounds the place more or less coarsely has not moved."""
+    if before[0] is None or distance_km((before[0], before[1]), place) < sites.SAME_PLACE_KM:
+        return False
+    return not any(
+        tuple(round(degrees, decimals) for degrees in fine) == tuple(coarse)
+        for fine, coarse in ((before, place), (place, before))
+        for decimals in range(4)
+    )
+
+
+def _stands_at(site: sites.Site, place: Place) -> bool:
+    if site.latitude is None or site.longitude is None:
+        return False
+    return not _has_moved((site.latitude, site.longitude), place)
+
+
+def _site_at(db: sa.Connection, node: Node, place: Place) -> sites.Site:
+    """One at which the node has stood before, or else a new one that is as private as its last."""
+    earlier = sites.by_key(db, Deployments(db).sites_ever_named([node.key])).values()
+    if found := next((site for site in earlier if _stands_at(site, place)), None):
+        return found
+    taken, stem = sites.keys(db), node.id.removesuffix(sites.SIMULATED_SUFFIX)
+    ids = (f"{stem}-{number}{node.id.removeprefix(stem)}" for number in count(2))
+    [key] = sites.register(db, [next(each for each in ids if each not in taken)]).values()
+    if node.site.privacy == "hidden":
+        describe_sites(db, {key: {"privacy": "hidden", "indoor": node.site.indoor or None}})
+    return sites.by_key(db, [key])[key]
+
+
+def _update(
+    db: sa.Connection, table: sa.Table, described: Mapping[int, Mapping[str, Any]]
+) -> dict[int, dict[str, Any]]:
+    """Returns the values that were new."""
+    stored = db.execute(sa.select(table).where(listed(table.c.key, described))).mappings()
+    changed = {
+        row["key"]: {name: new for name, new in described[row["key"]].items() if new != row[name]}
+        for row in stored
+    }
+    update_by_key(db, table.c.key, changed)
+    return changed
+
+
+def _follow(db: sa.Connection, said: Statement) -> None:
+    keys = nodes.keys(db).values() if said.node is None else [said.node]
+    _republish(db, keys, said.start_s - HOUR_S + 1, said.end_s + readings.REACH_S)
+
+
+def _republish(
+    db: sa.Connection, keys: Collection[int], start_s: int = 0, end_s: int = END_OF_TIME_S
+) -> None:
+    if not keys:
+        return
+    status = nodes.status.c
+    query = sa.select(status.node, status.first_hour_s, status.last_hour_s)
+    spans: Iterable[tuple[int, int, int]] = fetch(
+        db, query.where(listed(status.node, keys), status.first_hour_s.is_not(None))
+    )
+    periods = [Period(key, max(first, start_s), min(last + 1, end_s)) for key, first, last in spans]
+    changes.mark(db, [Consumer.HOURS], periods)
+    # Readings that are not yet published lie outside those spans.
+    changes.renew(db, keys)
+    current.outdate(db, keys)

@@ -1,0 +1,65 @@
+"""Working out the published hours from the readings and the statements, wherever those changed.
+
+Several processes may do so at once. The work is done outside any transaction, and kept only for
+the nodes that have not changed again meanwhile.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+
+from tyndall_hub.calibration import fixed
+from tyndall_hub.store import Store, changes, hours, rollups
+from tyndall_hub.store.changes import Change, Consumer
+from tyndall_shared.hours import HOUR_S
+
+# Hours in one transaction. That bounds the memory, and how long a collector waits for its turn.
+BATCH_HOURS = 50_000
+# A running hub's readings never stop changing, so this is how often it is tried to get them all.
+ROUNDS = 3
+
+
+def update(store: Store, progress: Callable[[int, int], object] = lambda *_: None) -> None:
+    """Publish all that has changed until now. `progress` hears how many pieces of all are done."""
+    unsettled: set[tuple[int, int]] | None = None
+    for _ in range(ROUNDS):
+        with store.read() as db:
+            pending = changes.pending(db, Consumer.HOURS)
+        if unsettled is not None:
+            pending = [each for each in pending if (each.block, each.node) in unsettled]
+        unsettled, done = {(each.block, each.node) for each in pending}, 0
+        for batch in _batches(pending):
+            unsettled -= {(each.block, each.node) for each in _publish(store, batch)}
+            progress(done := done + len(batch), len(pending))
+        if not unsettled:
+            return
+
+
+def _batches(pending: Sequence[Change]) -> Iterator[list[Change]]:
+    """The newest first, as those matter most. One batch has one block's, of much the same time."""
+    ordered = sorted(pending, key=lambda each: (-each.block, -each.start_s, each.node))
+    for _, of_block in groupby(ordered, lambda each: each.block):
+        batch: list[Change] = []
+        end_s = 0
+        for change in of_block:
+            end_s = max(end_s, change.end_s)
+            if len(batch) * (end_s - change.start_s) > BATCH_HOURS * HOUR_S:
+                yield batch
+                batch, end_s = [], change.end_s
+            batch.append(change)
+        yield batch
+
+
+def _publish(store: Store, batch: Sequence[Change]) -> list[Change]:
+    """Returns the changes that it has dealt with."""
+    start_s, end_s = min(each.start_s for each in batch), max(each.end_s for each in batch)
+    with store.read() as db:
+        if not (batch := changes.still_pending(db, batch)):
+            return []
+        new = fixed.calibrated(db, [each.node for each in batch], start_s, end_s)
+    with store.write() as db:
+        settled = changes.settle(db, batch)
+        if keys := [each.node for each in settled]:
+            hours.replace(db, keys, start_s, end_s, new[new["node"].isin(keys)])
+            rollups.refresh(db, keys, start_s, end_s)
+            changes.mark(db, changes.AFTER_HOURS, (each.period for each in settled))
+    return settled

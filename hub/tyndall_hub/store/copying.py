@@ -1,0 +1,59 @@
+"""Copying a whole store, into a backup or into another database."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from tyndall_hub.store import sites
+from tyndall_hub.store.database import Store
+from tyndall_hub.store.tables import every_table, insert_columns
+from tyndall_shared.errors import TyndallError
+from tyndall_shared.files import replacing
+
+# Rows in memory at once.
+BATCH = 20_000
+
+
+def back_up(store: Store, path: Path) -> None:
+    """Write an SQLite store that has what `store` had at one instant, for its owner alone."""
+    with replacing(path) as scratch:
+        scratch.touch()
+        scratch.chmod(0o600)
+        with store.read() as db:
+            if db.dialect.name == "sqlite":
+                db.exec_driver_sql("VACUUM INTO ?", (str(scratch),))
+                return
+        with Store(scratch) as target:
+            copy(store, target)
+
+
+def copy(source: Store, target: Store) -> None:
+    """All or nothing, into a store that has no node yet."""
+    with target.read() as db:
+        if db.scalar(sa.select(sa.func.count()).select_from(sites.table)):
+            raise TyndallError(f"{target.name} is in use: restore into a new store with --store")
+    with target.write() as new:
+        for table in every_table():
+            new.execute(table.delete())
+        for table, rows in _all_rows(source):
+            if table.dialect_options["sqlite"]["with_rowid"]:
+                new.execute(table.insert(), [row._asdict() for row in rows])
+            else:  # The large tables, which hold plain numbers and text.
+                columns = zip(table.c.keys(), zip(*rows, strict=True), strict=True)
+                insert_columns(new, table, dict(columns))
+        if new.dialect.name == "postgresql":
+            for table in every_table():
+                if (counter := table.autoincrement_column) is not None:
+                    sequence = sa.func.pg_get_serial_sequence(table.name, counter.name)
+                    new.execute(sa.select(sa.func.setval(sequence, sa.func.max(counter))))
+
+
+def _all_rows(store: Store) -> Iterator[tuple[sa.Table, Sequence[sa.Row[Any]]]]:
+    with store.snapshot() as db:
+        for table in every_table():
+            for rows in db.execute(
+                sa.select(table).execution_options(yield_per=BATCH)
+            ).partitions():
+                yield table, rows

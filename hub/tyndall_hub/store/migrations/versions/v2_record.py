@@ -1,0 +1,171 @@
+"""Nodes apart from sites, readings apart from the published hours, and a log of statements."""
+
+import json
+import time
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "2"
+down_revision = "1"
+
+END_OF_TIME_S, HOUR_S, DAY_S, BLOCK_S = 2**40, 3600, 86_400, 32 * 86_400
+NUMBERS = ("pm25", "pm25_low", "pm25_high", "pm25_raw", "temperature", "humidity")
+STATUS = "first_hour_s, last_hour_s, online, heard_s, state_heard_s, state, health, forecast"
+
+
+def upgrade() -> None:
+    db = op.get_bind()
+    _rename(db, "nodes", "old_nodes")
+    if db.dialect.name == "postgresql":
+        op.execute("ALTER TABLE old_nodes DROP CONSTRAINT nodes_unique_id")
+        op.execute("ALTER TABLE old_nodes ALTER COLUMN key DROP DEFAULT")
+        op.execute("DROP SEQUENCE nodes_key_seq")
+    _hours_become_readings(db)
+    _rename(db, "examined", "alert_cursors")
+    op.drop_index("alerts_by_spoils_cleared_s")
+    op.execute("ALTER TABLE alerts RENAME COLUMN spoils TO in_doubt")
+    op.create_index("alerts_by_in_doubt_cleared_s", "alerts", ["in_doubt", "cleared_s"])
+    op.execute("ALTER TABLE checkpoints RENAME COLUMN doubtful TO unverified")
+    op.execute(
+        "ALTER TABLE checkpoints RENAME COLUMN doubtful_unobtainable TO unverified_unobtainable"
+    )
+    for table in ("forecasts", "forecast_scores"):
+        op.execute(f"ALTER TABLE {table} RENAME COLUMN node TO site")
+    op.drop_table("structures")  # The map learns them again.
+    _create_new_tables(db)
+    _split_nodes(db)
+    _copy_hours_and_sums()
+    _write_statements(db)
+    for table in ("old_nodes", "maintenance", "stale_days"):
+        op.drop_table(table)
+    op.execute("DELETE FROM notes WHERE name = 'accepted_levels'")
+
+
+def _create_new_tables(db: sa.Connection) -> None:
+    from tyndall_hub.store.tables import every_table
+
+    for table in every_table():
+        table.create(db, checkfirst=True)
+
+
+def _rename(db: sa.Connection, old: str, new: str) -> None:
+    op.rename_table(old, new)
+    if db.dialect.name == "postgresql":
+        op.execute(f"ALTER TABLE {new} RENAME CONSTRAINT {old}_key TO {new}_key")
+
+
+def _hours_become_readings(db: sa.Connection) -> None:
+    for old, new in (("hours", "readings"), ("doubtful_hours", "unverified_readings")):
+        _rename(db, old, new)
+        for name in ("pm25_a", "pm25_b"):
+            op.add_column(new, sa.Column(name, sa.Double))
+        for name, default in (("sent", sa.true), ("replaced", sa.false), ("deleted", sa.false)):
+            op.add_column(
+                new, sa.Column(name, sa.Boolean, nullable=False, server_default=default())
+            )
+        op.execute(
+            f"UPDATE {new} SET sent = false WHERE substr(flags, 1, 8) = 'imported' "
+            "OR node IN (SELECT key FROM old_nodes WHERE mqtt_id IS NULL)"
+        )
+    # A node names the model of each value, and `import --replace` erased that name.
+    op.execute(
+        "UPDATE readings SET replaced = true WHERE sent AND pm25 IS NOT NULL AND model IS NULL"
+    )
+
+
+def _split_nodes(db: sa.Connection) -> None:
+    """Each node stands at a site with its own id and key."""
+    place = "name, latitude, longitude, announced_name, announced_latitude, announced_longitude"
+    op.execute(
+        f"INSERT INTO sites (key, id, simulated, station, {place}) "
+        f"SELECT key, id, simulated, kind = 'reference', {place} FROM old_nodes"
+    )
+    kept = "key, id, simulated, mqtt_id, announced_latitude, announced_longitude"
+    op.execute(
+        f"INSERT INTO nodes ({kept}, own_site, role, source) SELECT {kept}, key, "
+        "CASE WHEN kind = 'reference' THEN 'reference' ELSE 'sensor' END, "
+        "CASE WHEN mqtt_id IS NULL THEN 'import' ELSE 'tyndall' END FROM old_nodes"
+    )
+    op.execute(f"INSERT INTO node_status (node, {STATUS}) SELECT key, {STATUS} FROM old_nodes")
+    if db.dialect.name == "postgresql":
+        for table in ("nodes", "sites"):
+            op.execute(f"SELECT setval('{table}_key_seq', max(key)) FROM {table}")
+
+
+def _copy_hours_and_sums() -> None:
+    published = f"node, time, {', '.join(NUMBERS)}, model, flags"
+    op.execute(f"INSERT INTO hours ({published}) SELECT {published} FROM readings")
+    for table in ("days", "months"):
+        op.execute(f"INSERT INTO site_{table} SELECT * FROM {table}")
+
+
+def _write_statements(db: sa.Connection) -> None:
+    """What was published stays as it is, but for the hours of pauses, which are now excluded."""
+    now_s, said, changed = int(time.time()), [], []
+    spans = {
+        key: (first_s, last_s + HOUR_S)
+        for key, first_s, last_s in db.exec_driver_sql(
+            "SELECT key, (SELECT min(time) FROM readings WHERE node = key), "
+            "(SELECT max(time) FROM readings WHERE node = key) FROM old_nodes"
+        )
+        if first_s is not None
+    }
+
+    def say(action: str, node: int, made_s: int, start_s: int, end_s: int, **more: Any) -> None:
+        row = {"action": action, "node": node, "made_s": made_s, "start_s": start_s, "end_s": end_s}
+        said.append(row | {"reason": "", "calibration": None, "accepted_ratio": None} | more)
+
+    for key in db.exec_driver_sql("SELECT key FROM nodes WHERE role = 'sensor'").scalars().all():
+        if key in spans:
+            reason = "As published before the store was upgraded."
+            say("calibrate", key, now_s, *spans[key], calibration="own", reason=reason)
+    pauses = "SELECT node, start_s, end_s, state, note FROM maintenance ORDER BY start_s"
+    for key, start_s, end_s, state, note in db.exec_driver_sql(pauses):
+        if end_s != start_s:
+            action = "pause" if state == "paused" else "retire"
+            say(action, key, start_s, start_s, end_s or END_OF_TIME_S, reason=note)
+            changed.append(("hours", key, start_s - HOUR_S, end_s or END_OF_TIME_S))
+        if end_s:
+            say("resume", key, end_s, end_s, end_s)
+    for time_s, key, ratio in _accepted_levels(db):
+        say("accept", key, time_s, time_s, time_s, accepted_ratio=ratio)
+    for key, day in db.exec_driver_sql("SELECT node, day FROM stale_days"):
+        changed.append(("hours", key, (day - 1) * DAY_S, (day + 2) * DAY_S))
+    changed += [("map", key, *span) for key, span in spans.items()]
+    _insert(db, "statements", [each | {"number": n} for n, each in enumerate(said, 1)])
+    _insert(db, "changes", _whole_blocks(changed, spans))
+
+
+def _accepted_levels(db: sa.Connection) -> list[tuple[int, int, float]]:
+    noted = "SELECT CAST(value AS TEXT) FROM notes WHERE name = 'accepted_levels'"
+    found = {tuple(each) for each in json.loads(db.exec_driver_sql(noted).scalar() or "[]")}
+    drifts = "SELECT coalesce(cleared_s, raised_s), node, CAST(details AS TEXT) FROM alerts"
+    for time_s, key, text in db.exec_driver_sql(f"{drifts} WHERE kind = 'drift'"):
+        if (details := json.loads(text)).get("accepted"):
+            found.add((time_s, key, details["factor"]))
+    return sorted(found)
+
+
+def _whole_blocks(
+    changed: list[tuple[str, int, int, int]], spans: dict[int, tuple[int, int]]
+) -> list[dict[str, Any]]:
+    blocks = {
+        (consumer, block, key)
+        for consumer, key, start_s, end_s in changed
+        if key in spans
+        for block in range(
+            max(start_s, spans[key][0]) // BLOCK_S, min(end_s, spans[key][1]) // BLOCK_S + 1
+        )
+    }
+    names = "consumer", "block", "node", "start_s", "end_s", "token"
+    return [
+        dict(zip(names, (*each, each[1] * BLOCK_S, (each[1] + 1) * BLOCK_S, 0), strict=True))
+        for each in blocks
+    ]
+
+
+def _insert(db: sa.Connection, table: str, rows: list[dict[str, Any]]) -> None:
+    if rows:
+        db.execute(sa.table(table, *map(sa.column, rows[0])).insert(), rows)

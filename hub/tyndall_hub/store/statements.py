@@ -1,0 +1,101 @@
+"""The log of what was said about nodes and periods: moves, exclusions and calibrations.
+
+Nothing in it is ever overwritten. `deployments`, `exclusions` and the published hours are worked
+out from the statements that have not been undone, and the later of two about an hour wins.
+"""
+
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from tyndall_hub.store.tables import fetch, metadata, second_copy
+from tyndall_hub.times import END_OF_TIME_S
+
+table = sa.Table(
+    "statements",
+    metadata,
+    sa.Column("action", sa.Text, nullable=False),
+    sa.Column("node", sa.Integer),
+    sa.Column("made_s", sa.BigInteger, nullable=False),
+    sa.Column("start_s", sa.BigInteger, nullable=False),
+    sa.Column("end_s", sa.BigInteger, nullable=False),
+    sa.Column("reason", sa.Text, nullable=False),
+    sa.Column("site", sa.Integer),
+    sa.Column("calibration", sa.Text),
+    sa.Column("accepted_ratio", sa.Double),
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("undone_s", sa.BigInteger),
+)
+second_copy(table)
+
+
+class Action(StrEnum):
+    MOVE = "move"
+    CALIBRATE = "calibrate"
+    DELETE = "delete"
+    # These three exclude hours. The last two also take the node out of service.
+    EXCLUDE = "exclude"
+    PAUSE = "pause"
+    RETIRE = "retire"
+    # These three end that. After the last two, a node's usual level is learned afresh.
+    INCLUDE = "include"
+    RESUME = "resume"
+    ACCEPT = "accept"
+
+
+class Statement(NamedTuple):
+    """`node` is None in a calibration of all sensors, those to come included.
+
+    A move has a `site`. A `calibration` is `own`, `builtin`, `epa`, `stations` or a model's id.
+    `accepted_ratio` is the node's level over its neighbours', which the operator says is right.
+    """
+
+    action: Action
+    node: int | None
+    made_s: int
+    start_s: int = 0
+    end_s: int = END_OF_TIME_S
+    reason: str = ""
+    site: int | None = None
+    calibration: str | None = None
+    accepted_ratio: float | None = None
+    number: int = 0
+    undone_s: int | None = None
+
+
+def log(db: sa.Connection) -> list[Statement]:
+    """All of them in the order in which they were made, the undone ones too."""
+    return _read(db)
+
+
+def in_force(db: sa.Connection, *actions: Action) -> list[Statement]:
+    """Those that have not been undone, in the order in which they were made."""
+    chosen = table.c.action.in_([action.value for action in actions])
+    return _read(db, chosen, table.c.undone_s.is_(None))
+
+
+def every_move(db: sa.Connection) -> list[Statement]:
+    """Also those that were undone or overruled."""
+    return _read(db, table.c.action == Action.MOVE.value)
+
+
+def append(db: sa.Connection, made: Iterable[Statement]) -> list[int]:
+    """Returns their numbers. `corrections` also has the hours follow."""
+    first = (db.scalar(sa.select(sa.func.max(table.c.number))) or 0) + 1
+    numbered = [each._replace(number=number) for number, each in enumerate(made, first)]
+    if numbered:
+        db.execute(
+            table.insert(), [each._asdict() | {"action": str(each.action)} for each in numbered]
+        )
+    return [each.number for each in numbered]
+
+
+def mark_undone(db: sa.Connection, number: int, now_s: int) -> None:
+    db.execute(table.update().where(table.c.number == number).values(undone_s=now_s))
+
+
+def _read(db: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[Statement]:
+    rows = fetch(db, sa.select(table).where(*conditions).order_by(table.c.number))
+    return [Statement(Action(action), *rest) for action, *rest in rows]

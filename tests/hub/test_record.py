@@ -1,0 +1,289 @@
+"""The record through a programme's ordinary life: moves, exclusions, calibrations and resends."""
+
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.hub.fleet import HOUR, MARCH, state
+from tests.hub.record import add_node, add_site, fill, move, resume, take_out
+from tyndall_hub import corrections, export, publishing
+from tyndall_hub.calibration import fixed, live
+from tyndall_hub.store import changes, current, hours, nodes, readings, rollups, sites
+from tyndall_hub.store.deployments import Deployments
+from tyndall_hub.store.readings import Origin
+from tyndall_hub.store.statements import Action
+from tyndall_shared.builtin import builtin_model
+from tyndall_shared.runner import Model
+from tyndall_tables.applying import apply
+
+DAY = 24 * HOUR
+SYNTHETIC_MODEL = Path(__file__).parents[1] / "fixtures" / "v2" / "model.onnx"
+RAW = (20 + 10 * np.sin(np.arange(60) / 5)).round(2).tolist()
+
+
+def exported(store, *node_ids):
+    text = "".join(export.csv_chunks(store, node_ids or None))
+    return pd.read_csv(io.StringIO(text), dtype={"flags": str}).fillna({"flags": ""})
+
+
+def site_means(store):
+    with store.read() as db:
+        ids = {site.key: site.id for site in sites.every(db)}
+        days = rollups.of_sites.daily(db, ids)
+    return {ids[key]: group.pm25.tolist() for key, group in days.groupby("site")}
+
+
+@pytest.fixture
+def do(hub, store):
+    return lambda *arguments: hub(*arguments, "--store", store.location)
+
+
+@pytest.fixture
+def on_sqlite(hub, sqlite_store):
+    return lambda *arguments: hub(*arguments, "--store", sqlite_store.location)
+
+
+def test_a_move_leaves_the_past_where_it_was_and_can_be_undone(store, do):
+    fill(store, "roof", [10.0] * 24 + [40.0] * 24)
+    add_site(store, "school", (45, 7))
+    said = do("move", "roof", "--to", "school", "--since", "2024-03-02")
+    assert said == "1: roof stands at school from 2024-03-02 00:00 UTC.\n"
+    assert exported(store).site.tolist() == ["roof"] * 24 + ["school"] * 24
+    assert site_means(store) == {"roof": [10], "school": [40]}
+    do("undo", 1)
+    assert site_means(store) == {"roof": [10, 40]}
+    assert "and undone" in do("log")
+
+
+def test_a_station_speaks_for_its_site_and_sensors_share_the_word_elsewhere(store, do, tmp_path):
+    for node, value in (("a", 10.0), ("b", 20.0)):
+        fill(store, node, [value] * 48, pm25_raw=2 * value)
+    add_node(store, "station", role="reference")
+    fill(store, "station", [7.0] * 24)
+    for node in "ab":
+        move(store, node, "station", MARCH + 12 * HOUR)
+    assert site_means(store) == {"a": [10], "b": [20], "station": [7, 15]}
+    do("exclude", "b", "--from", "2024-03-02")
+    do("export", "--beside", "station", "--out", tmp_path / "beside.csv")
+    beside = pd.read_csv(tmp_path / "beside.csv").groupby("node")
+    assert beside.size().tolist() == [36, 12] and beside.reference.sum().tolist() == [84, 84]
+
+
+def test_excluded_hours_keep_their_raw_values_and_count_in_no_mean(store, do):
+    fill(store, "roof", [10.0] * 20 + [500.0] * 4, pm25_raw=3.0, model="abc", flags="saturated")
+    before = exported(store)
+    do("exclude", "roof", "--from", "2024-03-01T20:30Z", "--to", "2024-03-01", "--reason", "bench")
+    bench = exported(store)[20:]
+    assert bench.pm25.isna().all() and set(bench["flags"]) == {"excluded"}
+    assert set(bench.pm25_raw) == {3} and site_means(store) == {"roof": [10]}
+    do("include", "roof", "--from", "2024-03-01")
+    assert exported(store).equals(before)
+
+
+def test_a_mistyped_pause_is_taken_back_in_part(sqlite_store, on_sqlite):
+    fill(sqlite_store, "roof", [10.0] * 72)
+    on_sqlite("pause", "roof", "--since", "2023-03-03", "--note", "fan")
+    on_sqlite("include", "roof", "--to", "2024-03-02")
+    assert exported(sqlite_store).pm25.count() == 48
+    assert "paused since 2024-03-03T00:00:00Z: fan" in on_sqlite("alerts")
+
+
+def test_the_hub_calibrates_as_apply_does_and_a_resend_does_not_undo_that(store, do):
+    def send():
+        for number, raw in enumerate(RAW):
+            fill(store, "roof", [1.0], MARCH + number * HOUR, pm25_raw=raw, **weather, **said)
+
+    weather, said = {"temperature": 9.0, "humidity": 70.0}, {"sensor": "SPS30", "model": "own"}
+    times = pd.to_datetime(MARCH + HOUR * np.arange(len(RAW)), unit="s", utc=True)
+    model = Model.load(builtin_model("sps30"))
+    expected = apply(model, pd.DataFrame({"pm25": RAW, **weather}, times))
+    fill(store, "roof", RAW[:30], column="pm25_raw", pm25=1.0, **weather, **said)
+    do("calibrate", "builtin")
+    send()
+    found = exported(store)
+    np.testing.assert_allclose(found.pm25_high, expected.pm25_high, atol=0.011)
+    assert set(found.model) == {model.id} and found["flags"].tolist() == list(expected["flags"])
+    do("calibrate", "own", "--from", "2024-03-02")
+    assert (exported(store).pm25 == 1).tolist() == [False] * 24 + [True] * 36
+
+
+def test_excluded_hours_do_not_enter_the_windows_of_later_ones(sqlite_store, on_sqlite):
+    fill(sqlite_store, "spoilt", [900.0] * 6 + RAW, column="pm25_raw", humidity=90.0)
+    fill(sqlite_store, "clean", RAW, MARCH + 6 * HOUR, column="pm25_raw", humidity=90.0)
+    on_sqlite("exclude", "spoilt", "--to", "2024-03-01T06:00Z")
+    spoilt, clean = (exported(sqlite_store, node).pm25.dropna() for node in ("spoilt", "clean"))
+    assert spoilt.tolist() == clean.tolist()
+
+
+@pytest.mark.parametrize("file_first", [False, True])
+def test_imported_corrections_outlast_the_nodes_own_hours(store, file_first):
+    steps = [
+        lambda: fill(store, "roof", [20.0] * 3, pm25_raw=30.0, serial_number="A1", model="old"),
+        lambda: fill(store, "roof", [12.0] * 2, origin=Origin.REPLACING_FILE, pm25_raw=29.0),
+        lambda: fill(store, "roof", [99.0] * 4, origin=Origin.FILE),
+    ]
+    for step in [steps[2], steps[1], steps[0]] if file_first else [*steps, steps[0]]:
+        key = step()
+    found = exported(store)
+    assert found.pm25.tolist() == [12, 12, 20, 99]
+    assert found.pm25_raw[:3].tolist() == [30] * 3 and set(found.serial_number[:3]) == {"A1"}
+    with store.read() as db:
+        assert len(readings.received_times(db, key, 0, 2**40)) == 3
+
+
+def test_a_model_is_not_used_on_another_make_nor_a_synthetic_one_on_real_air(
+    sqlite_store, on_sqlite
+):
+    fill(sqlite_store, "ours", RAW, column="pm25_raw", sensor="Sensirion SPS30")
+    add_node(sqlite_store, "theirs", make="purpleair")
+    fill(sqlite_store, "theirs", RAW, column="pm25_raw", humidity=50.0)
+    ours, theirs = exported(sqlite_store, "ours"), exported(sqlite_store, "theirs")
+    assert "another make of sensor, or another scale: ours" in on_sqlite("calibrate", "epa")
+    assert exported(sqlite_store, "ours").equals(ours)
+    assert not exported(sqlite_store, "theirs").equals(theirs)
+    with pytest.raises(SystemExit, match="fitted to synthetic data"):
+        on_sqlite("calibrate", SYNTHETIC_MODEL)
+    with pytest.raises(SystemExit, match="neither a model file nor one of own"):
+        on_sqlite("calibrate", "bultin")
+
+
+def test_deleted_hours_stay_gone_when_the_node_sends_them_again(store, do, monkeypatch):
+    key = fill(store, "roof", [10.0] * 48)
+    monkeypatch.setattr("sys.stdin", io.StringIO("\n"))
+    with pytest.raises(SystemExit, match="nothing was deleted"):
+        do("delete", "roof")
+    assert "erases 24 hours of roof" in do("delete", "roof", "--to", "2024-03-01", "--yes")
+    fill(store, "roof", [10.0] * 48)
+    assert len(exported(store)) == 24 and site_means(store) == {"roof": [10]}
+    fill(store, "roof", [5.0], origin=Origin.FILE)
+    assert exported(store).pm25[0] == 5
+    with store.read() as db:
+        assert len(readings.received_times(db, key, 0, 2**40)) == 48
+
+
+def test_a_deleted_node_takes_its_place_along_and_can_be_imported_afresh(store, do):
+    add_node(store, "typo", (45, 7))
+    fill(store, "typo", [10.0] * 24, origin=Origin.FILE)
+    do("delete", "typo", "--yes")
+    with store.read() as db:
+        assert nodes.every(db) == sites.every(db) == [] and hours.span(db) is None
+        assert rollups.of_sites.monthly(db, sites.keys(db).values()).empty
+    fill(store, "typo", [3.0], origin=Origin.FILE)
+    with store.read() as db:
+        assert [(each.id, each.latitude) for each in nodes.every(db)] == [("typo", None)]
+
+
+def test_a_node_that_announces_a_new_place_starts_a_new_deployment(sqlite_store):
+    key = add_node(sqlite_store, "roof")
+    places = [(45.1234, 7.1234), None, (45.12, 7.12), (45.3, 7.3), (45.3, 7.3), (45.12, 7.12)]
+    with sqlite_store.write() as db:
+        for day, place in enumerate(places):
+            corrections.announce(db, {key: ("Roof", place)}, MARCH + day * DAY)
+        known = sites.by_key(db)
+        stays = [(known[each.site], each.start_s) for each in Deployments(db)]
+    assert [(site.id, site.latitude, start_s) for site, start_s in stays] == [
+        ("roof", 45.12, 0),
+        ("roof-2", 45.3, MARCH + 3 * DAY),
+        ("roof", 45.12, MARCH + 5 * DAY),
+    ]
+
+
+def test_what_a_node_announces_never_moves_the_operators_sites(sqlite_store):
+    key = add_node(sqlite_store, "roof", (2.0, 2.0))
+    add_site(sqlite_store, "school")
+    with sqlite_store.write() as db:
+        corrections.announce(db, {key: ("Pi", (1.0, 1.0))}, MARCH)
+    move(sqlite_store, "roof", "school", MARCH + DAY)
+    with sqlite_store.write() as db:
+        corrections.announce(db, {key: ("Pi", (1.0, 1.0))}, MARCH + 2 * DAY)
+        assert [(s.name, s.latitude) for s in sites.every(db)] == [("Pi", 2), ("school", None)]
+
+
+def test_work_that_a_correction_overtakes_is_not_published(store, do, monkeypatch):
+    def overtaken(*arguments):
+        found = calibrated(*arguments)
+        monkeypatch.setattr(fixed, "calibrated", calibrated)
+        do("exclude", "roof", "--from", "2024-03-01")
+        return found
+
+    calibrated = fixed.calibrated
+    monkeypatch.setattr(fixed, "calibrated", overtaken)
+    fill(store, "roof", [10.0] * 24)
+    assert set(exported(store)["flags"]) == {"excluded"}
+
+
+def test_a_recalibration_that_is_cut_short_goes_on_with_the_next_command(
+    sqlite_store, on_sqlite, monkeypatch, tmp_path
+):
+    def killed(done, _):
+        raise KeyboardInterrupt
+
+    fill(sqlite_store, "roof", [1.0] * 2000, pm25_raw=30.0)
+    update = publishing.update
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(publishing, "update", lambda store, _: update(store, killed))
+        on_sqlite("calibrate", "builtin")
+    assert 0 < (exported(sqlite_store).pm25 == 1).sum() < 2000
+    on_sqlite("export", "--out", tmp_path / "out.csv")
+    assert (pd.read_csv(tmp_path / "out.csv").pm25 > 1).all()
+    with sqlite_store.read() as db:
+        assert not changes.pending(db, changes.Consumer.HOURS)
+
+
+def report(store, key, now_s, pm25):
+    sent = state(now_s, pm25) | {"pm25_live": 5.0}
+    with store.write() as db:
+        nodes.update_status(db, {key: {"state": json.dumps(sent), "state_heard_s": now_s}})
+    live.update(store, now_s)
+    with store.read() as db:
+        return current.every(db)[key]
+
+
+def test_the_present_value_follows_the_calibration_in_force(sqlite_store, on_sqlite):
+    measured = dict.fromkeys(("pm25_raw", *readings.OTHER_CHANNELS), 200.0) | {"typical_size": 3.25}
+    key = fill(sqlite_store, "roof", [100.0] * 24, humidity=60.0, temperature=12.5, **measured)
+    assert report(sqlite_store, key, MARCH + DAY, 100.0)[2:5] == (100, 50, 150)
+    on_sqlite("calibrate", "builtin")
+    [now] = live.update(sqlite_store, MARCH + DAY)
+    assert now.pm25 == pytest.approx(exported(sqlite_store).pm25.iloc[-1], abs=0.011)
+    assert now.aqi is None and "generic_model" in now.flags
+
+
+def test_air_from_a_pause_is_in_no_present_value_after_it(sqlite_store):
+    key = add_node(sqlite_store, "roof")
+    take_out(sqlite_store, "roof", Action.PAUSE, MARCH)
+    assert report(sqlite_store, key, MARCH + HOUR, 300.0).flags == "excluded"
+    resume(sqlite_store, "roof", MARCH + DAY)
+    soon, later, next_day = (
+        report(sqlite_store, key, MARCH + DAY + after_s, 200.0) for after_s in (600, 2 * HOUR, DAY)
+    )
+    assert (soon.pm25, soon.flags, soon.aqi) == (5, "partial_hour", None)
+    assert (later.pm25, later.aqi, next_day.aqi) == (200, None, 50)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["move", "roof", "--to", "nowhere"], "no site 'nowhere'"),
+        (["move", "roof", "--to", "roof", "--since", "2099-01-01"], "in the future"),
+        (["exclude", "roof"], "say which hours"),
+        (["exclude", "roof", "--from", "1.3.2024"], "takes a date such as"),
+        (["exclude", "roof", "--from", "2024-10-27T02:30"], "the clocks changed"),
+        (["exclude", "roof", "--from", "2024-03-02", "--to", "2024-03-01"], "--from is after"),
+        (["exclude", "roof", "--from", "2024-03-02", "--reason", "a\nb"], "one line"),
+        (["undo", "7"], "no statement 7"),
+        (["delete", "roof", "--to", "2020-01-01"], "no readings in that period"),
+        (["export", "--beside", "roof", "--out", "unwritten.csv"], "no reference station"),
+    ],
+)
+def test_a_wrong_correction_is_refused_and_not_logged(sqlite_store, on_sqlite, arguments, message):
+    fill(sqlite_store, "roof", [1.0])
+    with sqlite_store.write() as db:
+        rollups.set_zone(db, "Europe/Rome")
+    with pytest.raises(SystemExit, match=message):
+        on_sqlite(*arguments)
+    assert on_sqlite("log") == "The log is empty.\n"
