@@ -8,6 +8,9 @@ from pathlib import Path
 from tyndall_shared.makes import WITH_PLANTOWER, Scale, default_scale, make_of
 from tyndall_shared.model_card import BUILTIN_MODEL, ModelCard
 
+# A general forecaster of PM2.5, trained across many cities.
+BUILTIN_FORECASTER = Path(__file__).with_name("forecaster.onnx")
+
 
 def builtin_model(make: str | None, scale: Scale | None = None) -> Path:
     """What is known of that make without a co-location, or of sensors in general."""
@@ -20,7 +23,7 @@ def epa_model(make: str | None, scale: Scale | None = None) -> Path:
 
 
 def is_shipped(path: Path) -> bool:
-    return path == BUILTIN_MODEL
+    return path in (BUILTIN_MODEL, BUILTIN_FORECASTER)
 
 
 def suits(card: ModelCard, make: str | None, scale: Scale | None = None) -> bool:

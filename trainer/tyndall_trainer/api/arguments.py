@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
+from tyndall_shared.builtin import BUILTIN_FORECASTER
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.model_card import BUILTIN_MODEL, Kind
 from tyndall_shared.runner import Model
@@ -31,6 +32,8 @@ def check_not_input(out: Path, inputs: FilePaths) -> None:
 
 
 def as_model(model: Model | FilePath, kind: Kind) -> Model:
+    if kind == "forecast" and model == "builtin":
+        model = BUILTIN_FORECASTER
     return model.of_kind(kind) if isinstance(model, Model) else Model.load(model_path(model), kind)
 
 
