@@ -21,7 +21,8 @@ from tyndall_trainer import api
 from tyndall_trainer.calibration.colocation import CORE, FITTED_SHARE, NEEDED, Colocation
 from tyndall_trainer.calibration.models import Models
 from tyndall_trainer.calibration.outages import OUTAGES, with_outage
-from tyndall_trainer.learning.export import export, run_graph
+from tyndall_trainer.learning.export import export
+from tyndall_trainer.learning.graph import run_graph
 
 CALM_HOURS, DIRTY_HOURS, DAY = 6 * 168, 720, pd.Timedelta(days=1)
 # Constructed days of raw 8 that end in fine smoke of raw 250: its hours, and the humidity.

@@ -15,9 +15,10 @@ from tyndall_trainer.choices import Cell
 from tyndall_trainer.learning.backend import keras, tf
 from tyndall_trainer.learning.cells import recurrent_layer
 from tyndall_trainer.learning.device import describe_device
-from tyndall_trainer.learning.export import export, run_graph
+from tyndall_trainer.learning.export import export
 from tyndall_trainer.learning.features import fill_gaps, harmonics, known_values
 from tyndall_trainer.learning.fitting import Fitter, shuffled_epoch, squared_error
+from tyndall_trainer.learning.graph import run_graph
 
 
 def counting(hours, start="2025-01-01 00:30"):

@@ -12,7 +12,8 @@ from tyndall_trainer.calibration.settings import Settings
 from tyndall_trainer.learning.backend import Tensor, tf
 from tyndall_trainer.learning.curve import LearningCurve, learning_curves
 from tyndall_trainer.learning.estimator import Estimator
-from tyndall_trainer.learning.export import export, run_graph
+from tyndall_trainer.learning.export import export
+from tyndall_trainer.learning.graph import run_graph
 
 WITH_EQUATIONS = ("mlr", "physical")
 BASELINES = (*WITH_EQUATIONS, "anchored")  # The paper's networks join these.

@@ -12,8 +12,9 @@ from tyndall_trainer.calibration.outages import with_outage
 from tyndall_trainer.calibration.smoke import SmokeGuard
 from tyndall_trainer.learning.backend import Tensor, tf
 from tyndall_trainer.learning.estimator import Estimator
-from tyndall_trainer.learning.export import export, model_file
+from tyndall_trainer.learning.export import export
 from tyndall_trainer.learning.features import known_time
+from tyndall_trainer.learning.graph import model_file
 
 MAX_GUARD_WINDOWS = 10_000
 

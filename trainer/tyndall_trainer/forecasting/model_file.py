@@ -10,8 +10,9 @@ from tyndall_trainer.forecasting.neighbours import neighbour_features
 from tyndall_trainer.forecasting.record import HISTORY_HOURS, Record
 from tyndall_trainer.forecasting.stacking import Stack
 from tyndall_trainer.learning.backend import Tensor, tf
-from tyndall_trainer.learning.export import CHECKED_EXAMPLES, export, model_file
+from tyndall_trainer.learning.export import CHECKED_EXAMPLES, export
 from tyndall_trainer.learning.features import known_time, known_values
+from tyndall_trainer.learning.graph import model_file
 
 # The variance that a week with no history would add. Not fitted: most records have few such.
 EMPTY_WEEK_VARIANCE = 0.4

@@ -20,7 +20,8 @@ from tyndall_trainer.forecasting.results import FORECASTER, TrainingResult
 from tyndall_trainer.forecasting.scenarios import Scenario
 from tyndall_trainer.forecasting.skill import assess
 from tyndall_trainer.forecasting.stacking import Holdout, Holdouts, Stack
-from tyndall_trainer.learning.export import export, run_graph
+from tyndall_trainer.learning.export import export
+from tyndall_trainer.learning.graph import run_graph
 
 MIN_PAIRS = 20  # For each hour ahead, in each part of the record.
 # Where the two validation blocks and the test begin, as shares of the record.

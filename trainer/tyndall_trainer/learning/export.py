@@ -4,20 +4,16 @@ from collections.abc import Callable, Mapping
 from copy import deepcopy
 from graphlib import TopologicalSorter
 
-import msgspec
 import numpy as np
 import onnx
-import onnxruntime
 
 from tyndall_shared import __version__
 from tyndall_shared.arrays import Floats
 from tyndall_shared.errors import TyndallError
-from tyndall_shared.model_card import METADATA_KEY, ModelCard
-from tyndall_shared.runner import BATCH
 from tyndall_tables.windows import spread_rows
 from tyndall_trainer.learning.backend import Tensor, tf
+from tyndall_trainer.learning.graph import OPSET, OUTPUT, run_graph
 
-OPSET = 17
 CHECKED_EXAMPLES = 256
 # Rounding in float32 stays a hundred times below this, and a sensor's noise far above.
 TOLERANCE = 2e-3
@@ -29,7 +25,7 @@ def export(function: Callable[..., Tensor], examples: Mapping[str, Floats]) -> o
         tf.TensorSpec((None, *each.shape[1:]), tf.float32, name) for name, each in examples.items()
     ]
     graph = _convert(tf.function(function, autograph=False).get_concrete_function(*signature))
-    _shorten_names(graph.graph, {name: name for name in (*examples, "estimate", "")})
+    _shorten_names(graph.graph, {name: name for name in (*examples, OUTPUT, "")})
     graph.producer_name, graph.producer_version = "tyndall", __version__
 
     sample = {
@@ -48,7 +44,7 @@ def _convert(traced: Tensor) -> onnx.ModelProto:
 
     inputs = [each.name for each in traced.inputs if each.dtype != tf.resource]
     outputs = [traced.outputs[0].name]
-    names = {name: name.removesuffix(":0") for name in inputs} | {outputs[0]: "estimate"}
+    names = {name: name.removesuffix(":0") for name in inputs} | {outputs[0]: OUTPUT}
     with tf.device("/cpu:0"):
         frozen = tf_loader.from_function(traced, inputs, outputs)
         with tf.Graph().as_default() as imported:
@@ -76,24 +72,6 @@ def check_agreement(exported: Floats, trained: Floats) -> None:
             "the exported model does not match the trained one "
             f"(they differ by up to {np.abs(exported - trained).max():.3g}), so it was not saved"
         )
-
-
-def run_graph(graph: onnx.ModelProto, inputs: Mapping[str, Floats]) -> Floats:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
-    session = onnxruntime.InferenceSession(
-        graph.SerializeToString(), options, providers=["CPUExecutionProvider"]
-    )
-    feeds = (
-        {name: each[first : first + BATCH] for name, each in inputs.items()}
-        for first in range(0, len(next(iter(inputs.values()))), BATCH)
-    )
-    return np.concatenate([session.run(None, feed)[0] for feed in feeds])
-
-
-def model_file(graph: onnx.ModelProto, card: ModelCard) -> bytes:
-    onnx.helper.set_model_props(graph, {METADATA_KEY: msgspec.json.encode(card).decode()})
-    return bytes(graph.SerializeToString())
 
 
 def _sort_nodes(graph: onnx.GraphProto) -> None:
