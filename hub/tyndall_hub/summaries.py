@@ -1,112 +1,232 @@
-"""Means, completeness and days over the limits, by local day, month or year."""
+"""Means, completeness and days over the limits, by local day, month, quarter, year or period."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from datetime import date, timedelta
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 import sqlalchemy as sa
+from numpy.typing import NDArray
 
-from tyndall_hub.store import doubts, exclusions, rollups
-from tyndall_hub.store.deployments import Deployments
+from tyndall_hub.store import doubts, exclusions, hours, nodes, rollups, sites
+from tyndall_hub.store.deployments import Deployment, Deployments
 from tyndall_hub.store.rollups import Rollups
-from tyndall_hub.times import CalendarUnit
+from tyndall_hub.times import END_OF_TIME_S, Period
 from tyndall_shared.hours import COMPLETE_SHARE, DAY_S, HOUR_S
+
+# A `period` is the days that were asked for, as one.
+Unit = Literal["day", "month", "quarter", "year", "period"]
+Days = NDArray[np.datetime64]
 
 COLUMNS = (
     *("date", "hours", "completeness", "complete", "mean"),
     *("highest_hour", "highest_day", "complete_days", *rollups.DAILY_LIMITS, "mean_over"),
-    "doubtful",
+    *("doubtful", "in_doubt", "excluded", "last_date"),
 )
 # For a year's mean [µg/m³]: the WHO's guideline, the US standard and the EU's limit from 2030.
 ANNUAL_LIMITS = {"who": 5.0, "us": 9.0, "eu": 10.0}
 
-FREQUENCIES = {"day": "D", "month": "M", "year": "Y"}  # As NumPy and pandas name them.
+FREQUENCIES = {"day": "D", "month": "M", "quarter": "Q", "year": "Y"}  # As pandas names them.
+_MONTHS = {"month": 1, "quarter": 3, "year": 12}
+_COUNTS = ("hours", "complete_days", *rollups.DAILY_LIMITS)
+_HIGHEST = ("highest_hour", "highest_day")
 
 
 def summarise(
     db: sa.Connection,
     of: Rollups,
     keys: Collection[int],
-    period: CalendarUnit,
+    unit: Unit,
     first: date = date.min,
     last: date = date.max,
     now_s: float | None = None,
 ) -> pd.DataFrame:
     """`site` or `node`, and `COLUMNS`, for whole periods that touch the days `first` to `last`.
 
-    `date` is the period's first day. `completeness` is the share of its hours so far that have a
-    value, and only a `complete` one has a representative `mean`. `highest_day` is among the
-    complete days, and the `over_` columns count days. `mean_over` names the `ANNUAL_LIMITS` that
-    a complete year's mean is above. In some of a `doubtful` period, the node was not trusted.
+    Each key has a row for each period, with or without hours. Of several periods, those before and
+    after the whole record are left out. Nothing is rounded.
+
+    `completeness` is the share of the period's hours so far that have a value, and only a
+    `complete` one has a representative `mean`. `highest_day` is among the complete days, and the
+    `over_` columns count days. `mean_over` names the `ANNUAL_LIMITS` that a complete year's mean is
+    above. Hours `in_doubt` are under an alert and count, `excluded` ones do not count, and a
+    `doubtful` period has either.
     """
-    if period == "day":
-        table = of.daily(db, keys, first, last).rename(columns={"pm25": "mean"})
-        complete = table["hours"] >= rollups.COMPLETE_HOURS
-        table["complete_days"] = complete.astype(int)
-        table["highest_day"] = table["mean"].where(complete)
-    else:
-        if period == "year":
-            first, last = first.replace(month=1), last.replace(month=12, day=1)
-        table = of.monthly(db, keys, first.replace(day=1), last)
-        table = _by_year(table, of.subject) if period == "year" else table
-        table["mean"] = table["hourly_sum"] / table["hours"].astype(float)
-    local_now_s = (time.time() if now_s is None else now_s) + rollups.utc_offset_s(db)
-    starts = table["date"].to_numpy().astype(f"datetime64[{FREQUENCIES[period]}]")
-    start_s, end_s = (each.astype("datetime64[s]").astype(int) for each in (starts, starts + 1))
-    hours = table["hours"].to_numpy(int)
-    elapsed = (np.minimum(end_s, local_now_s) - start_s) // HOUR_S
-    table["completeness"] = hours / np.maximum(elapsed, hours).clip(min=1)
-    table["complete"] = hours >= COMPLETE_SHARE * (end_s - start_s) / HOUR_S
+    keys = sorted(keys)
+    edges = _edges(db, unit, first, last)
+    edges_s = edges.astype("datetime64[s]").astype(np.int64) - rollups.utc_offset_s(db)
+    periods = max(len(edges) - 1, 0)
+    table = _sums(db, of, keys, edges)
+    table[of.subject] = np.repeat(np.array(keys, np.int64), periods)
+    table["date"] = np.tile(edges[:-1], len(keys))
+    table["last_date"] = np.tile(edges[1:] - 1, len(keys))
+
+    start_s, end_s = np.tile(edges_s[:-1], len(keys)), np.tile(edges_s[1:], len(keys))
+    count = table["hours"].to_numpy()
+    elapsed = (np.minimum(end_s, time.time() if now_s is None else now_s) - start_s) // HOUR_S
+    table["mean"] = table["hourly_sum"] / table["hours"].where(count > 0)
+    table["completeness"] = count / np.maximum(elapsed, count).clip(min=1)
+    table["complete"] = count >= COMPLETE_SHARE * (end_s - start_s) / HOUR_S
     table["mean_over"] = ""
-    if period == "year":
-        table["mean_over"] = [
-            " ".join(name for name, limit in ANNUAL_LIMITS.items() if round(mean, 1) > limit)
-            for mean in table["mean"].where(table["complete"])
-        ]
-    first_days = starts.astype("datetime64[D]").tolist()
-    last_days = ((starts + 1).astype("datetime64[D]") - 1).tolist()
-    doubted = doubted_days(db, of, min(first_days), max(last_days)) if first_days else {}
-    table["doubtful"] = [
-        key in doubted and any(began <= end and ended >= start for began, ended in doubted[key])
-        for key, start, end in zip(table[of.subject].tolist(), first_days, last_days, strict=True)
-    ]
+    whole_year = table["complete"] & np.isin((end_s - start_s) // DAY_S, (365, 366))
+    table.loc[whole_year, "mean_over"] = table.loc[whole_year, "mean"].map(_limits_passed)
+
+    span_s = (int(edges_s[0]), int(edges_s[-1])) if periods else (0, 0)
+    row = {key: number for number, key in enumerate(keys)}
+    for name, marked in _marked_periods(db, of, *span_s).items():
+        grid = np.zeros((len(keys), periods), bool)
+        for key, from_s, until_s in marked:
+            if key in row:
+                grid[row[key], _touched(edges_s, from_s, until_s)] = True
+        table[name] = grid.ravel()
+    table["doubtful"] = table["in_doubt"] | table["excluded"]
     return table[[of.subject, *COLUMNS]]
+
+
+def label(unit: Unit, first: date, last: date) -> str:
+    """A period's short name, such as 2026-03, 2026-Q1 or 2026-02-01/2026-04-30."""
+    return {
+        "day": f"{first}",
+        "month": f"{first:%Y-%m}",
+        "quarter": f"{first.year}-Q{(first.month + 2) // 3}",
+        "year": f"{first.year}",
+        "period": f"{first}/{last}",
+    }[unit]
+
+
+def sites_to_list(db: sa.Connection) -> list[sites.Site]:
+    """All but those that only bear the id of a node which measured elsewhere from its start."""
+    months = rollups.of_sites.months.c
+    used = set(db.scalars(sa.select(months.site).distinct()))
+    used |= {node.site.key for node in nodes.every(db)}
+    return [each for each in sites.every(db) if each.key in used or each.latitude is not None]
+
+
+def stays(db: sa.Connection, start_s: int = 0, end_s: int = END_OF_TIME_S) -> list[Deployment]:
+    """The deployments, cut to that time and to the span of their nodes' hours."""
+    spans = {
+        node.key: (max(node.first_hour_s, start_s), min(node.last_hour_s + HOUR_S, end_s))
+        for node in nodes.every(db)
+        if node.first_hour_s is not None and node.last_hour_s is not None
+    }
+    cut = (
+        stay._replace(start_s=max(stay.start_s, span[0]), end_s=min(stay.end_s, span[1]))
+        for stay in Deployments(db)
+        if (span := spans.get(stay.node))
+    )
+    return [stay for stay in cut if stay.start_s < stay.end_s]
 
 
 def doubted_days(
     db: sa.Connection, of: Rollups, first: date, last: date
 ) -> dict[int, list[tuple[date, date]]]:
-    """By key, the first and last local day of each time that a node's values were not trusted.
+    """By key, the first and last local day of each time that was in doubt or excluded.
 
     Only those that touch the days from `first` to `last`.
     """
     start_s, end_s = rollups.days_span_s(db, first, last)
     found: dict[int, list[tuple[date, date]]] = {}
-    doubted: list[tuple[int, int, int]] = list(doubts.between(db, start_s, end_s))
-    doubted += [each.period for each in exclusions.between(db, start_s, end_s)]
-    if doubted and of is rollups.of_sites:
-        deployments = Deployments(db)
-        doubted = [
-            (stay.site, max(from_s, stay.start_s), min(until_s, stay.end_s))
-            for key, from_s, until_s in doubted
-            for stay in deployments.of_node(key)
-        ]
-    for key, from_s, until_s in doubted:
-        if from_s < until_s:
+    for marked in _marked_periods(db, of, start_s, end_s).values():
+        for key, from_s, until_s in marked:
             began, ended = (
                 first + timedelta((time_s - start_s) // DAY_S)
-                for time_s in (from_s, min(until_s, end_s) - 1)
+                for time_s in (max(from_s, start_s), min(until_s, end_s) - 1)
             )
             found.setdefault(key, []).append((began, ended))
     return found
 
 
-def _by_year(months: pd.DataFrame, subject: str) -> pd.DataFrame:
-    years = months.assign(date=months["date"].to_numpy().astype("datetime64[Y]"))
-    rules = {
-        **dict.fromkeys(("hours", "hourly_sum", "complete_days", *rollups.DAILY_LIMITS), "sum"),
-        **dict.fromkeys(("highest_hour", "highest_day"), "max"),
+def _edges(db: sa.Connection, unit: Unit, first: date, last: date) -> Days:
+    """The first day of each period, and the day after the last."""
+    span = hours.span(db)
+    oldest, newest = date.max, date.min
+    if span:
+        offset_s = rollups.utc_offset_s(db)
+        ends_s = span[0] + offset_s, span[1] - HOUR_S + offset_s
+        oldest, newest = (rollups.EPOCH + timedelta(each // DAY_S) for each in ends_s)
+    if unit == "period":
+        first, last = oldest if first == date.min else first, newest if last == date.max else last
+    elif label(unit, first, first) != label(unit, last, last):
+        first, last = max(first, oldest), min(last, newest)
+    if last < first:
+        return np.array([], "datetime64[D]")
+    start, end = np.datetime64(first), np.datetime64(last) + 1
+    if unit == "period":
+        return np.array([start, end])
+    if unit == "day":
+        return np.arange(start, end + 1)
+    step = _MONTHS[unit]
+    first_month, last_month = (np.datetime64(day, "M").astype(int) for day in (first, last))
+    months = np.arange(first_month // step, last_month // step + 2) * step
+    return months.astype("datetime64[M]").astype("datetime64[D]")
+
+
+def _sums(db: sa.Connection, of: Rollups, keys: list[int], edges: Days) -> pd.DataFrame:
+    """The stored sums of each key and period, in that order."""
+    periods = max(len(edges) - 1, 0)
+    cells = len(keys) * periods
+    sums = {name: np.zeros(cells, np.int64) for name in _COUNTS}
+    sums |= {"hourly_sum": np.zeros(cells)} | {name: np.full(cells, np.nan) for name in _HIGHEST}
+    for part in _parts(db, of, keys, edges) if cells else ():
+        period = np.searchsorted(edges, part["date"].to_numpy("datetime64[D]"), "right") - 1
+        cell = np.searchsorted(keys, part[of.subject].to_numpy(np.int64)) * periods + period
+        for name, total in sums.items():
+            if name in _HIGHEST:
+                np.fmax.at(total, cell, part[name].to_numpy(float))
+            else:
+                np.add.at(total, cell, part[name].fillna(0).to_numpy(total.dtype))
+    return pd.DataFrame(sums)
+
+
+def _parts(db: sa.Connection, of: Rollups, keys: list[int], edges: Days) -> Iterator[pd.DataFrame]:
+    """Stored months where they fit into the periods, as they are few, and days for the rest."""
+    start, end = edges[0], edges[-1]
+    inner_start = ((start - 1).astype("datetime64[M]") + 1).astype("datetime64[D]")
+    inner_end = end.astype("datetime64[M]").astype("datetime64[D]")
+    by_day = [(start, end)]
+    if inner_start < inner_end and edges[1] - start > 1:
+        yield of.monthly(db, keys, inner_start.item(), (inner_end - 1).item())
+        by_day = [(start, inner_start), (inner_end, end)]
+    for first, after in by_day:
+        if first < after:
+            days = of.daily(db, keys, first.item(), (after - 1).item())
+            complete = days["hours"] >= rollups.COMPLETE_HOURS
+            yield days.assign(
+                hourly_sum=days["pm25"] * days["hours"],
+                complete_days=complete,
+                highest_day=days["pm25"].where(complete),
+            )
+
+
+def _limits_passed(mean: float) -> str:
+    return " ".join(name for name, limit in ANNUAL_LIMITS.items() if round(mean, 1) > limit)
+
+
+def _touched(edges_s: NDArray[np.int64], start_s: int, end_s: int) -> slice:
+    first = int(np.searchsorted(edges_s, start_s, "right")) - 1
+    return slice(max(first, 0), int(np.searchsorted(edges_s, end_s)))
+
+
+def _marked_periods(
+    db: sa.Connection, of: Rollups, start_s: int, end_s: int
+) -> dict[str, list[Period]]:
+    """What was `in_doubt` and `excluded` in that time. For sites, `Period.node` is the site."""
+    marked = {
+        "in_doubt": doubts.between(db, start_s, end_s),
+        "excluded": [each.period for each in exclusions.between(db, start_s, end_s)],
     }
-    return years.groupby([subject, "date"], as_index=False).agg(rules)
+    if of is rollups.of_sites and any(marked.values()):
+        references, places = nodes.references(db), sites.by_key(db)
+        speaking: dict[int, list[Deployment]] = {}
+        for stay in stays(db, start_s, end_s):
+            if stay.node in references or not places[stay.site].station:
+                speaking.setdefault(stay.node, []).append(stay)
+        for name, periods in marked.items():
+            marked[name] = [
+                Period(stay.site, max(from_s, stay.start_s), min(until_s, stay.end_s))
+                for key, from_s, until_s in periods
+                for stay in speaking.get(key, ())
+            ]
+    return {name: [p for p in each if p.start_s < p.end_s] for name, each in marked.items()}

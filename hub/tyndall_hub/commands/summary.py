@@ -2,27 +2,38 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from tyndall_hub.commands import options
-from tyndall_hub.times import CalendarUnit
 from tyndall_shared.errors import TyndallError
 
 if TYPE_CHECKING:
     import pandas as pd
+    import sqlalchemy as sa
 
-DATE_FORMATS = {"day": "%Y-%m-%d", "month": "%Y-%m", "year": "%Y"}
 LEGEND = """
 PM2.5 in µg/m³, on days of UTC{offset}. A mean in brackets rests on under 75 % of its period.
 WHO, US and EU count the days over 15, 35 and 25."""
-DOUBT = "In doubt: for some of the period the node was stuck, drifting, failing or out of service."
+NOTES = {
+    "in_doubt": "In doubt: some hours were under an alert, such as drift. They still count.",
+    "excluded": "Excluded: some hours were left out. `tyndall-hub log` says why.",
+}
 
 
 def command(
-    period: Annotated[CalendarUnit, typer.Option("--by", help="The period of each row.")] = "month",
-    node: options.NodesOption = None,
+    unit: Annotated[
+        Literal["day", "month", "quarter", "year", "period"],
+        typer.Option("--by", help="What each row covers. A period runs from --from to --to."),
+    ] = "month",
+    site: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Only this site. May be repeated.")
+    ] = None,
+    node: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ID", help="This node instead, wherever it stood. May be repeated."),
+    ] = None,
     first: options.FromOption = None,
     last: options.ToOption = None,
     out: Annotated[
@@ -31,52 +42,86 @@ def command(
     store: options.StoreOption = None,
     config: options.ConfigOption = None,
 ) -> None:
-    """Show means, completeness and the days over the WHO, US and EU limits."""
-    from tyndall_hub import export
-    from tyndall_hub.store import rollups
-    from tyndall_hub.summaries import summarise
+    """Show each site's mean, completeness and days over the WHO, US and EU limits."""
+    from tyndall_hub import export, summaries
+    from tyndall_hub.store import rollups, sites
 
+    if site and node:
+        raise TyndallError("give --site or --node, not both")
+    of = rollups.of_nodes if node else rollups.of_sites
     with options.open_published(config, store) as opened, opened.read() as db:
-        ids = {each.key: each.id for each in export.chosen_nodes(db, node)}
-        table = summarise(db, rollups.of_nodes, ids, period, *options.day_range(first, last))
+        if node:
+            ids = {each.key: each.id for each in export.chosen_nodes(db, node)}
+        else:
+            chosen = [sites.require(db, each) for each in site or ()]
+            ids = {each.key: each.id for each in chosen or summaries.sites_to_list(db)}
+        table = summaries.summarise(db, of, ids, unit, *options.day_range(first, last))
+        if table.empty:
+            raise TyndallError(f"the store has no hours for those {of.subject}s and days")
+        if out:
+            table["site" if node else "node"] = _who_stood_where(db, table, of.subject)
         offset_s = rollups.utc_offset_s(db)
-    if table.empty:
-        raise TyndallError("the store has no hours for those nodes and days")
-    table = table.assign(
-        node=table["node"].map(ids), date=table["date"].dt.strftime(DATE_FORMATS[period])
-    ).sort_values(["node", "date"])
+    periods = table[["date", "last_date"]].drop_duplicates().itertuples(index=False)
+    labels = {start: summaries.label(unit, start.date(), end.date()) for start, end in periods}
+    table[of.subject], table["date"] = table[of.subject].map(ids), table["date"].map(labels)
+    table = table.sort_values([of.subject, "date"])
     if out:
-        cells = table.round(3).astype(object).where(table.notna(), None)
+        # New columns go at the end, for programs that count them.
+        table = table[["node", *summaries.COLUMNS[:-1], "site"]]
+        known = table.notna()
+        known[list(rollups.DAILY_LIMITS)] &= table[["hours"]].to_numpy() > 0
+        cells = table.round(3).astype(object).where(known, None)
         text = export.csv_text([table.columns, *cells.itertuples(index=False)])
         options.write_csv(out, [text], opened)
-        print(f"Wrote {len(table)} rows to {out}", file=sys.stderr)
+        print(f"Wrote {options.counted(len(table), 'row')} to {out}", file=sys.stderr)
     else:
         hours, minutes = divmod(abs(offset_s) // 60, 60)
         offset = f"{'-' if offset_s < 0 else '+'}{hours:02}:{minutes:02}"
-        print(_as_text(table, period), LEGEND.format(offset=offset), sep="\n")
-        if table["doubtful"].any():
-            print(DOUBT)
+        notes = (text for name, text in NOTES.items() if table[name].any())
+        print(_as_text(table, of.subject, unit), LEGEND.format(offset=offset), *notes, sep="\n")
 
 
-def _as_text(table: "pd.DataFrame", period: CalendarUnit) -> str:
+def _who_stood_where(db: "sa.Connection", table: "pd.DataFrame", subject: str) -> list[str]:
+    """For each row of a site the ids of its nodes then, or for each of a node its sites'."""
+    from tyndall_hub import summaries
+    from tyndall_hub.store import nodes, rollups, sites
+    from tyndall_shared.hours import DAY_S
+
+    other, keys = ("node", nodes.keys(db)) if subject == "site" else ("site", sites.keys(db))
+    ids = {key: each for each, key in keys.items()}
+    stays: dict[int, list[tuple[str, int, int]]] = {}
+    for stay in summaries.stays(db):
+        found = ids[getattr(stay, other)], stay.start_s, stay.end_s
+        stays.setdefault(getattr(stay, subject), []).append(found)
+    days = table[["date", "last_date"]].to_numpy("datetime64[s]").astype(int)
+    spans_s = (days + [0, DAY_S] - rollups.utc_offset_s(db)).tolist()  # noqa: RUF005
+    return [
+        " ".join(sorted({each for each, a, b in stays.get(key, ()) if a < end_s and b > start_s}))
+        for key, (start_s, end_s) in zip(table[subject].tolist(), spans_s, strict=True)
+    ]
+
+
+def _as_text(table: "pd.DataFrame", subject: str, unit: str) -> str:
     def decimals(column: str) -> "pd.Series[str]":
         return table[column].map("{:.1f}".format, na_action="ignore").astype("str")
 
     shown = {
-        "Node": table["node"],
-        period.capitalize(): table["date"],
+        subject.capitalize(): table[subject],
+        unit.capitalize(): table["date"],
         "Mean": decimals("mean").where(table["complete"], "(" + decimals("mean") + ")"),
         "Complete": table["completeness"].map(lambda share: f"{int(100 * share + 1e-9)} %"),
         "Top hour": decimals("highest_hour"),
         "Top day": decimals("highest_day"),
-        "WHO": table["over_who"],
-        "US": table["over_us"],
-        "EU": table["over_eu"],
+        **{
+            name: table[f"over_{name.lower()}"].astype("str").where(table["hours"] > 0)
+            for name in ("WHO", "US", "EU")
+        },
     }
-    if period == "day":
+    if unit == "day":
         del shown["Top day"]
-    if period == "year":
+    if unit == "year" or table["mean_over"].any():
         shown["Mean over"] = table["mean_over"].str.upper()
     if table["doubtful"].any():
-        shown["Note"] = table["doubtful"].map({True: "in doubt", False: ""})
+        words = {0: "", 1: "in doubt", 2: "excluded", 3: "in doubt, excluded"}
+        shown["Note"] = (table["in_doubt"] + 2 * table["excluded"]).map(words)
     return table[[]].assign(**shown).to_string(index=False, na_rep="-")
