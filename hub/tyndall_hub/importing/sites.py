@@ -1,47 +1,121 @@
-"""The table of sites: where each node or station stands."""
+"""The table of sites: where each is, what it is called, and who may see it."""
 
+import difflib
+import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tyndall_hub.importing.table import CsvTable, open_table, text
 from tyndall_shared.errors import TyndallError
+from tyndall_tables.readers.formatting import listed, name_in, quoted
+from tyndall_tables.readers.load import load_list
+from tyndall_tables.readers.load.files import errors_for_file, files_in
+from tyndall_tables.readers.load.header import Header, Row
+from tyndall_tables.readers.names import words
+from tyndall_tables.readers.options import ReadOptions
+from tyndall_tables.readers.values import NO_VALUE
 
-ALIASES = {"lat": "latitude", "lon": "longitude", "lng": "longitude", "long": "longitude"}
-KINDS = ("node", "imported", "reference")
+# The spellings of each column's name, the best first.
+COLUMNS = {
+    "site": ("site", "node", "site id", "node id", "id"),
+    "latitude": ("latitude", "lat"),
+    "longitude": ("longitude", "lon", "lng", "long"),
+    "name": ("name", "site name"),
+    "kind": ("kind",),
+    "privacy": ("privacy",),
+}
+KINDS = ("node", "imported", "reference", "indoor")
+PRIVACIES = ("exact", "approximate", "hidden")
+NO_HEADER = "it needs a header with the columns site, latitude and longitude, and a row under it"
 
 
-class Site(NamedTuple):
+class SiteRow(NamedTuple):
+    """None leaves a name, kind or privacy as it is. It removes a place, if `has_place_columns`."""
+
     latitude: float | None
     longitude: float | None
     name: str | None = None
     kind: str | None = None
+    privacy: str | None = None
+    has_place_columns: bool = True
 
 
-def read_sites(path: Path) -> dict[str, Site]:
-    """The file's `site`, `latitude` and `longitude`, with `name` and `kind` if it has them."""
-    sites: dict[str, Site] = {}
-    with open_table(path, ("site", "node")) as table:
-        names = [ALIASES.get(name, name) for name in table.names]
-        if "latitude" not in names or "longitude" not in names:
-            raise TyndallError(f"{path} needs the columns site, latitude and longitude")
-        for row in table.rows():
-            if not (site_id := text(row[table.key])):
-                raise ValueError("it names no site")
-            site = _site(table, dict(zip(names, row, strict=True)))
-            if sites.setdefault(site_id, site) != site:
-                raise ValueError(f"the site {site_id!r} is there twice, with different values")
+def read_sites(
+    path: Path, log: Callable[[str], None] = print, encoding: str | None = None
+) -> dict[str, SiteRow]:
+    options, sites = ReadOptions(encoding=encoding), dict[str, SiteRow]()
+    for file in files_in([path], options):
+        with errors_for_file(file.name, options):
+            try:
+                header, rows = load_list(file, options, _find_header)
+            except TyndallError as error:
+                raise TyndallError(NO_HEADER) if "no table" in str(error) else error from None
+            columns = _columns(header.written)
+            for row in rows:
+                cells = {name: row[position] for name, position in columns.items()}
+                if not (site_id := name_in(cells["site"])):
+                    raise TyndallError(f"the row {quoted(','.join(row))} names no site")
+                site = _site(site_id, cells)
+                if sites.setdefault(site_id, site) != site:
+                    raise TyndallError(f"{quoted(site_id)} is there twice, with different values")
+        if unread := [n for c, n in enumerate(header.written) if n and c not in columns.values()]:
+            log(f"Not read from {path}: {listed(unread)}. Its columns can be {', '.join(COLUMNS)}")
     if not sites:
         raise TyndallError(f"{path} lists no sites")
     return sites
 
 
-def _site(table: CsvTable, cells: dict[str, str]) -> Site:
-    latitude, longitude = table.number(cells["latitude"]), table.number(cells["longitude"])
-    if (latitude is None) != (longitude is None):
-        raise ValueError("it has only one of latitude and longitude")
-    if abs(latitude or 0) > 90 or abs(longitude or 0) > 180:
-        raise ValueError(f"{latitude}, {longitude} is not a latitude and a longitude in degrees")
-    kind = cells.get("kind", "").strip().lower() or None
-    if kind and kind not in KINDS:
-        raise ValueError(f"the kind {kind[:40]!r} is none of {', '.join(KINDS)}")
-    return Site(latitude, longitude, text(cells.get("name", "")), kind)
+def _find_header(rows: list[Row]) -> tuple[Header, int] | None:
+    for number, row in enumerate(rows[:-1]):
+        if len(row) > 1 and any(words(cell) in COLUMNS["site"] for cell in row):
+            first = (n for n in range(number + 1, len(rows)) if any(rows[n]))
+            return (Header(tuple(row)), start) if (start := next(first, None)) else None
+    return None
+
+
+def _columns(written: Sequence[str]) -> dict[str, int]:
+    spelt = [words(re.sub(r"[(\[].*", "", name)) for name in written]
+    columns = {}
+    for name, spellings in COLUMNS.items():
+        if found := next((each for each in spellings if each in spelt), None):
+            if spelt.count(found) > 1:
+                raise TyndallError(f"the column {quoted(found)} is there twice")
+            columns[name] = spelt.index(found)
+    # Passing over a mistyped `privacy` would show a place that was meant to be hidden.
+    if "privacy" not in columns and (near := difflib.get_close_matches("privacy", spelt, 1, 0.7)):
+        raise TyndallError(f"it has a column {quoted(near[0])}; did you mean 'privacy'?")
+    if ("latitude" in columns) != ("longitude" in columns) or len(columns) < 2:
+        raise TyndallError(f"{NO_HEADER}; it has {listed(written)}")
+    return columns
+
+
+def _site(site_id: str, cells: dict[str, str]) -> SiteRow:
+    try:
+        latitude = _degrees(cells.get("latitude", ""), "latitude", 90, "NS")
+        longitude = _degrees(cells.get("longitude", ""), "longitude", 180, "EW")
+        if (latitude is None) != (longitude is None):
+            raise TyndallError("it has only one of latitude and longitude")
+        if latitude == longitude == 0:  # What a GPS without a fix reports.
+            latitude = longitude = None
+        kind, privacy = _choice(cells, "kind", KINDS), _choice(cells, "privacy", PRIVACIES)
+        name = name_in(cells.get("name", "")) or None
+    except TyndallError as error:
+        raise TyndallError(f"{quoted(site_id)}: {error}") from None
+    return SiteRow(latitude, longitude, name, kind, privacy, "latitude" in cells)
+
+
+def _degrees(cell: str, name: str, limit: int, sides: str) -> float | None:
+    if NO_VALUE.fullmatch(words(cell.lower())):
+        return None
+    spelt = cell.strip("'=\" ").replace("−", "-").replace(",", ".").upper()
+    found = re.fullmatch(rf"([-+]?(?:\d+\.?\d*|\.\d+)(?:E[-+]?\d+)?) ?°? ?([{sides}]?)", spelt)
+    if not found or abs(float(found[1])) > limit or (found[2] and spelt[0] == "-"):
+        raise TyndallError(f"{quoted(cell)} is not a {name} in decimal degrees")
+    return -float(found[1]) if found[2] == sides[1] else float(found[1])
+
+
+def _choice(cells: dict[str, str], name: str, choices: Sequence[str]) -> str | None:
+    text = cells.get(name, "").lower()
+    if text and text not in choices:
+        raise TyndallError(f"the {name} {quoted(text)} is none of {', '.join(choices)}")
+    return text or None

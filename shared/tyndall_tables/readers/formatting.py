@@ -1,10 +1,15 @@
 """Putting a file's own text, and our counts, into messages of one line."""
 
+import unicodedata
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
+from tyndall_shared.errors import TyndallError
+from tyndall_shared.text import unescape_formula
+
 MAX_QUOTE_CHARACTERS = 80
 MAX_LISTED = 12
+MAX_NAME_CHARACTERS = 200
 
 
 def quoted(text: object) -> str:
@@ -15,6 +20,16 @@ def quoted(text: object) -> str:
 
 def printable(text: object) -> str:
     return "".join(c if c.isprintable() else " " for c in str(text))
+
+
+def name_in(cell: str) -> str:
+    """An id or a name as it was before a spreadsheet's user or an export handled it."""
+    name = unescape_formula(unicodedata.normalize("NFC", " ".join(cell.split())))
+    if len(name) > MAX_NAME_CHARACTERS or "\0" in name:
+        raise TyndallError(
+            f"{quoted(name)} is not text of at most {MAX_NAME_CHARACTERS} characters"
+        )
+    return name
 
 
 def listed(texts: Iterable[object]) -> str:

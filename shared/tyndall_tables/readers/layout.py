@@ -14,7 +14,8 @@ from tyndall_tables.readers.options import DateOrder, Stamp
 from tyndall_tables.readers.sources import Source
 
 # A sensor's channels, a reference's PM2.5, any one series, a wide table, or a weather table.
-Purpose = Literal["sensor", "reference", "series", "stations", "weather"]
+# For a hub, all that the file has of each of its nodes, or of the one node that the user names.
+Purpose = Literal["sensor", "reference", "series", "stations", "weather", "nodes", "node"]
 
 ASSUMED = "assumed"
 MAX_DESCRIBED_COLUMNS = 14
@@ -50,6 +51,7 @@ class ClockLayout:
     time: tuple[int, ...] = ()  # That of a time of day, or those of hour, minute and second.
     label: str = ""
     elapsed: bool = False  # Time since an epoch: Unix time, or a spreadsheet's day numbers.
+    has_dates_only: bool = False  # No cell has a time of day.
     periods: bool = False  # Cells such as 10:00-11:00.
     # The lengths to which digits that have lost their leading zeros are padded: 130 is 01:30.
     date_digits: int = 0
@@ -129,6 +131,7 @@ class Layout:
     identity: tuple[tuple[str, int], ...] = ()
     site: tuple[tuple[str, str], ...] = ()  # What the columns that name a site hold.
     flags: int | None = None  # The column of Tyndall's own flags.
+    model: int | None = None  # The column that names the model of a calibrated value.
     missing: tuple[str, ...] = ()  # The user's own codes for it.
     make: str = ""  # As the user states it.
     scale: Scale | None = None  # As the user, the column's name or the source states it.

@@ -27,7 +27,7 @@ MAX_FRACTION = 1.1
 
 def check(reader: ColumnReader, channels: Mapping[str, "pd.Series[float]"]) -> None:
     """`channels` has the valid values of this column and of those beside it, by Unix seconds."""
-    _check_numbers(reader)
+    check_numbers(reader)
     values, humidity = channels[reader.column.channel], channels.get("humidity", pd.Series())
     problem = (
         _failed_channel(reader)
@@ -44,7 +44,7 @@ def is_fraction(humidity: "pd.Series[float]") -> bool:
     return bool(0 < humidity.quantile(0.9) <= MAX_FRACTION)
 
 
-def _check_numbers(reader: ColumnReader) -> None:
+def check_numbers(reader: ColumnReader) -> None:
     texts, total = reader.texts.total(), reader.numbers + reader.texts.total()
     damaged = sum(count for text, count in reader.texts.items() if re.search(r"\d", text))
     allowed = max(1, MAX_WORD_SHARE * total) if reader.numbers else 0

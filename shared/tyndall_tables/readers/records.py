@@ -27,6 +27,7 @@ from tyndall_tables.readers.times import DAY_S
 from tyndall_tables.readers.values import EMPTY, INVALID, ColumnReader
 
 RAW_NAMES = ("pm25_raw", "raw.pm25")
+MAX_NAMED_COLUMNS = 14
 PIECE_ROWS = 500_000
 # The columns of parsed rows beside the channels' names and the file's own positions.
 TIME, ABSOLUTE, GROUP = -1, -2, -3
@@ -118,23 +119,42 @@ class RecordReader:
             keys = [GROUP, *(column for _, column in self.layout.identity)]
             for (group, *unit), rows in piece.groupby(keys, sort=False):
                 self._add_rows(rows, self._record(tuple(map(str, unit))), int(str(group)))
-        if not self.records:
+        self._check_times()
+        for record in self.records.values():
+            self._finish(record)
+        self._count_losses()
+        return list(self.records.values())
+
+    def _check_times(self) -> None:
+        if not self.extremes_s:
             when = "on the hour" if self.layout.source.on_the_hour else "from 1980 to 2099"
             raise TyndallError(f"no row has a time {when} in {self.layout.clock.label}")
         self._check_stamp()
-        for record in self.records.values():
-            self._finish(record)
+
+    def _count_losses(self) -> None:
         for reader in self.columns:
             channel, lost = reader.column.channel, +reader.dropped
-            if channel != self.layout.main:
+            if self.layout.main is None and len(self.columns) > MAX_NAMED_COLUMNS:
+                del lost[EMPTY]
+            elif channel != self.layout.main:
                 lost = Counter({f"of {channel} {why}": lost[why] for why in lost if why != EMPTY})
             self.file.dropped += lost
-        return list(self.records.values())
+
+    @property
+    def _labels(self) -> list[int]:
+        """The columns whose texts go with the parsed rows."""
+        flags = [] if self.layout.flags is None else [self.layout.flags]
+        return [*(column for _, column in self.layout.identity), *flags]
+
+    def _is_possible(self, seconds: Doubles, cells: pd.DataFrame) -> Mask:
+        return (seconds >= times.EARLIEST_S) & (seconds < times.LATEST_S)
+
+    @property
+    def _may_be_sparse(self) -> bool:
+        return self.layout.source.is_tyndalls or self.layout.source.on_change
 
     def _parsed_chunks(self, table: RawTable) -> Iterator[pd.DataFrame]:
-        layout, columns = self.layout, self.layout.columns
-        labels = [column for _, column in layout.identity]
-        labels += [] if layout.flags is None else [layout.flags]
+        layout, columns, labels = self.layout, self.layout.columns, self._labels
         rules = [rule for c in columns for rule in (*c.rows, *c.invalid)]
         rules += [rule for c in columns for _, rule in c.other_units]
         texts = [*labels, *(rule.column for rule in rules)]
@@ -155,7 +175,7 @@ class RecordReader:
         clock = self.layout.clock
         seconds, absolute = times.parse_times(cells, clock)
         unreadable = np.isnan(seconds) | (~absolute & (clock.zone is None))
-        keep = ~unreadable & (seconds >= times.EARLIEST_S) & (seconds < times.LATEST_S)
+        keep = ~unreadable & self._is_possible(seconds, cells)
         if counting:
             self.file.rows += len(cells)
             self.file.dropped["dated before 1980 or after 2099"] += (~keep & ~unreadable).sum()
@@ -270,8 +290,7 @@ class RecordReader:
         clashing_rows = values.index.isin(clashes).sum() if len(clashes) else 0
         dropped["repeated"] += len(values) - len(merged) - clashing_rows + len(clashes)
         dropped["with different values for one time"] += clashing_rows
-        may_be_sparse = self.layout.source.is_tyndalls or self.layout.source.on_change
-        if len(gaps_s) and gaps_s.min() > 1.1 * HOUR_S and not may_be_sparse:
+        if len(gaps_s) and gaps_s.min() > 1.1 * HOUR_S and not self._may_be_sparse:
             apart = f"{duration(gaps_s.min())} or more apart"
             raise TyndallError(f"its rows are {apart}, but hourly or finer values are needed")
         return merged

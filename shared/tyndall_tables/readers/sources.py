@@ -90,7 +90,7 @@ _OPENAQ = Source("OpenAQ", stamp="end")
 # Any logger may write this, so its units are checked, and repeated error codes are dropped.
 HOURLY_TABLE = Source(
     "a plain table",
-    ("time", "pm25|pm10|pm1|pm4|reference"),
+    ("time", "pm25|pm25_raw|pm10|pm1|pm4|reference"),
     {channel: rf"{channel} > raw\.{channel}" for channel in (*CHANNELS, "reference")},
     time="time",
     stamp="start",

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 
-from tyndall_shared.arrays import Doubles
+from tyndall_shared.arrays import Doubles, Mask
 from tyndall_shared.errors import TyndallError
 from tyndall_tables import makers
 from tyndall_tables.readers.formatting import quoted
@@ -32,6 +32,7 @@ MASS_CODES += (9999, 9999.9, 9999.99, 65535, 99999)
 DISAGREEING = "where channels A and B disagree"
 EMPTY = "with no value"
 IMPOSSIBLE = "with an impossible value"
+MIN_PEGGED_ROWS = 3
 SAMPLED_CELLS, MAX_KEPT_TEXTS = 500, 1000
 
 NUMBER = re.compile(r"[-+]?\d[\d.,:]*(?:[eE][-+]?\d+)?")
@@ -76,6 +77,7 @@ class ColumnReader:
 
     column: ColumnLayout
     layout: Layout
+    keeps_pegged: bool = False  # So that a hub can raise an alert for a sensor that is.
     numbers: int = 0
     could_disagree: int = 0  # Rows in which channel A or B is high enough for that.
     texts: Counter[str] = field(default_factory=Counter)  # Neither numbers nor known gaps.
@@ -112,6 +114,8 @@ class ColumnReader:
             values = np.where(rows.among(cells), in_own_unit(written, unit), values)
         if column.quantity == "mass" and (min_count := self.layout.source.min_code_count):
             for code, where in _error_codes(values, min_count):
+                if self.keeps_pegged and code == makers.SDS011_TOP:
+                    where = where & ~_in_runs(where)
                 self._drop(values, where, f"with the code {code:g}")
         lowest, highest = POSSIBLE[column.quantity]
         self._drop(values, (values < lowest) | (values > highest), IMPOSSIBLE)
@@ -167,7 +171,7 @@ class ColumnReader:
         return np.nan
 
 
-def _error_codes(values: Doubles, min_count: int) -> Iterator[tuple[float, ArrayLike]]:
+def _error_codes(values: Doubles, min_count: int) -> Iterator[tuple[float, Mask]]:
     """The codes that are commoner than the readings near them, and their rows."""
     # Many drivers return −1 when they fail. A monitor's noise gets there too, but by way of 0.
     if (failed := values == -1).sum() > min_count and 2 * failed.sum() > (values < 2).sum():
@@ -179,7 +183,12 @@ def _error_codes(values: Doubles, min_count: int) -> Iterator[tuple[float, Array
         if rows.sum() >= near.sum() + min_count:
             # A sensor also stays at the top of its range, such as 999.9, but it climbs there first.
             before, after = (abs(r / code - 1) < 0.25 for r in (readings.ffill(), readings.bfill()))
-            yield code, rows & ~(before & after)
+            yield code, rows & ~(before & after).to_numpy()
+
+
+def _in_runs(rows: Mask) -> Mask:
+    runs = np.cumsum(np.diff(rows, prepend=False))
+    return np.asarray(rows & (np.bincount(runs)[runs] >= MIN_PEGGED_ROWS))
 
 
 def _floats(texts: "pd.Series[str]") -> Doubles:

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime, timezone, tzinfo
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -38,12 +39,8 @@ def to_utc(wall_s: Doubles, zone: tzinfo, *, at_end: bool) -> tuple[Doubles, Mas
 def _localised(wall_s: Doubles, zone: tzinfo) -> tuple[Doubles, Mask]:
     # Clocks change only on a quarter of an hour.
     which, quarters_s = pd.factorize(np.floor(wall_s / 900) * 900)
-    walls = [datetime.fromtimestamp(each, UTC).replace(tzinfo=zone) for each in quarters_s]
-    # The offsets from UTC before and after a change, which differ only in the hour that it affects.
-    before_s, after_s = (
-        (quarters_s - [wall.replace(fold=fold).timestamp() for wall in walls])[which]
-        for fold in (0, 1)
-    )
+    offsets_s = np.array([_offsets_s(each, zone) for each in quarters_s.tolist()]).reshape(-1, 2)
+    before_s, after_s = offsets_s[which].T
     utc_s = np.where(before_s == after_s, wall_s - before_s, np.nan)
     repeated = np.flatnonzero(before_s > after_s)
     for rows in np.split(repeated, np.flatnonzero(np.abs(np.diff(wall_s[repeated])) > HOUR_S) + 1):
@@ -53,3 +50,10 @@ def _localised(wall_s: Doubles, zone: tzinfo) -> tuple[Doubles, Mask]:
         if len(back) == 1:
             utc_s[rows] = wall_s[rows] - np.where(rows <= rows[back], before_s[rows], after_s[rows])
     return utc_s, before_s < after_s
+
+
+@lru_cache(maxsize=2**16)  # Each sensor of a network has the same times.
+def _offsets_s(wall_s: float, zone: tzinfo) -> tuple[float, float]:
+    """The offsets from UTC before and after a change. They differ only in the hour it affects."""
+    wall = datetime.fromtimestamp(wall_s, UTC).replace(tzinfo=zone)
+    return wall_s - wall.timestamp(), wall_s - wall.replace(fold=1).timestamp()

@@ -10,6 +10,7 @@ from tyndall_shared.channels import CHANNELS, CLIMATE
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.forecast_inputs import WEATHER_CHANNELS
 from tyndall_shared.makes import Scale
+from tyndall_tables.readers.detect import network
 from tyndall_tables.readers.detect.channels import ChannelFinder
 from tyndall_tables.readers.detect.roles import Candidate, ColumnRoles
 from tyndall_tables.readers.detect.time_columns import find_time_columns
@@ -27,6 +28,7 @@ WEATHER_COLUMNS = (*WEATHER_CHANNELS, "lead_hours")
 OTHER_CHANNELS = {
     "sensor": (*(channel for channel in CHANNELS if channel != "pm25"), "reference"),
     "weather": WEATHER_COLUMNS,
+    **dict.fromkeys(("nodes", "node"), tuple(channel for channel in CHANNELS if channel != "pm25")),
 }
 
 
@@ -34,12 +36,15 @@ def detect(name: str, table: RawTable, options: ReadOptions, purpose: Purpose) -
     """A file that lacks the main channel may still add others to a series."""
     roles = _roles(PurePath(name).stem, table, options, purpose)
     finder, table, header = ChannelFinder(roles), roles.table, table.header
-    columns, main, absent = [], None, ""
+    columns, main, absent, tells_unread = [], None, "", purpose in OTHER_CHANNELS
     if purpose == "stations" and "node" not in roles.identity:
         columns = _stations(finder)
+    elif purpose == "nodes" and (columns := network.wide_columns(finder)):
+        purpose = "stations"
     elif purpose != "weather":
         try:
-            columns = [_main(finder, purpose)]
+            columns = network.own_columns(finder) if purpose in ("nodes", "node") else []
+            columns = columns or [_main(finder, purpose)]
             main = columns[0].channel
         except AbsentError as error:
             absent = str(error)
@@ -61,10 +66,11 @@ def detect(name: str, table: RawTable, options: ReadOptions, purpose: Purpose) -
         main,
         absent,
         tuple(skipped.items()),
-        unread=tuple(each.name for each in finder.unread(columns) if purpose in OTHER_CHANNELS),
+        unread=tuple(each.name for each in finder.unread(columns) if tells_unread),
         identity=tuple(roles.identity.items()),
         site=tuple((header.names[column], max(rows[column])) for column in sites),
         flags=header.written.index("flags") if "flags" in header.written else None,
+        model=header.written.index("model") if "model" in header.written else None,
         missing=tuple(split_list(options.missing)),
         make=options.make or "",
         scale=_scale(finder, columns[0]) if main and columns[0].quantity == "mass" else None,
@@ -82,8 +88,12 @@ def _roles(file_stem: str, table: RawTable, options: ReadOptions, purpose: Purpo
     source = recognise(names, notes, times_are_absolute=clock.absolute)
     if purpose in ("stations", "weather") and clock.absolute and clock.label == "'time'":
         source = WIDE_TABLE if source is UNKNOWN else source
-    one_node = purpose not in ("sensor", "stations")
+    if purpose in ("nodes", "node"):
+        source = network.source_for_hub(table, clock, source)
+    one_node = purpose not in ("sensor", "stations", "nodes")
     roles = ColumnRoles(file_stem, table.without_footer(clock), clock, source, options, one_node)
+    if purpose == "nodes" and "node" not in roles.identity:
+        roles = replace(roles, node=network.node_column(roles))
     if not options.site and options.column in roles.combinations[roles.sites].to_numpy():
         # A station is chosen with --column in a wide table, so that works in a long one too.
         return replace(roles, options=replace(options, column=None, site=options.column))
@@ -121,7 +131,8 @@ def _scale(finder: ChannelFinder, main: ColumnLayout) -> Scale | None:
 
 def _is_corrected(roles: ColumnRoles, main: ColumnLayout) -> bool:
     if roles.source.is_tyndalls and main.name == "pm25":
-        return not {"pm25_raw", "pm25_low", "model"}.isdisjoint(roles.table.header.written)
+        beside = set(roles.table.header.written)
+        return not beside.isdisjoint({"pm25_raw", "raw.pm25", "pm25_low", "model"})
     return bool(CORRECTED.search(words(main.parameter or main.name)))
 
 

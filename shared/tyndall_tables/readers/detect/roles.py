@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 from tyndall_shared.errors import TyndallError
+from tyndall_shared.makes import SENSIRION, WITH_PLANTOWER, make_of
 from tyndall_tables.readers import names
 from tyndall_tables.readers.detect.places import are_several_sites
 from tyndall_tables.readers.formatting import listed, quoted
@@ -63,6 +64,7 @@ class ColumnRoles:
     source: Source
     options: ReadOptions
     one_node: bool  # Whether a choice must be made among the nodes of a hub's export.
+    node: int | None = None  # The column of the nodes' ids, in another source's table.
 
     @cached_property
     def identity(self) -> dict[str, int]:
@@ -72,7 +74,13 @@ class ColumnRoles:
         for role in ("node", "sensor", "serial_number", "scale"):
             if columns := self._in_role(role):
                 found[role] = columns[0]
-        if "serial_number" not in found:  # Then `sensor` is as likely to be a name as a make.
+        if self.node is not None:
+            found["node"] = self.node
+        if "sensor" in found and not found.keys() & {"serial_number", "node"}:
+            makes = {make_of(cell) for cell in self.table.cells[found["sensor"]]}
+            if not makes <= {SENSIRION, *WITH_PLANTOWER}:  # It is as likely to be a name.
+                del found["sensor"]
+        elif found.get("sensor") == found.get("node"):
             found.pop("sensor", None)
         if self.one_node:
             found.pop("node", None)
@@ -215,6 +223,8 @@ class ColumnRoles:
 
     def _matching(self, pattern: str) -> list[int]:
         """By a source's pattern. A column that the user named is a measurement."""
+        if pattern == NONE:  # Spares a wide table a search for each of its columns.
+            return []
         header, options = self.table.header, self.options
         asked = (options.column, options.temperature_column, options.humidity_column)
         free = (c for c, name in enumerate(header.names) if name not in asked)

@@ -154,6 +154,7 @@ def _with_form(table: RawTable, clock: ClockLayout) -> ClockLayout:
     clock = replace(
         clock,
         label=" + ".join(quoted(table.header.labels[column]) for column in clock.columns),
+        has_dates_only=not (clock.time or clock.elapsed) and all(map(_is_date_alone, dates)),
         periods=_are_periods(ends),
         date_digits=6 if six_digits else 0,
         time_digits=0 if digits < 3 else 4 if digits < 5 else 6,
@@ -162,6 +163,10 @@ def _with_form(table: RawTable, clock: ClockLayout) -> ClockLayout:
     first = next(filter(None, map(times.parse_date_time, times.joined(cells, clock))), None)
     absolute = bool(times.parse_times(cells, clock)[1].any())
     return replace(clock, absolute=absolute, offset_s=(first and first.offset_s) or 0)
+
+
+def _is_date_alone(cell: str) -> bool:
+    return bool(re.fullmatch(r"\d+([-/.])\d+\1\d+|\d{8}", cell))
 
 
 def _are_periods(cells: list[str]) -> bool:

@@ -14,7 +14,7 @@ import pyarrow.parquet
 from tyndall_shared.errors import TyndallError
 from tyndall_tables.readers.load.delimited import load_delimited
 from tyndall_tables.readers.load.files import ZIP, File
-from tyndall_tables.readers.load.header import Header
+from tyndall_tables.readers.load.header import Header, HeaderFinder, Row
 from tyndall_tables.readers.load.json_records import JSON_OPENING, load_json
 from tyndall_tables.readers.load.raw_table import (
     MAX_COLUMNS,
@@ -47,6 +47,25 @@ def load(file: File, options: ReadOptions) -> RawTable:
     if len(table.header.written) > MAX_COLUMNS:
         raise TyndallError(f"it has more than the limit of {MAX_COLUMNS:,} columns")
     return _one_row_for_each_hour(table)
+
+
+def load_list(file: File, options: ReadOptions, find: HeaderFinder) -> tuple[Header, list[Row]]:
+    """A short table without times, such as one of sites, which may lose no row."""
+    with file.open() as stream:
+        is_workbook = stream.read(4) in (ZIP, OLD_EXCEL)
+    if is_workbook:
+        table = load_workbook(_whole(file.open(), "a workbook"), options, find)
+    else:
+        text = _whole(_open_text(file, options), "such a list") + "\n"
+        table = load_delimited(lambda: io.StringIO(text), find)
+    dropped = Counter[str]()
+    chunks = list(table.chunks(range(len(table.header.written)), dropped))
+    if dropped.total():
+        raise TyndallError(
+            "a row has more fields than the header; put a name with commas in quotes"
+        )
+    rows = ([cell.strip() for cell in row] for chunk in chunks for row in chunk.to_numpy())
+    return table.header, [row for row in rows if any(row) and tuple(row) != table.header.written]
 
 
 def _open_text(file: File, options: ReadOptions) -> TextIO:

@@ -16,7 +16,7 @@ import pyarrow.csv
 from tyndall_shared.errors import TyndallError
 from tyndall_tables.readers.formatting import quoted
 from tyndall_tables.readers.layout import AbsentError
-from tyndall_tables.readers.load.header import Header, Row, find_header, is_date
+from tyndall_tables.readers.load.header import Header, HeaderFinder, Row, find_header, is_date
 from tyndall_tables.readers.load.raw_table import (
     MAX_COLUMNS,
     NO_TABLE,
@@ -31,22 +31,24 @@ MAX_LINE_CHARACTERS = 100_000
 MAX_OVERLONG_SHARE = 0.05
 
 
-def load_delimited(open_text: Callable[[], TextIO]) -> RawTable:
+def load_delimited(open_text: Callable[[], TextIO], find: HeaderFinder = find_header) -> RawTable:
     """The separator is the one that sets dates apart, and then the one that gives most columns."""
     with open_text() as stream:
         lines = list(islice(iter(lambda: _line(stream), ""), SAMPLE_ROWS))
     if not any(line.strip() for line in lines):
         raise AbsentError("it is empty")
     marks = [mark for mark in "\t;,|" if any(mark in line for line in lines)]
-    tables = [table for mark in marks if (table := _separated(open_text, lines, mark))]
-    if not tables and (spaced := _separated(open_text, lines, " ")):
+    tables = [table for mark in marks if (table := _separated(open_text, lines, mark, find))]
+    if not tables and (spaced := _separated(open_text, lines, " ", find)):
         tables = [spaced] if len(spaced.sample[0]) == len(spaced.header.written) else []
     if not tables:
         raise AbsentError(NO_TABLE)
     return max(tables, key=lambda t: (any(map(is_date, t.sample[0])), len(t.header.written)))
 
 
-def _separated(open_text: Callable[[], TextIO], lines: list[str], mark: str) -> RawTable | None:
+def _separated(
+    open_text: Callable[[], TextIO], lines: list[str], mark: str, find: HeaderFinder
+) -> RawTable | None:
     reader, rows, line_numbers = _csv_reader(lines, mark), [], [0]
     for row in reader:
         if len(row) > MAX_COLUMNS and mark != " ":
@@ -54,7 +56,7 @@ def _separated(open_text: Callable[[], TextIO], lines: list[str], mark: str) -> 
         rows.append([cell.strip() for cell in row[:MAX_COLUMNS]])
         line_numbers.append(reader.line_num)
     known = [names for pattern, names in MISSING_HEADERS.items() if re.match(pattern, lines[0])]
-    found = (Header(known[0]), 0) if known else find_header(rows)
+    found = (Header(known[0]), 0) if known else find(rows)
     if found is None:
         return None
     header, start = found

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby, zip_longest
@@ -43,6 +44,10 @@ class Header:
 
     def groups(self, column: int) -> list[str]:
         return [row[column] for row in self.above if row[column]]
+
+
+# Gives the header among a file's first rows, and the number of the first row of data.
+HeaderFinder = Callable[[list[Row]], tuple[Header, int] | None]
 
 
 def is_date(cell: str) -> bool:

@@ -11,7 +11,7 @@ from python_calamine import CalamineWorkbook
 from tyndall_shared.errors import TyndallError
 from tyndall_tables.readers.formatting import listed, quoted
 from tyndall_tables.readers.load.files import ZIP
-from tyndall_tables.readers.load.header import find_header
+from tyndall_tables.readers.load.header import HeaderFinder, find_header
 from tyndall_tables.readers.load.raw_table import NO_TABLE, SAMPLE_ROWS, RawTable, in_memory
 from tyndall_tables.readers.names import channel_in
 from tyndall_tables.readers.options import ReadOptions
@@ -20,7 +20,9 @@ MAX_WORKBOOK_BYTES = 2**29
 MAX_SHEET_CELLS = 10_000_000
 
 
-def load_workbook(content: bytes, options: ReadOptions) -> RawTable:
+def load_workbook(
+    content: bytes, options: ReadOptions, find: HeaderFinder = find_header
+) -> RawTable:
     if content.startswith(ZIP):
         _check_workbook(zipfile.ZipFile(io.BytesIO(content)))
     book, tables = CalamineWorkbook.from_filelike(io.BytesIO(content)), {}
@@ -29,7 +31,7 @@ def load_workbook(content: bytes, options: ReadOptions) -> RawTable:
     for name in [options.sheet] if options.sheet else book.sheet_names:
         sheet = book.get_sheet_by_name(name, load_merged_cells=False)
         rows = [list(map(_cell_text, row)) for row in sheet.iter_rows()] if sheet.height else []
-        if found := find_header(rows[:SAMPLE_ROWS]):
+        if found := find(rows[:SAMPLE_ROWS]):
             header, start = found
             tables[name] = in_memory(replace(header, notes=(*header.notes, name)), rows[start:])
     fitting = [
