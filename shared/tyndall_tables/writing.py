@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
+import msgspec
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -14,6 +16,7 @@ from tyndall_shared.text import escape_formula
 from tyndall_tables.provenance import Provenance
 
 DECIMALS = 4
+PIECE_CELLS = 4_000_000
 
 
 def with_provenance(table: pd.DataFrame) -> pd.DataFrame:
@@ -43,13 +46,32 @@ def with_provenance(table: pd.DataFrame) -> pd.DataFrame:
 def write_table(table: pd.DataFrame, path: Path) -> None:
     """Write CSV with `time` first, whole or not at all."""
     times = pd.DatetimeIndex(table.index).tz_convert("UTC").tz_localize(None).as_unit("s")
-    columns = {"time": pc.strftime(pa.array(times), TIME_FORMAT).to_pandas().array}
-    for name, column in table.items():
-        if pd.api.types.is_float_dtype(column):
-            # Adding zero turns −0.0 into 0.0.
-            column = column.astype(float).replace([np.inf, -np.inf], np.nan).round(DECIMALS) + 0.0
-        elif not pd.api.types.is_numeric_dtype(column):
-            column = column.map(lambda cell: escape_formula(str(cell)), na_action="ignore")
-        columns[escape_formula(str(name))] = column.array
-    with replacing(path) as scratch:
-        pd.DataFrame(columns).to_csv(scratch, index=False, lineterminator="\n")
+    header = _quoted(pa.array(["time", *(escape_formula(str(name)) for name in table.columns)]))
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        file.write(",".join(header.to_pylist()).encode() + b"\n")
+        for start in range(0, len(table), rows := max(1, PIECE_CELLS // (table.shape[1] + 1))):
+            stamps = pc.strftime(pa.array(times[start : start + rows]), TIME_FORMAT)
+            cells = (_cells(column) for _, column in table.iloc[start : start + rows].items())
+            lines = pc.binary_join_element_wise(stamps, *cells, ",", null_handling="replace")
+            file.write("\n".join(lines.to_pylist()).encode() + b"\n")
+
+
+def _cells(column: "pd.Series[Any]") -> pa.Array:
+    """Each distinct value is spelt once, and rounded ones are few."""
+    if pd.api.types.is_float_dtype(column):
+        # Adding zero turns −0.0 into 0.0.
+        values = column.to_numpy(float, na_value=np.nan).round(DECIMALS) + 0.0
+        column = pd.Series(np.where(np.isfinite(values), values, np.nan))
+    which, distinct = column.factorize()
+    if pd.api.types.is_float_dtype(column):  # JSON's encoder is ten times as fast as `str`.
+        numbers = msgspec.json.encode(distinct.tolist())[1:-1].decode()
+        texts = pc.split_pattern(pa.array([numbers]), ",").flatten()
+    else:
+        spell = str if pd.api.types.is_numeric_dtype(column) else lambda c: escape_formula(str(c))
+        texts = _quoted(pa.array(map(spell, distinct), pa.string()))
+    return texts.take(pa.array(which, mask=which < 0))
+
+
+def _quoted(texts: pa.Array) -> pa.Array:
+    inside = pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', "")
+    return pc.if_else(pc.match_substring_regex(texts, '[",\r\n]'), inside, texts)

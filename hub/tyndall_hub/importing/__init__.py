@@ -1,1 +1,1 @@
-"""Bringing history and reference stations into the store from CSV files."""
+"""Bringing history, reference stations and sites into the store, through the one file reader."""

@@ -1,152 +1,142 @@
-"""Hours from a wide table, from the hub's own export, or from the output of `tyndall apply`."""
+"""Reading files to their end, into batches of readings that wait on disk."""
 
-import time
-from collections import Counter
-from collections.abc import Callable, Iterator
-from datetime import tzinfo
-from functools import lru_cache
-from itertools import islice
-from typing import Any, NamedTuple
+import pickle
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import IO, NamedTuple
 
-from tyndall_hub.importing.table import CsvTable, text, times
+import numpy as np
+import pandas as pd
+
 from tyndall_hub.store import readings
 from tyndall_hub.store.nodes import simulated_id
 from tyndall_hub.store.sites import SIMULATED_SUFFIX
 from tyndall_hub.times import MAX_AHEAD_S, PLAUSIBLE_TIMES_S
+from tyndall_shared.arrays import Mask
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.flags import Flag
-from tyndall_shared.hours import HOUR_S
+from tyndall_shared.hours import HOUR_S, stamp
+from tyndall_shared.text import printable
+from tyndall_tables.readers.network import NUMBERS, TEXTS, NodeHours
+from tyndall_tables.readers.records import SYNTHETIC_FLAGS
 
-NUMBERS = [name for name in readings.COLUMNS if name not in readings.TEXTS]
-TIME_NAMES = ("time", "timestamp", "datetime", "date")
-# Monitors report slightly below 0. Beyond these lie the codes for no value, such as -999 [µg/m³].
-LOWEST, HIGHEST = -50.0, 9000.0
-# A repeated hour is noticed within half as many rows. Beyond that, the first one stays.
-REMEMBERED_ROWS = 400_000
-# A simulated node's flag, and the one with which `tyndall apply` marks made-up input.
-MADE_UP_FLAGS = {Flag.SIMULATED, "synthetic"}
-
-# `node` is still an id here.
-HourRow = dict[str, Any]
+# Nodes times the hours that they span. That bounds the stored readings to compare a batch with.
+BATCH_HOURS = 100_000
+HIGHEST = 9000.0  # Beyond this lie the codes for no value [µg/m³].
 
 
-class Extent(NamedTuple):
-    """The starts of the first and the last verified hour."""
+class ImportedNode(NamedTuple):
+    is_reference: bool
+    make: str | None
+    scale: str | None
 
-    first_s: int
-    last_s: int
+
+@dataclass
+class History:
+    """Its batches have `node` (an id), `time`, and some of the reader's numbers and texts."""
+
+    scratch: IO[bytes]
+    nodes: dict[str, ImportedNode] = field(default_factory=dict)
+    impossible: int = 0  # How many values were left out as too high for any air.
+
+    def batches(self) -> Iterator[pd.DataFrame]:
+        size = self.scratch.seek(0, 2)
+        self.scratch.seek(0)
+        while self.scratch.tell() < size:
+            yield pickle.load(self.scratch)
 
 
-class HistoryReader:
-    """`node_id` names the node of a table that does not. `codes` counts the values left out."""
+@contextmanager
+def read_history(found: Iterable[NodeHours], now_s: int) -> Iterator[History]:
+    with tempfile.TemporaryFile() as scratch:
+        history = History(scratch)
+        tables = (table for each in found for table in _tables(each, history, now_s))
+        for batch in _batches(tables):
+            pickle.dump(batch, scratch)
+        if not history.nodes:
+            raise TyndallError("the files hold no value that air can have")
+        yield history
 
-    def __init__(self, table: CsvTable, zone: tzinfo | None, node_id: str | None) -> None:
-        self.codes: Counter[float] = Counter()
-        self._table, self._zone, self._node_id = table, zone, node_id
-        apart = "date" in table.names and "time" in table.names
-        self._time_columns = (
-            list(map(table.names.index, ("date", "time"))) if apart else [table.key]
-        )
-        self._latest_s = time.time() + MAX_AHEAD_S
-        # By node, or under None for all those of a wide table.
-        self._extents: dict[str | None, Extent] = {}
-        self._seen: dict[tuple[str | None, int], int] = {}
 
-    def rows(self) -> Iterator[HourRow]:
-        names, path = self._table.names, self._table.path
-        if "pm25" not in names:
-            if self._node_id:
-                raise TyndallError(f"{path} has no column pm25, which --node needs")
-            return self._wide()
-        if "node" in names or "site" in names:
-            return self._long()
-        if "pm25_low" not in names and "pm25_raw" not in names and "temperature" in names:
-            raise TyndallError(f"{path} has raw values: calibrate them with `tyndall apply` first")
-        if not self._node_id:
-            raise TyndallError(f"{path} has the hours of one site: name it with --node")
-        return self._long()
+def flagged(hours: pd.DataFrame, *any_of: str) -> Mask:
+    if "flags" not in hours:
+        return np.zeros(len(hours), bool)
+    codes, distinct = pd.factorize(hours["flags"].to_numpy(), use_na_sentinel=False)
+    return np.array([not set(any_of).isdisjoint(str(each).split()) for each in distinct])[codes]
 
-    def extent(self, node_id: str) -> Extent | None:
-        """Of the rows that have been read. In a wide table, that of all its sites."""
-        return self._extents.get(node_id) or self._extents.get(None)
 
-    def _wide(self) -> Iterator[HourRow]:
-        table = self._table
-        # A column with no name is a spreadsheet's or a data frame's row number.
-        sites = {
-            place: site
-            for place, site in enumerate(table.header)
-            if site and table.names[place] not in TIME_NAMES
-        }
-        for cells in table.rows():
-            values = [self._pm25(cells[place]) for place in sites]
-            if any(value is not None for value in values):
-                time_s = self._time(self._stamp(cells), None, values)
-                for site, value in zip(sites.values(), values, strict=True):
-                    if value is not None:
-                        flags = _flags(readings.IMPORTED, site)
-                        yield {"node": site, "time": time_s, "pm25": value, "flags": flags}
-
-    def _long(self) -> Iterator[HourRow]:
-        table, cached_text = self._table, lru_cache(maxsize=4096)(text)
-        readers: dict[str, Callable[[str], object]] = {
-            **dict.fromkeys(NUMBERS, table.number),
-            **dict.fromkeys(("node", "site", *readings.TEXTS), cached_text),
-            "pm25": self._pm25,
-        }
-        columns = [(n, place, readers[n]) for place, n in enumerate(table.names) if n in readers]
-        for cells in table.rows():
-            row: HourRow = {name: read(cells[place]) for name, place, read in columns}
-            site = row.pop("site", None)
-            if not (node_id := self._node_id or row.get("node") or site):
-                raise ValueError("it names no node")
-            if all(row.get(name) is None for name in NUMBERS):
-                continue
-            flags = (row.get("flags") or "").split()
-            if not MADE_UP_FLAGS.isdisjoint(flags):
-                node_id = simulated_id(node_id)
-            row["flags"] = _flags(row.get("flags") or "", node_id)
-            if Flag.CLOCK_UNVERIFIED in flags:
-                time_s = times(self._stamp(cells), self._zone)[0]
-            else:
-                time_s = self._time(self._stamp(cells), node_id, list(row.values()))
-            yield row | {"node": node_id, "time": time_s}
-
-    def _stamp(self, cells: list[str]) -> str:
-        return " ".join([cells[place].strip() for place in self._time_columns])
-
-    def _pm25(self, cell: str) -> float | None:
-        value = self._table.number(cell)
-        if value is None or LOWEST <= value <= HIGHEST:
-            return value
-        self.codes[value] += 1
-        return None
-
-    def _time(self, cell: str, node_id: str | None, values: list[Any]) -> int:
-        if len(self._seen) >= REMEMBERED_ROWS:
-            self._seen = dict(islice(self._seen.items(), REMEMBERED_ROWS // 2, None))
-        first_s, second_s = times(cell, self._zone)
-        if first_s not in PLAUSIBLE_TIMES_S:
-            raise ValueError(f"the time {cell!r} is not from 1990 to 2099")
-        # A simulation may run faster than the clock.
-        if first_s > self._latest_s and not (node_id or "").endswith(SIMULATED_SUFFIX):
-            raise ValueError(f"the time {cell!r} is in the future")
-        time_s = second_s if (node_id, first_s) in self._seen else first_s
-        extent = self._extents.get(node_id) or Extent(time_s, time_s)
-        self._extents[node_id] = Extent(min(extent.first_s, time_s), max(extent.last_s, time_s))
-        if (time_s - extent.first_s) % HOUR_S:
-            raise ValueError(
-                f"{cell!r} is not a whole number of hours from the first time: "
-                "the hub takes hourly means"
+def _tables(found: NodeHours, history: History, now_s: int) -> Iterator[pd.DataFrame]:
+    """Made-up hours never enter a real node's record."""
+    hours = found.hours
+    if "pm25" in hours and (too_high := hours["pm25"] > HIGHEST).any():
+        history.impossible += int(too_high.sum())
+        hours = hours.assign(pm25=hours["pm25"].mask(too_high))
+        hours = hours.dropna(subset=hours.columns.intersection(NUMBERS), how="all")
+    made_up = flagged(hours, *SYNTHETIC_FLAGS)
+    parts = {found.node: hours}
+    if made_up.any() and not found.node.endswith(SIMULATED_SUFFIX):
+        parts = {found.node: hours[~made_up], simulated_id(found.node): hours[made_up]}
+    for node_id, part in parts.items():
+        if len(part):
+            if node_id in history.nodes:
+                raise TyndallError(f"{node_id!r} is there twice, once by the flags of its hours")
+            _check_times(node_id, part, now_s)
+            history.nodes[node_id] = ImportedNode(
+                found.is_reference, _last(part, "sensor"), _only_scale(node_id, part)
             )
-        # By their text, as -1.0 and -2.0 have the same hash.
-        content = hash(repr(values))
-        if self._seen.setdefault((node_id, time_s), content) != content:
-            raise ValueError(f"the hour {cell!r} is there twice, with different values")
-        return time_s
+            yield _as_readings(node_id, part, found.is_from_wide_table)
 
 
-@lru_cache(maxsize=4096)
-def _flags(given: str, node_id: str) -> str:
-    simulated = [Flag.SIMULATED] if node_id.endswith(SIMULATED_SUFFIX) else []
-    return " ".join(dict.fromkeys([*given.split(), *simulated]))
+def _as_readings(node_id: str, hours: pd.DataFrame, is_from_wide_table: bool) -> pd.DataFrame:
+    first = [readings.IMPORTED] if is_from_wide_table else []
+    last = [Flag.SIMULATED] if node_id.endswith(SIMULATED_SUFFIX) else []
+    columns = {"node": np.full(len(hours), node_id, object), "time": hours.index.to_numpy()}
+    columns |= {name: hours[name].to_numpy() for name in NUMBERS if name in hours}
+    for name in TEXTS:
+        if name == "flags" or (name in hours and name != "scale"):
+            cells = (
+                hours[name].to_numpy(object) if name in hours else np.full(len(hours), "", object)
+            )
+            codes, texts = pd.factorize(cells)
+            if name == "flags":
+                texts = [" ".join(dict.fromkeys([*first, *each.split(), *last])) for each in texts]
+            columns[name] = np.array([printable(each) or None for each in texts], object)[codes]
+    return pd.DataFrame({name: pd.Series(each, dtype=each.dtype) for name, each in columns.items()})
+
+
+def _check_times(node_id: str, hours: pd.DataFrame, now_s: int) -> None:
+    times_s = hours.index[~flagged(hours, Flag.CLOCK_UNVERIFIED)]
+    if len(times_s) and times_s.min() < PLAUSIBLE_TIMES_S.start:
+        raise TyndallError(f"{node_id!r} has an hour at {stamp(times_s.min())}, before 1990")
+    # A simulation may run faster than the clock.
+    is_real = not node_id.endswith(SIMULATED_SUFFIX)
+    if len(times_s) and is_real and times_s.max() > now_s + MAX_AHEAD_S:
+        raise TyndallError(f"{node_id!r} has an hour in the future, at {stamp(times_s.max())}")
+
+
+def _last(hours: pd.DataFrame, name: str) -> str | None:
+    return next(filter(None, reversed(hours[name].unique())), None) if name in hours else None
+
+
+def _only_scale(node_id: str, hours: pd.DataFrame) -> str | None:
+    if "scale" in hours and len(set(hours["scale"].unique()) - {""}) > 1:
+        raise TyndallError(f"{node_id!r} has both atm and cf_1 values: choose with --scale")
+    return _last(hours, "scale")
+
+
+def _batches(tables: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    """Each has whole nodes, which all have the same columns."""
+    batch: list[pd.DataFrame] = []
+    first_s, last_s = np.inf, -np.inf
+    for table in tables:
+        start_s, end_s = table["time"].min(), table["time"].max()
+        first_s, last_s = min(first_s, start_s), max(last_s, end_s)
+        is_full = (len(batch) + 1) * (last_s - first_s + HOUR_S) > BATCH_HOURS * HOUR_S
+        if batch and (is_full or not table.columns.equals(batch[0].columns)):
+            yield pd.concat(batch, ignore_index=True)
+            batch, first_s, last_s = [], start_s, end_s
+        batch.append(table)
+    if batch:
+        yield pd.concat(batch, ignore_index=True)

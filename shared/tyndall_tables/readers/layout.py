@@ -131,7 +131,8 @@ class Layout:
     identity: tuple[tuple[str, int], ...] = ()
     site: tuple[tuple[str, str], ...] = ()  # What the columns that name a site hold.
     flags: int | None = None  # The column of Tyndall's own flags.
-    model: int | None = None  # The column that names the model of a calibrated value.
+    # The columns of Tyndall's own tables that name an hour's `model` and `site`.
+    labels: tuple[tuple[str, int], ...] = ()
     missing: tuple[str, ...] = ()  # The user's own codes for it.
     make: str = ""  # As the user states it.
     scale: Scale | None = None  # As the user, the column's name or the source states it.

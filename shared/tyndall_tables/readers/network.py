@@ -36,9 +36,10 @@ from tyndall_tables.writing import with_provenance
 Kind = Literal["raw", "reference"]
 
 ESTIMATE = ("pm25", "pm25_low", "pm25_high")
-NUMBERS = (*ESTIMATE, "pm25_raw", *(channel for channel in CHANNELS if channel != "pm25"))
+NUMBERS: tuple[str, ...] = (*ESTIMATE, "pm25_raw", "pm25_a", "pm25_b")
+NUMBERS += tuple(channel for channel in CHANNELS if channel != "pm25")
 INSTRUMENT = ("sensor", "serial_number", "scale")
-TEXTS = (*INSTRUMENT, "model", "flags")
+TEXTS = (*INSTRUMENT, "model", "flags", "site")
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class NodeHours:
     node: str
     hours: pd.DataFrame
     is_reference: bool
+    is_from_wide_table: bool = False
 
 
 def read_network(
@@ -111,7 +113,8 @@ class _Network:
                 hours = self._hours_of(node, holders)
                 if len(hours):
                     found = True
-                    yield NodeHours(node, hours, all(map(self._is_reference, holders)))
+                    is_reference = all(map(self._is_reference, holders))
+                    yield NodeHours(node, hours, is_reference, all(s.is_wide for s in holders))
         for spool in spools:
             with errors_for_file(spool.file.name, self.options):
                 spool.finish()
@@ -191,6 +194,8 @@ class _Network:
         columns |= {
             name: each for name, each in zip(INSTRUMENT, labels.T, strict=True) if any(each)
         }
+        if layout.source.is_tyndalls and not ("scale" in stated or layout.scale or layout.make):
+            columns.pop("scale", None)  # The make's usual one must not overrule what a hub knows.
         if self._is_reference(spool):
             if "pm25" not in columns:
                 columns["pm25"] = columns.pop("pm25_raw")

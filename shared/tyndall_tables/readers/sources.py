@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from tyndall_shared.channels import CHANNELS, CLIMATE
+from tyndall_shared.flags import Flag
 from tyndall_shared.makes import AIRGRADIENT, PLANTOWER, PURPLEAIR, SENSIRION, Scale
 from tyndall_tables.makers import SENSOR_COMMUNITY_CHANNELS
 from tyndall_tables.readers.options import DateOrder, Stamp
@@ -42,6 +43,7 @@ class Source:
     on_change: bool = False  # A value holds until the next row.
     on_the_hour: bool = False  # Rows in between only repeat the last hour's value.
     is_tyndalls: bool = False  # A format that Tyndall defines: rows may be hours apart.
+    voiding: str = NONE  # The words in Tyndall's own `flags` that void an hour.
     # How often a value such as 999 must stand alone to be an error code. None: it never is.
     min_code_count: int | None = 1
 
@@ -96,6 +98,7 @@ HOURLY_TABLE = Source(
     stamp="start",
     roles={name: name for name in ("node", "sensor", "serial_number", "scale")},
     is_tyndalls=True,
+    voiding=f"{Flag.EXCLUDED}|{Flag.CHANNELS_DISAGREE}",
     min_code_count=2,
 )
 WIDE_TABLE = replace(HOURLY_TABLE, roles={}, flags=NONE)  # Of stations, or of the weather.

@@ -40,8 +40,7 @@ class Spool(RecordReader):
         self._stamps_s = np.empty(0)  # The first distinct times, to tell daily rows by.
         self.is_wide = self.layout.main is None and not self.layout.absent
         self.skipped = dict(self.layout.skipped)
-        roles = {**dict(self.layout.identity), "flags": self.layout.flags}
-        roles["model"] = self.layout.model if self.layout.source.is_tyndalls else None
+        roles = dict((*self.layout.identity, *self.layout.labels, ("flags", self.layout.flags)))
         self._text_columns = {role: c for role, c in roles.items() if c is not None}
         for reader in self.columns:
             reader.keeps_pegged = of_sensors
@@ -158,7 +157,7 @@ class Spool(RecordReader):
             channel, is_pm25 = reader.column.channel, reader.column.channel.startswith("pm25")
             try:
                 plausibility.check_numbers(reader)
-                is_bound = channel in ("pm25_low", "pm25_high")
+                is_bound = is_pm25 and channel not in ("pm25", "pm25_raw")
                 if channel in first and not is_bound and self.layout.source.min_code_count:
                     plausibility.check(reader, first)
             except TyndallError as error:

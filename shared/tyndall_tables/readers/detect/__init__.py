@@ -70,7 +70,7 @@ def detect(name: str, table: RawTable, options: ReadOptions, purpose: Purpose) -
         identity=tuple(roles.identity.items()),
         site=tuple((header.names[column], max(rows[column])) for column in sites),
         flags=header.written.index("flags") if "flags" in header.written else None,
-        model=header.written.index("model") if "model" in header.written else None,
+        labels=tuple(network.own_labels(roles)) if purpose in ("nodes", "node") else (),
         missing=tuple(split_list(options.missing)),
         make=options.make or "",
         scale=_scale(finder, columns[0]) if main and columns[0].quantity == "mass" else None,

@@ -61,8 +61,9 @@ def _bad_codes(name: str, counts: Mapping[str, int], source: Source) -> list[str
     codes = [code for code in counts if code]
     if source.valid is not None:
         return [code for code in codes if not matches(source.valid, _plain(code))]
-    if name == "flags" and source.is_tyndalls:  # Tyndall's own are cautions, not verdicts.
-        return [code for code in codes if "_" not in code and re.search(BAD, words(code))]
+    if name == "flags" and source.is_tyndalls:  # Most of Tyndall's own are only cautions.
+        foreign = [code for code in codes if "_" not in code and re.search(BAD, words(code))]
+        return foreign + [code for code in codes if re.search(source.voiding, code)]
     verdicts = {code: _is_good(words(name), _plain(code)) for code in codes}
     unknown = sum(counts[code] for code in codes if verdicts[code] is None)
     same_on_every_row = unknown and len(counts) == 1

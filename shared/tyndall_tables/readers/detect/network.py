@@ -11,7 +11,7 @@ from tyndall_tables.readers.formatting import listed, quoted
 from tyndall_tables.readers.layout import ClockLayout, ColumnLayout
 from tyndall_tables.readers.load.raw_table import RawTable
 from tyndall_tables.readers.names import channel_of, words
-from tyndall_tables.readers.sources import OWN_TABLE, UNKNOWN, WIDE_TABLE, Source, recognise
+from tyndall_tables.readers.sources import NONE, OWN_TABLE, UNKNOWN, WIDE_TABLE, Source, recognise
 from tyndall_tables.readers.values import NO_VALUE
 
 OWN_NAMES = ("pm25", "pm25_raw", "pm25_low", "pm25_high")
@@ -45,8 +45,8 @@ def source_for_hub(table: RawTable, clock: ClockLayout, source: Source) -> Sourc
         if source.is_tyndalls and not clock.absolute:
             source = replace(source, stamp=None)  # So that 24:00 still shows hour-ending.
     if source.is_tyndalls and source.name != OWN_TABLE.name:
-        return replace(source, min_code_count=1)
-    return source
+        source = replace(source, min_code_count=1)
+    return replace(source, voiding=NONE)  # A hub keeps an excluded hour's raw values.
 
 
 def node_column(roles: ColumnRoles) -> int | None:
@@ -72,12 +72,22 @@ def own_columns(finder: ChannelFinder) -> list[ColumnLayout]:
     """The raw and the calibrated values of a table that has Tyndall's names for them."""
     spelt = {_own_name(each.name): each for each in finder.all if not each.parameter}
     found = {name: spelt[name] for name in OWN_NAMES if name in spelt}
+    if found and finder.roles.source.name == OWN_TABLE.name:
+        found |= {name: spelt[name] for name in ("pm25_a", "pm25_b") if name in spelt}
     is_own = finder.roles.source.is_tyndalls or len(found) > 1
     if finder.roles.options.column or not is_own:
         return []
     if not found.keys() & {"pm25", "pm25_raw"}:
         found = {"pm25": spelt["reference"]} if "reference" in spelt else {}
     return [finder.column(each, name, "mass", by_user=True) for name, each in found.items()]
+
+
+def own_labels(roles: ColumnRoles) -> list[tuple[str, int]]:
+    """Only in a hub's export does `site` say where a node stood."""
+    written = roles.table.header.written
+    has_sites = roles.source.name == OWN_TABLE.name and "node" in written and not roles.one_node
+    wanted = ["model"] * roles.source.is_tyndalls + ["site"] * has_sites
+    return [(name, written.index(name)) for name in wanted if name in written]
 
 
 def _own_name(name: str) -> str:
@@ -147,7 +157,7 @@ def _stations_among(found: list[Candidate], finder: ChannelFinder) -> list[Candi
             f"a wide table has only PM2.5, under each site's id, but this has {listed(others)}; "
             "if it is one instrument's, give --node, and name its PM2.5 with --column"
         )
-    if len(found) == 1 and roles.source is UNKNOWN:  # Its name is more likely a quantity's.
+    if len(found) == 1 and not roles.source.name:  # Its name is more likely a quantity's.
         return []
     title = words(" ".join((roles.file_stem, *roles.table.header.notes)))
     if finder.subject != "pm25" and (subject := re.search(OTHER_SUBJECT, title)):

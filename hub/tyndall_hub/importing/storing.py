@@ -1,0 +1,203 @@
+"""Storing what was read, within the caller's one transaction, so that a refusal leaves nothing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import sqlalchemy as sa
+
+from tyndall_hub import corrections
+from tyndall_hub.importing import conflicts
+from tyndall_hub.importing.history import History, flagged
+from tyndall_hub.importing.sites import SiteRow
+from tyndall_hub.store import nodes, readings, sites
+from tyndall_hub.store.deployments import Deployments
+from tyndall_hub.store.nodes import Node
+from tyndall_hub.store.readings import Origin
+from tyndall_hub.store.statements import Action, Statement
+from tyndall_shared.arrays import Mask
+from tyndall_shared.flags import Flag
+from tyndall_shared.hours import HOUR_S
+
+FROM_A_FILE = "As in an imported file."
+
+
+@dataclass
+class Outcome:
+    """What became of the files' hours. Those that differ from the stored ones may be `kept` out."""
+
+    added: int = 0
+    replaced: int = 0
+    unchanged: int = 0
+    kept: int = 0
+    moves: int = 0
+    exclusions: int = 0
+    # The ids of the nodes that had only raw values, and of those that had none.
+    raw: list[str] = field(default_factory=list)
+    as_given: list[str] = field(default_factory=list)
+
+
+class HistoryWriter:
+    """`is_named` says that the node's id was typed, and does not come from the files."""
+
+    def __init__(
+        self, db: sa.Connection, history: History, now_s: int, *, replace: bool, is_named: bool
+    ) -> None:
+        self.db, self.history, self.now_s = db, history, now_s
+        self.replace, self.is_named = replace, is_named
+        self.older = set(nodes.keys(db).values())
+        self.keys = nodes.register(db, history.nodes)
+        nodes.restore(db, list(self.keys.values()))
+        self.nodes = {node.key: node for node in nodes.with_keys(db, self.keys.values())}
+        self.outcome = Outcome()
+
+    def write(self) -> Outcome:
+        for batch in self.history.batches():
+            if "pm25_raw" not in batch or "pm25" not in batch:
+                kind = self.outcome.raw if "pm25_raw" in batch else self.outcome.as_given
+                kind += batch["node"].unique().tolist()
+            batch = batch.assign(node=batch["node"].map(self.keys).astype(np.int64))
+            unverified = flagged(batch, Flag.CLOCK_UNVERIFIED)
+            if unverified.any():
+                self._add(batch[unverified], readings.unverified)
+            if not unverified.all():
+                self._add(batch[~unverified], readings.table)
+        described = {key: self._description(node) for key, node in self.nodes.items()}
+        corrections.describe_nodes(self.db, described)
+        return self.outcome
+
+    def _add(self, rows: pd.DataFrame, table: sa.Table) -> None:
+        rows, excluded = _without_exclusions(rows.reset_index(drop=True))
+        names = [name for name in readings.COLUMNS if name in rows]
+        wanted = list(dict.fromkeys([*names, "pm25_raw", "serial_number", "sent"]))
+        older = self.older.intersection(rows["node"].unique().tolist())
+        span_s = int(rows["time"].min()) - HOUR_S + 1, int(rows["time"].max()) + HOUR_S
+        stored = readings.between(self.db, older, *span_s, wanted, table)
+        beside = rows[["node", "time"]].merge(stored, "left", ["node", "time"])
+        if table is readings.table:
+            conflicts.refuse_shifted_hours(self.nodes, rows, stored)
+            self._refuse_conflicts(rows, beside, older)
+        is_new, written = beside["sent"].isna().to_numpy(), self._count(rows[names], beside)
+        if written.any():
+            columns = {name: rows[name].to_numpy()[written] for name in ("node", "time", *names)}
+            origin = Origin.REPLACING_FILE if self.replace else Origin.FILE
+            readings.add_columns(self.db, columns, origin, table)
+        # What the operator has said of the hours that the store had stands.
+        if table is readings.table:
+            self._exclude(rows[is_new], excluded[is_new])
+            if "site" in rows:
+                self._move(rows[is_new].dropna(subset="site"))
+
+    def _refuse_conflicts(self, rows: pd.DataFrame, stored: pd.DataFrame, keys: set[int]) -> None:
+        for key in sorted(keys):
+            node, given = self.nodes[key], self.history.nodes[self.nodes[key].id]
+            if self.is_named or given.scale or "serial_number" in rows:
+                its = (rows["node"] == key).to_numpy()
+                conflicts.refuse_other_instrument(
+                    node, given, rows[its], stored[its], self.is_named
+                )
+                conflicts.refuse_other_scale(self.db, node, given, rows[its], self.replace)
+
+    def _count(self, rows: pd.DataFrame, stored: pd.DataFrame) -> Mask:
+        """Count the rows by what `readings` will do with them. Returns those to give it."""
+        is_new = stored["sent"].isna().to_numpy()
+        if is_new.all():
+            self.outcome.added += len(rows)
+            return is_new
+        sent = stored["sent"].fillna(False).to_numpy(bool)
+        same, fills = ~is_new, np.zeros(len(rows), bool)
+        for name in rows.columns:
+            new, old = rows[name], stored[name]
+            if name in readings.MEASURED:  # An empty cell leaves the stored measurement.
+                same &= (new.isna() | (new == old)).to_numpy()
+                fills |= (new.notna() & old.isna()).to_numpy()
+            elif name != "flags":
+                same &= ((new.isna() & old.isna()) | (new == old)).to_numpy()
+        valued = rows["pm25"].notna().to_numpy() if "pm25" in rows else np.zeros(len(rows), bool)
+        if self.replace:
+            same &= sent | (rows["flags"].fillna("") == stored["flags"].fillna("")).to_numpy()
+            allowed = ~sent | valued | fills
+        else:
+            allowed = ~sent & stored["pm25_raw"].isna().to_numpy()
+        replaced = ~is_new & ~same & allowed
+        self.outcome.added += int(is_new.sum())
+        self.outcome.replaced += int(replaced.sum())
+        self.outcome.unchanged += int(same.sum())
+        self.outcome.kept += int((~is_new & ~same & ~allowed).sum())
+        # An equal value must still be marked, if it is to outlast what the node sends later.
+        return np.asarray(is_new | replaced | (same & valued & self.replace))
+
+    def _exclude(self, rows: pd.DataFrame, excluded: Mask) -> None:
+        """As statements, so that `include` can take them back."""
+        if not excluded.any():
+            return
+        runs = np.cumsum((np.diff(rows["node"], prepend=-1) != 0) | ~excluded)[excluded]
+        spans = rows[excluded].groupby(runs).agg({"node": "first", "time": ["min", "max"]})
+        made = [
+            Statement(Action.EXCLUDE, key, self.now_s, first_s, last_s + HOUR_S, FROM_A_FILE)
+            for key, first_s, last_s in spans.to_numpy().tolist()
+        ]
+        self.outcome.exclusions += len(corrections.say(self.db, made))
+
+    def _move(self, rows: pd.DataFrame) -> None:
+        """Follow an export's `site`, from the node's last known move on."""
+        arrivals = rows[(rows["site"] != rows["site"].shift()) | (rows["node"].diff() != 0)]
+        deployments, places = Deployments(self.db), sites.by_key(self.db)
+        for key, its in arrivals.groupby("node"):
+            node = self.nodes[int(str(key))]
+            last = deployments.of_node(node.key)[-1]
+            present = places[last.site].id
+            for since_s, site_id in its[["time", "site"]].to_numpy().tolist():
+                site_id = nodes.simulated_id(site_id) if node.simulated else site_id
+                if site_id != present and last.start_s < since_s <= self.now_s:
+                    [site_key] = sites.register(self.db, [site_id]).values()
+                    corrections.describe_sites(self.db, {site_key: {}})  # It may have been deleted.
+                    site, present = sites.require(self.db, site_id), site_id
+                    corrections.move(self.db, node, site, since_s, self.now_s, FROM_A_FILE)
+                    self.outcome.moves += 1
+
+    def _description(self, node: Node) -> dict[str, Any]:
+        given = self.history.nodes[node.id]
+        awaited = node.key not in self.older and node.site.station and node.site.id == node.id
+        described: dict[str, Any] = {"role": "reference"} if given.is_reference or awaited else {}
+        if given.make and (not node.make or (node.imported and self.replace)):
+            described["make"] = given.make
+        return described | ({"scale": given.scale} if given.scale else {})
+
+
+def _without_exclusions(rows: pd.DataFrame) -> tuple[pd.DataFrame, Mask]:
+    if (excluded := flagged(rows, Flag.EXCLUDED)).any():
+        flags = rows["flags"].to_numpy(object, copy=True)
+        left = (
+            [flag for flag in each.split() if flag != Flag.EXCLUDED] for each in flags[excluded]
+        )
+        flags[excluded] = [" ".join(each) or None for each in left]
+        rows = rows.assign(flags=pd.Series(flags, dtype=object))
+    return rows, excluded
+
+
+def store_sites(db: sa.Connection, rows: Mapping[str, SiteRow]) -> list[str]:
+    """Returns the ids of the sites that it made."""
+    before, node_keys = {site.id for site in sites.every(db)}, nodes.keys(db)
+    keys = sites.register(db, rows)
+    of_sites: dict[int, dict[str, Any]] = {}
+    of_nodes: dict[int, dict[str, Any]] = {}
+    for site_id, row in rows.items():
+        given = {"name": row.name, "privacy": row.privacy}
+        described = of_sites[keys[site_id]] = {name: each for name, each in given.items() if each}
+        if row.has_place_columns:
+            described |= dict(zip(("latitude", "longitude"), row[:2], strict=True))
+        if row.has_place_columns and row.latitude is None:
+            described |= dict.fromkeys(("announced_latitude", "announced_longitude"))
+        if row.kind:
+            of_sites[keys[site_id]]["indoor"] = row.kind == "indoor"
+        if row.kind and row.kind != "indoor":
+            of_sites[keys[site_id]]["station"] = row.kind == "reference"
+            if site_id in node_keys:
+                role = "reference" if row.kind == "reference" else "sensor"
+                of_nodes[node_keys[site_id]] = {"role": role}
+    corrections.describe_nodes(db, of_nodes)
+    corrections.describe_sites(db, of_sites)
+    return [site_id for site_id in rows if site_id not in before]
