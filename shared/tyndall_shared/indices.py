@@ -48,15 +48,15 @@ def nowcast(hours: Sequence[float | None]) -> float | None:
 
 def us_aqi(concentration: float) -> int:
     """The US AQI of a NowCast or a 24-hour mean. It is not defined for a single hour."""
-    tenths = _tenths(concentration)
     low, high, index_low, index_high = _US_BANDS[us_category(concentration)]
-    return math.floor(index_low + (index_high - index_low) * (tenths - low) / (high - low) + 0.5)
+    above = tenths(concentration) - low
+    return math.floor(index_low + (index_high - index_low) * above / (high - low) + 0.5)
 
 
 def us_category(concentration: float) -> str:
     """The US AQI category of a NowCast or a 24-hour mean."""
-    tenths = _tenths(concentration)
-    return next((name for name, band in _US_BANDS.items() if tenths <= band[1]), "hazardous")
+    truncated = tenths(concentration)
+    return next((name for name, band in _US_BANDS.items() if truncated <= band[1]), "hazardous")
 
 
 def eu_band(hourly_mean: float) -> str:
@@ -64,6 +64,7 @@ def eu_band(hourly_mean: float) -> str:
     return next(name for name, edge in _EU_BANDS.items() if hourly_mean <= edge)
 
 
-def _tenths(concentration: float) -> int:
-    # EPA truncates. Rounding first keeps a mean of 9.1s, computed as 9.0999…, in its category.
+def tenths(concentration: float) -> int:
+    """As the US AQI takes a concentration: truncated to tenths."""
+    # Rounding first keeps a mean of 9.1s, computed as 9.0999…, in its category.
     return max(math.floor(round(concentration * 10, 5)), 0)
