@@ -14,6 +14,7 @@ from tyndall_hub.commands import (
     serve,
     store,
     summary,
+    token,
 )
 
 app = typer.Typer(
@@ -24,6 +25,7 @@ app = typer.Typer(
 )
 app.command("demo")(demo.command)
 app.command("serve")(serve.command)
+app.command("token")(token.command)
 app.command("import")(import_.command)
 app.command("export")(export.command)
 app.command("summary")(summary.command)
