@@ -18,8 +18,9 @@ from typing import NamedTuple
 
 from tests.broker import Broker, until
 from tyndall_device.simulation.air import town_air
+from tyndall_device.simulation.serial import Terminal
 from tyndall_device.simulation.sps30 import Sps30Chip
-from tyndall_device.simulation.uart import Sps30Uart, Terminal
+from tyndall_device.simulation.sps30_uart import Sps30Uart
 
 FIXTURES = Path(__file__).parents[1] / "tests/fixtures/v1"
 SETTLING_S = 100
@@ -83,7 +84,7 @@ def programs(options, folder, broker, stack):
 
     model, loaded = ("--model", options.model), folder / "loaded"
     no_model = "builtin_model = false\n"
-    only_sps30 = f"trust_clock = true\nsps30.port = '{sps30()}'\nsht85.bus = '{folder}/absent'"
+    only_sps30 = f"trust_clock = true\n[sensors]\nport = '{sps30()}'\nbus = '{folder}/absent'"
     table = {
         "ONNX Runtime, bare": ([options.python, "-c", BARE, options.model, loaded], loaded.exists),
         "Node, SPS30 only": node("sps30", settings=no_model + only_sps30),

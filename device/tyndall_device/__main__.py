@@ -8,7 +8,7 @@ import sys
 import msgspec
 
 from tyndall_device import config as configuration
-from tyndall_device.arguments import parser
+from tyndall_device.arguments import REFERENCE_PARTS, parser
 from tyndall_device.clock import Period, SystemClock
 from tyndall_device.identity import hardware_id
 from tyndall_shared.errors import TyndallError
@@ -27,6 +27,8 @@ def main() -> None:
             from tyndall_shared.payloads import json_schema
 
             print(msgspec.json.format(msgspec.json.encode(json_schema())).decode())
+        elif arguments.command == "join":
+            _join(arguments)
         else:
             _dispatch(arguments)
     except TyndallError as error:
@@ -74,6 +76,14 @@ def _dispatch(arguments: argparse.Namespace) -> None:
                 install_model.install(config, arguments.file, arguments.force)
 
 
+def _join(arguments: argparse.Namespace) -> None:
+    from tyndall_device.commands import join
+
+    options = ("broker", "username", "password_file", "node_id", "name")
+    enrolment = join.enrolment(arguments.file, **{k: getattr(arguments, k) for k in options})
+    join.join(enrolment, arguments.config or configuration.SYSTEM_CONFIG)
+
+
 def _period(arguments: argparse.Namespace) -> Period:
     try:
         return Period.between(arguments.start, arguments.end)
@@ -98,12 +108,17 @@ def _run(arguments: argparse.Namespace, config: configuration.Config, node_id: s
         given = arguments.model if kind == "calibration" else arguments.forecaster
         if given and not path.is_file():
             raise TyndallError(f"there is no model file {path}")
-    if (arguments.simulate or arguments.replay) and not arguments.node_id:
-        node_id += SIMULATION_SUFFIX
+    if not (arguments.simulate or arguments.replay):
+        if arguments.parts:
+            raise TyndallError("--parts is for --simulate and --replay; real sensors are found")
+        run.live(config, node_id, parts=None)
+        return
+    node_id += "" if arguments.node_id else SIMULATION_SUFFIX
+    parts = arguments.parts or REFERENCE_PARTS
     if arguments.replay:
-        run.replay(config, node_id, arguments.replay)
+        run.replay(config, node_id, arguments.replay, parts)
     else:
-        run.live(config, node_id, arguments.simulate)
+        run.live(config, node_id, parts)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,8 @@ from pathlib import Path
 from tyndall_device.config import SYSTEM_CONFIG
 from tyndall_shared import __version__
 
+REFERENCE_PARTS = "sps30,sht85"
+
 
 def parser() -> argparse.ArgumentParser:
     root = argparse.ArgumentParser(
@@ -25,6 +27,21 @@ def parser() -> argparse.ArgumentParser:
     source = run.add_mutually_exclusive_group()
     source.add_argument("--simulate", action="store_true", help="use simulated sensors")
     source.add_argument("--replay", type=Path, metavar="CSV", help="play an hourly table and exit")
+    run.add_argument(
+        "--parts",
+        metavar="NAMES",
+        help=f"the sensors to simulate: {REFERENCE_PARTS} or sht4x, sen5x, sen66, pms5003",
+    )
+
+    join = commands.add_parser("join", help="Set the broker and its login, and restart the node.")
+    join.description = "Set the broker and its login, from a file or from options, and restart."
+    join.add_argument("file", type=Path, nargs="?", metavar="FILE", help="from `add-node` on a hub")
+    join.add_argument("--broker", metavar="mqtt[s]://HOST:PORT", help="or just HOST")
+    join.add_argument("--username", metavar="NAME", help="the password is then asked for")
+    join.add_argument("--password-file", type=Path, metavar="FILE", help="its first line")
+    join.add_argument("--node-id", metavar="ID", help="default: unchanged")
+    join.add_argument("--name", metavar="TEXT", help="shown in Home Assistant and on a hub")
+    join.add_argument("--config", type=Path, metavar="FILE", help=f"default: {SYSTEM_CONFIG}")
 
     export = command("export", "Write the record as a table.")
     export.add_argument("--out", type=Path, metavar="CSV", required=True)

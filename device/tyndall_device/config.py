@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from tyndall_shared.broker import MqttSettings
 from tyndall_shared.channels import CHANNELS
-from tyndall_shared.model_card import BUILTIN_MODEL, Kind
+from tyndall_shared.model_card import Kind
 from tyndall_shared.payloads import Latitude, Longitude
 from tyndall_shared.settings import SYSTEM_DIR, Section, overridden, read_settings
 from tyndall_shared.signing import KEY_PATTERN
@@ -24,14 +24,26 @@ Url = Annotated[str, Meta(pattern=r"\Ahttps?://[A-Za-z0-9.-]+(:\d{1,5})?(/[\w./-
 OpenSenseMapId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{24}\Z")]
 
 
-class Sps30Settings(Section, frozen=True):
-    interface: Literal["uart", "i2c"] = "uart"
-    port: str = "/dev/serial0"
+class SensorSettings(Section, frozen=True):
+    """Where to look for sensors."""
+
+    # True is the Pi's own serial port, and false is none.
+    port: str | bool = True
     bus: str = "/dev/i2c-1"
+    # False for a node that is meant to have no humidity sensor.
+    climate: bool = True
+
+
+class Sps30Settings(Section, frozen=True):
+    """With `Sht85Settings`, how versions up to 0.2.0 said it. These outrank `[sensors]`."""
+
+    interface: Literal["uart", "i2c"] | None = None
+    port: str | None = None
+    bus: str | None = None
 
 
 class Sht85Settings(Section, frozen=True):
-    bus: str = "/dev/i2c-1"
+    bus: str | None = None
 
 
 class HomeAssistantSettings(Section, frozen=True):
@@ -97,6 +109,7 @@ class Config(Section, frozen=True):
     exceedance_level: Annotated[float, Meta(gt=0, le=1000)] = 35.0
     keep_minutes_days: Annotated[int, Meta(ge=2, le=3650)] = 90
     trust_clock: bool = False
+    sensors: SensorSettings = SensorSettings()
     sps30: Sps30Settings = Sps30Settings()
     sht85: Sht85Settings = Sht85Settings()
     mqtt: MqttSettings = MqttSettings()
@@ -111,14 +124,15 @@ class Config(Section, frozen=True):
             raise ValueError(f"node_id {self.node_id!r} must be 1 to 64 letters, digits, - or _")
 
     def model_path(self, kind: Kind) -> Path:
-        installed = self.state_dir / ("model.onnx" if kind == "calibration" else "forecast.onnx")
-        return self.named_models().get(kind, installed)
+        """Where a model is installed. For `model = "builtin"` that is no file."""
+        if kind == "calibration":
+            return self.model or self.state_dir / "model.onnx"
+        return self.forecaster or self.state_dir / "forecast.onnx"
 
     def named_models(self) -> dict[Kind, Path]:
         """The model files that were asked for by name, and so must exist."""
-        model = BUILTIN_MODEL if self.model and is_builtin(self.model) else self.model
-        named: dict[Kind, Path | None] = {"calibration": model, "forecast": self.forecaster}
-        return {kind: path for kind, path in named.items() if path}
+        named: dict[Kind, Path | None] = {"calibration": self.model, "forecast": self.forecaster}
+        return {kind: path for kind, path in named.items() if path and not is_builtin(path)}
 
 
 def load(path: Path | None = None, broker: str | None = None, **overrides: object) -> Config:

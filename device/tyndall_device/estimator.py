@@ -1,11 +1,12 @@
 """Every value that the node computes from its record: calibrated PM2.5, NowCast and forecast.
 
-A model that fails is dropped, and the node carries on without it.
+A model that fails is dropped, and the node carries on without it. A model sees only the readings of
+the kind of sensor that it was chosen for.
 """
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tyndall_device.clock import hour_start
 from tyndall_device.models.watcher import ModelWatcher
@@ -16,11 +17,11 @@ from tyndall_device.record.timekeeper import NodeTime
 from tyndall_shared import indices
 from tyndall_shared.channels import CLIMATE
 from tyndall_shared.errors import TyndallError
-from tyndall_shared.flags import Flag
+from tyndall_shared.flags import INHERITED, Flag
 from tyndall_shared.hours import HOUR_S, MINUTE_S
 
-# A forecast says so if the calibration behind its history has one of these flags.
-_INHERITED_FLAGS = (Flag.GENERIC_MODEL, Flag.DISTANT_REFERENCE, Flag.SYNTHETIC_MODEL)
+if TYPE_CHECKING:
+    from tyndall_shared.arrays import Floats
 
 
 class CurrentValues(NamedTuple):
@@ -73,15 +74,18 @@ class RecordEstimator:
         model = self._calibration.model
         channels = tuple(dict.fromkeys(("pm25", *CLIMATE, *(model.card.channels if model else ()))))
         window = self._store.minutes.sliding_window(
-            now.segment, now.time_s, self._window_hours, channels
+            now.segment, now.time_s, self._window_hours, channels, self._calibration.sensor
         )
-        [estimate] = self._calibrate([window.hours], [window.start_s])
+        by_age = enumerate(window.hours, start=1 - len(window.hours))
+        means = {window.start_s + age * HOUR_S: hour for age, hour in by_age}
+        [estimate] = self._calibrate(means, [window.start_s])
         raised = {Flag.PARTIAL_HOUR: window.partial, Flag.WRONG_FAN_SPEED: window.wrong_fan_speed}
         nowcast = None
         if estimate.pm25 is not None:  # Older hours alone must not pass for the present.
             nowcast = _nowcast(self._history(now, indices.NOWCAST_HOURS))
         minute = self._store.minutes.latest(now.segment)
-        if minute is None or now.time_s - minute.start_s >= FRESH_S:
+        # With nothing in the window, a fresh minute can only be another sensor's.
+        if minute is None or now.time_s - minute.start_s >= FRESH_S or not window.hours[-1]:
             minute = Minute(0, {})
         return CurrentValues(
             window.hours[-1], estimate.flagged(raised), nowcast, minute.means, self._live(minute)
@@ -100,9 +104,14 @@ class RecordEstimator:
         hours = self._history(now, model.card.window_hours)
         if (last := hours[-1]) is None or last.estimate.pm25 is None:
             return None
-        window = [[math.nan if value is None else value] for value in _pm25_of(hours)]
+        known = [hour for hour in hours if hour]
+        pm25 = {
+            hour.start_s: {} if hour.estimate.pm25 is None else {"pm25": hour.estimate.pm25}
+            for hour in known
+        }
+        window = _windows(pm25, ["pm25"], model.card.window_hours, [last.start_s])
         try:
-            answer = model.forecast([window], [last.start_s], level, weather=[_own_weather(hours)])
+            answer = model.forecast(window, [last.start_s], level, weather=_own_weather(known))
         except TyndallError as error:
             self._forecaster.fail(str(error))
             return None
@@ -110,7 +119,7 @@ class RecordEstimator:
         ahead = [list(row) for row in zip(*(each[0].tolist() for each in columns), strict=True)]
         if not all(math.isfinite(value) for row in ahead for value in row):
             return None
-        inherited = (flag for flag in _INHERITED_FLAGS if flag in last.estimate.flags)
+        inherited = (flag for flag in INHERITED if flag in last.estimate.flags)
         return Prediction(last.start_s, ahead, level, (*answer.flags[0], *inherited), model.id)
 
     @property
@@ -123,7 +132,9 @@ class RecordEstimator:
         *earlier, known = self._store.hours.up_to(hour.segment, hour.start_s, self._window_hours)
         if known or not hour.means:
             return None
-        [estimate] = self._calibrate([_means_of([*earlier, hour])], [hour.start_s])
+        estimate = Estimate(flags=(Flag.UNCALIBRATED,))
+        if hour.start_s in (means := self._usable([*earlier, hour])):
+            [estimate] = self._calibrate(means, [hour.start_s])
         flags = (*estimate.flags, *hour.estimate.flags)
         return hour._replace(estimate=estimate._replace(flags=flags))
 
@@ -132,39 +143,44 @@ class RecordEstimator:
         model, length = self._calibration.model, self._window_hours
         last_s = hour_start(now.time_s, self._phase_s) - HOUR_S
         hours = self._store.hours.up_to(now.segment, last_s, count + length - 1)
-        history, means = hours[-count:], _means_of(hours)
+        history, means = hours[-count:], self._usable(hours)
         outdated = {
             index: hour
             for index, hour in enumerate(history)
-            if model and hour and hour.estimate.model != model.id
+            if model and hour and hour.estimate.model != model.id and hour.start_s in means
         }
-        windows = [means[index : index + length] for index in outdated]
-        estimates = self._calibrate(windows, [hour.start_s for hour in outdated.values()])
+        estimates = self._calibrate(means, [hour.start_s for hour in outdated.values()])
         for (index, hour), estimate in zip(outdated.items(), estimates, strict=True):
             history[index] = hour._replace(estimate=estimate)
         return history
 
-    def _calibrate(self, windows: Sequence[Sequence[Means]], starts_s: list[int]) -> list[Estimate]:
-        """Calibrate the last hour of each window. `starts_s` are those hours' starts."""
+    def _usable(self, hours: Sequence[Hour | None]) -> dict[int, Means]:
+        """The means by each hour's start, without those of another kind of sensor."""
+        sensors = (None, self._calibration.sensor)
+        return {hour.start_s: hour.means for hour in hours if hour and hour.sensor.name in sensors}
+
+    def _calibrate(self, means: dict[int, Means], starts_s: list[int]) -> list[Estimate]:
+        """Calibrate the hours of `means` that begin at `starts_s`."""
         model, uncalibrated = self._calibration.model, Estimate(flags=(Flag.UNCALIBRATED,))
-        if model is None or not windows:
-            return [uncalibrated] * len(windows)
-        inputs = [[_inputs(hour, model.card.channels) for hour in window] for window in windows]
+        if model is None or not starts_s:
+            return [uncalibrated] * len(starts_s)
+        windows = _windows(means, model.card.channels, model.card.window_hours, starts_s)
         try:
-            answer = model.calibrate(inputs, starts_s)
+            answer = model.calibrate(windows, starts_s)
         except TyndallError as error:
             self._calibration.fail(str(error))
-            return [uncalibrated] * len(windows)
+            return [uncalibrated] * len(starts_s)
         estimates = []
         columns = (answer.pm25, answer.low, answer.high, answer.flags)
-        for window, pm25, low, high, flags in zip(windows, *columns, strict=True):
-            if "pm25" not in window[-1]:
+        for start_s, pm25, low, high, flags in zip(starts_s, *columns, strict=True):
+            if "pm25" not in means[start_s]:
                 estimate = Estimate(flags=(Flag.MISSING_CHANNEL,))
             elif _finite(pm25) is None:
                 estimate = Estimate(flags=(*flags, Flag.UNCALIBRATED))
             else:
                 estimate = Estimate(_finite(pm25), _finite(low), _finite(high), tuple(flags))
-            estimates.append(estimate._replace(model=model.id))
+            flagged = estimate.flagged({Flag.OTHER_MAKE: self._calibration.forced})
+            estimates.append(flagged._replace(model=model.id))
         return estimates
 
     def _live(self, minute: Minute) -> float | None:
@@ -181,29 +197,34 @@ class RecordEstimator:
         return _finite(answer.pm25[0])
 
 
-def _own_weather(hours: Sequence[Hour | None]) -> list[list[float]]:
-    """A forecaster's weather input with all that a lone node knows: its last day's climate."""
+def _windows(
+    means: dict[int, Means], channels: Sequence[str], length: int, newest_s: Sequence[int]
+) -> "Floats":
+    """The windows that end with the hours at `newest_s`. `means` must be in order of time."""
     # Not at the top, as it loads NumPy, which a node without a model does not have.
+    from tyndall_shared.windows import windows
+
+    rows = {start_s: row for row, start_s in enumerate(means)}
+    values = [_inputs(hour, channels) for hour in means.values()]
+    return windows(list(means), values, length, [rows[start_s] for start_s in newest_s])
+
+
+def _own_weather(hours: Sequence[Hour]) -> "Floats":
+    """A forecaster's weather input with all that a lone node knows: its last day's climate."""
     from tyndall_shared.forecast_inputs import WEATHER_CHANNELS, WEATHER_OFFSETS
 
-    by_offset = dict(enumerate(_means_of(hours), start=1 - len(hours)))
-    return [_inputs(by_offset.get(offset, {}), WEATHER_CHANNELS) for offset in WEATHER_OFFSETS]
+    end_s = hours[-1].start_s + WEATHER_OFFSETS[-1] * HOUR_S
+    means = {hour.start_s: hour.means for hour in hours}
+    means[end_s] = {}
+    return _windows(means, WEATHER_CHANNELS, len(WEATHER_OFFSETS), [end_s])
 
 
 def _inputs(means: Means, channels: Sequence[str]) -> list[float]:
     return [means.get(channel, math.nan) for channel in channels]
 
 
-def _means_of(hours: Sequence[Hour | None]) -> list[Means]:
-    return [hour.means if hour else {} for hour in hours]
-
-
-def _pm25_of(hours: Sequence[Hour | None]) -> list[float | None]:
-    return [hour.estimate.pm25 if hour else None for hour in hours]
-
-
 def _nowcast(hours: Sequence[Hour | None]) -> float | None:
-    return indices.nowcast(_pm25_of(hours)[::-1])
+    return indices.nowcast([hour.estimate.pm25 if hour else None for hour in reversed(hours)])
 
 
 def _finite(value: float) -> float | None:

@@ -6,21 +6,19 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, get_args
 
+from tyndall_device import payloads
 from tyndall_device.clock import Clock, hour_start
 from tyndall_device.config import Config
 from tyndall_device.estimator import RecordEstimator
 from tyndall_device.faults import problems_of
 from tyndall_device.models.watcher import ModelWatcher
+from tyndall_device.mqtt.home_assistant import Equipment
 from tyndall_device.mqtt.link import NodeLink
 from tyndall_device.mqtt.outbox import Outbox
 from tyndall_device.mqtt.publisher import Publisher
-from tyndall_device.payloads import health
-from tyndall_device.payloads.forecast import forecast_payload
-from tyndall_device.payloads.hourly import hourly_payload
-from tyndall_device.payloads.state import state_payload
 from tyndall_device.record.averager import Averager
 from tyndall_device.record.database import ResilientDatabase
-from tyndall_device.record.rows import Minute
+from tyndall_device.record.rows import Minute, SensorId
 from tyndall_device.record.schema import store_path
 from tyndall_device.record.store import Store
 from tyndall_device.record.timekeeper import Timekeeper
@@ -31,7 +29,7 @@ from tyndall_shared import __version__
 from tyndall_shared.hours import DAY_S, MINUTE_S, stamp
 from tyndall_shared.link import Connected
 from tyndall_shared.model_card import Kind
-from tyndall_shared.payloads import Forecast, Health, State
+from tyndall_shared.payloads import Forecast, Health, SensorHealth, State
 from tyndall_shared.topics import ROOT, Topic
 
 log = logging.getLogger("tyndall")
@@ -43,7 +41,7 @@ HOURS_PER_STEP = 12
 MAX_REQUEST_PACKET_BYTES, MAX_MODEL_PACKET_BYTES = 2**16, 33 * 2**20
 # The note that holds the address of the broker, once that has spoken MQTT 5.
 MQTT_5_NOTE = "mqtt_5_broker"
-_FAN_NOTE = "fan_cleaned"
+_FAN_NOTE, _CLIMATE_NOTE = "fan_cleaned", "climate_sensor"
 
 
 class RunMode(NamedTuple):
@@ -80,7 +78,7 @@ class Node:
         self._store = Store(self._database)
         self._timekeeper = Timekeeper(clock, self._store, mode.simulated)
         self._averager = Averager(mode.sample_period_s)
-        self._calibration = ModelWatcher("calibration", config, timer)
+        self._calibration = ModelWatcher("calibration", config, timer, mode.simulated)
         self._forecaster = ModelWatcher("forecast", config, timer)
         self._estimator = RecordEstimator(
             self._store, self._calibration, self._forecaster, mode.hour_phase_s
@@ -90,25 +88,31 @@ class Node:
             MAX_MODEL_PACKET_BYTES if config.rollout.public_key else MAX_REQUEST_PACKET_BYTES
         )
         self._link = NodeLink(config.mqtt, node_id, speaks_5, timer, max_incoming_bytes)
-        hourly = partial(hourly_payload, self._store, self._estimator, mode.simulated)
+        hourly = partial(payloads.hourly, self._store, self._estimator, mode.simulated)
         outbox = Outbox(self._link, node_id, self._store.delivery, hourly, timer, not mode.replay)
         self._publisher = Publisher(config, node_id, self._link, outbox, self, timer)
         kinds = get_args(Kind) if _takes_rollouts(config, mode) else ()
-        self._receivers = [RolloutReceiver(kind, config, node_id, self._link) for kind in kinds]
+        self._receivers = [
+            RolloutReceiver(kind, config, node_id, self._link, lambda: self._calibration.sensor)
+            for kind in kinds
+        ]
         self._sharer = Sharer(config, mode.simulated, timer)
         self._now = self._timekeeper.now()
         self._problems: dict[str, str] = {}
         self._hour: tuple[int, int] | None = None
         self._state_period: float | None = None
+        self._sensor = SensorId()
 
     def start(self) -> None:
         """Load the models, so that even the first hour has them."""
         source = "simulated readings" if self._mode.simulated else "readings"
         address = self._config.mqtt.address
         log.info("publishing %s under %s/%s/ at %s", source, ROOT, self._node_id, address)
-        self._sampler.resume(self._store.minutes.latest_pm25())
+        self._sensor, last_pm25 = self._store.minutes.latest_particles()
+        self._sampler.resume(self._sensor.name, self._store.notes.get(_CLIMATE_NOTE), last_pm25)
+        self._calibration.follow(self._sampler.sensor_id.name)
         self._refresh_models(wait=True)
-        if advice := health.of_calibration(self._calibration).advice:
+        if advice := payloads.calibration_health(self._calibration, self._sensor).advice:
             log.info("calibration model: %s", advice)
 
     def step(self) -> None:
@@ -134,6 +138,7 @@ class Node:
         elif problems != self._problems:
             self._publisher.publish_health()
         self._problems = problems
+        self._notice_sensor()  # Last, so that the old sensor's last hour got its own model.
 
     def catch_up(self) -> None:
         """Close every hour that has ended, however long that takes."""
@@ -149,30 +154,34 @@ class Node:
                 receiver.handle(event)
 
     def state(self) -> State:
-        return state_payload(
+        return payloads.state(
             self._estimator, self._now, self._sampler.failing, self._mode.simulated
         )
 
     def forecast(self) -> tuple[Forecast, float | None]:
         level = self._config.exceedance_level
-        return forecast_payload(self._estimator, self._now, level, self._mode.simulated)
+        return payloads.forecast(self._estimator, self._now, level, self._mode.simulated)
 
     def health(self) -> Health:
+        particles = payloads.sensor_health(self._sampler.particles)
+        climate = payloads.climate_health(self._sampler)
         return Health(
             time=stamp(self._now.time_s),
             version=__version__,
             simulated=self._mode.simulated,
             problems=self.problems(),
-            sps30=health.of_sensor(self._sampler.sps30),
-            sht85=health.of_sensor(self._sampler.sht85),
+            particle_sensor=particles,
+            climate_sensor=climate,
+            sps30=particles,
+            sht85=climate or SensorHealth("fault", 0, None, None),
             clock="verified" if self._now.verified else "unverified",
-            store=health.of_store(self._database),
+            store=payloads.store_health(self._database),
             queued_hours=self._store.delivery.count_queued(),
-            model=health.of_calibration(self._calibration),
-            forecaster=health.of_forecaster(self._forecaster),
+            model=payloads.calibration_health(self._calibration, self._sampler.sensor_id),
+            forecaster=payloads.forecaster_health(self._forecaster),
             name=self._config.name,
-            location=health.location(self._config.location),
-            record=health.of_record(self._store.delivery.sent_hours()),
+            location=payloads.location(self._config.location),
+            record=payloads.record_health(self._store.delivery.sent_hours()),
         )
 
     def problems(self) -> dict[str, str]:
@@ -181,6 +190,7 @@ class Node:
                 *self._sampler.faults,
                 self._timekeeper.fault,
                 *self._database.faults,
+                self._calibration.passed_over,
                 self._calibration.fault,
                 self._forecaster.fault,
                 *self._link.faults,
@@ -209,6 +219,8 @@ class Node:
     def _record(self, minute: Minute) -> None:
         now = self._now
         self._store.minutes.add(now.segment, minute, self._sampler.sensor_id)
+        if self._sampler.climate.sensor:
+            self._store.notes.put(_CLIMATE_NOTE, self._sampler.climate.name)
         self._sharer.add(minute, now.verified)
         self._timekeeper.update_fault()
         self._database.maintain()
@@ -216,9 +228,20 @@ class Node:
         if "pm25" in minute.means and now.time_s >= minute.start_s + MINUTE_S:
             self._clean_fan_weekly()
 
+    def _notice_sensor(self) -> None:
+        found, before = self._sampler.sensor_id, self._sensor
+        if found == before or self._sampler.particles.sensor is None:
+            return
+        if found.name == before.name and found.serial_number is None:
+            return  # It could not be read this time.
+        self._sensor = found
+        self._calibration.follow(found.name)
+        if before.name and (found.name != before.name or before.serial_number):
+            log.warning("particle sensor: it is now %s, and was %s", found, before)
+
     def _refresh_models(self, wait: bool = False) -> bool:
         changed = self._calibration.refresh(wait) | self._forecaster.refresh(wait)
-        self._publisher.offer_forecasts(self._forecaster.model is not None)
+        self._publisher.describe(Equipment(*self._sampler.parts, bool(self._forecaster.model)))
         return changed
 
     def _close_hours(self) -> bool:

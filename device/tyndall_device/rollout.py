@@ -5,14 +5,15 @@ Nothing on disk changes before an order's signature has been verified.
 
 import hashlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Literal
 
 import msgspec
 
 from tyndall_device.config import Config
-from tyndall_device.models.install import check_make, swap_in, uninstall
+from tyndall_device.models.install import swap_in, uninstall
+from tyndall_device.models.pairing import Pairings
 from tyndall_device.models.probe import Probe
 from tyndall_device.mqtt.link import NodeLink
 from tyndall_shared.errors import TyndallError
@@ -46,9 +47,15 @@ class RolloutProgress(msgspec.Struct, kw_only=True):
 
 
 class RolloutReceiver:
-    """For one kind of model. The model's watcher notices what it installs."""
+    """For one kind of model. The model's watcher notices what it installs.
 
-    def __init__(self, kind: Kind, config: Config, node_id: str, link: NodeLink) -> None:
+    `sensor` gives the name of the node's particle sensor.
+    """
+
+    def __init__(
+        self, kind: Kind, config: Config, node_id: str, link: NodeLink, sensor: Callable[[], str]
+    ) -> None:
+        self._sensor, self._pairings = sensor, Pairings(config.state_dir)
         self._kind, self._node_id, self._link = kind, node_id, link
         self._public_key, self._target = config.rollout.public_key, config.model_path(kind)
         self._progress_path, self._incoming, self._own = (
@@ -79,9 +86,10 @@ class RolloutReceiver:
         self._order = self._probe = None
         with self._refusing(order.sequence):
             try:
-                if not result.card:
+                if not (result.id and result.card):
                     raise TyndallError(str(result.problem).replace(str(self._incoming), "it"))
-                check_make(result.card)
+                if mismatch := self._pairings.mismatch(result.id, result.card, self._sensor()):
+                    raise TyndallError(mismatch)
                 self._install(order)
             finally:
                 self._incoming.unlink(missing_ok=True)

@@ -88,10 +88,10 @@ class Soak:
         self._give_up_on_clock()
 
     def fail_sps30(self):
-        self._fail("SPS30 fault", self.site.rig.sps30, SPS30_FAULTS)
+        self._fail("SPS30 fault", self.site.rig.particles, SPS30_FAULTS)
 
     def fail_sht85(self):
-        self._fail("SHT85 fault", self.site.rig.sht85, SHT85_FAULTS)
+        self._fail("SHT85 fault", self.site.rig.climate, SHT85_FAULTS)
 
     def stop_broker(self):
         """The subscriber comes back later than the node, and so misses the backlog."""

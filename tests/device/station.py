@@ -6,12 +6,13 @@ import time
 from contextlib import contextmanager
 
 from tests.broker import until
-from tyndall_device.config import Config, MqttSettings, Sps30Settings
+from tyndall_device.config import Config, MqttSettings
 from tyndall_device.node import Node, RunMode
 from tyndall_device.sensors.sampler import Sampler
 from tyndall_device.simulation.air import air_with
 from tyndall_device.simulation.clock import SimulatedClock
-from tyndall_device.simulation.rig import Rig
+from tyndall_device.simulation.rig import Parts, Rig
+from tyndall_device.simulation.sps30 import Sps30Chip
 
 HOUR = 3600
 NOON = 1_717_243_200  # 2024-06-01T12:00:00Z
@@ -48,14 +49,23 @@ def full_disk():
 class Station:
     """Without a `broker`, the node never touches the network."""
 
-    def __init__(self, folder, broker=None, air=None, period_s=60, state_period_s=60, **settings):
+    def __init__(
+        self,
+        folder,
+        broker=None,
+        air=None,
+        period_s=60,
+        state_period_s=60,
+        parts="sps30-i2c,sht85",
+        **settings,
+    ):
         self.clock = SimulatedClock(NOON - period_s)
-        self.rig = Rig(air or clock_air(), self.clock.true, self.clock.sleep)
+        self.rig = Rig(air or clock_air(), self.clock.true, self.clock.sleep, Parts.parse(parts))
         self.online = broker is not None
         if broker and "mqtt" not in settings:
             settings["mqtt"] = MqttSettings(broker.url)
         settings.setdefault("builtin_model", False)  # Trying a model takes half a second.
-        self.config = Config(state_dir=folder, sps30=Sps30Settings("i2c"), **settings)
+        self.config = Config(state_dir=folder, **settings)
         self.mode = RunMode(
             sample_period_s=period_s,
             state_period_s=state_period_s,
@@ -122,12 +132,13 @@ class Station:
 
     def power_cut(self, off_s, error_s, synchronised=False):
         self.kill()
-        self.rig.sps30.reset()
+        if isinstance(self.rig.particles, Sps30Chip):
+            self.rig.particles.reset()
         self.clock.sleep(off_s)
         self.clock.reboot(error_s, synchronised)
         return self.start()
 
     def hours(self):
         """(hours after noon, raw PM2.5, verified) for each hour on record, in the queue's order."""
-        rows = self.query("SELECT time, pm25, stretch FROM hours WHERE state != 2 ORDER BY id")
+        rows = self.query("SELECT time, pm25, segment FROM hours WHERE state != 2 ORDER BY id")
         return [((at - NOON) / HOUR, pm25 and round(pm25), not doubt) for at, pm25, doubt in rows]

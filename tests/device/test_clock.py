@@ -187,7 +187,7 @@ def test_unverified_minutes_outlast_the_others(station):
     site.start().run(minutes=10).power_cut(off_s=0, error_s=0, synchronised=True).run(minutes=10)
     site.query("UPDATE minutes SET id = id + 3000 WHERE id = (SELECT max(id) FROM minutes)")
     site.run(minutes=40)
-    assert site.query("SELECT count(*), min(stretch) > 0 FROM minutes WHERE id < 99") == [(10, 1)]
+    assert site.query("SELECT count(*), min(segment) > 0 FROM minutes WHERE id < 99") == [(10, 1)]
 
 
 def test_a_run_longer_than_minutes_are_kept_loses_no_hour_when_the_time_comes(station):

@@ -2,15 +2,18 @@
 
 import json
 import os
+import re
 import socket
 
 import pytest
 
 from tests.broker import PATIENCE_S, free_port, until
 from tests.device import models
+from tyndall_device.commands import status
 from tyndall_device.commands.doctor import doctor
 from tyndall_device.config import MqttSettings
 from tyndall_device.simulation.faults import Fault
+from tyndall_device.status_socket import NodeStatus
 
 
 @pytest.fixture
@@ -67,17 +70,51 @@ def test_the_doctor_passes_a_sound_node(station, broker, capsys):
     assert examine(site, capsys) == (True, {})
 
 
+@pytest.mark.parametrize(
+    ("parts", "names"),
+    [
+        ("sps30,sht4x", ["SPS30", "SHT4x"]),
+        ("sen66", ["SEN66"]),
+        ("pms7003,sht3x", ["PMS5003", "SHT85"]),
+    ],
+)
+def test_the_doctor_names_the_sensors(station, broker, capsys, parts, names):
+    site = station(broker, parts=parts)
+    assert doctor(site.config, "test", site.clock, site.rig.buses, site.clock.sleep)
+    lines = capsys.readouterr().out.splitlines()
+    assert [line.split()[1] for line in lines if " answers on /dev/" in line] == names
+
+
+def test_status_explains_an_empty_aqi(station, capsys, monkeypatch, tmp_path):
+    site = station(model=models.calibration(tmp_path / "model.onnx", gain=1)).start()
+
+    def aqi_line():
+        running = NodeStatus("test", site.node.state(), site.node.health())
+        monkeypatch.setattr(status, "read_status", lambda _: running)
+        status.status(site.config, as_json=False)
+        return re.search(r"US AQI +(.*)", capsys.readouterr().out)[1]
+
+    assert "settle" in aqi_line()
+    site.run(minutes=5)
+    assert "two full clock hours" in aqi_line() and aqi_line().endswith("53 (moderate)")
+    site.run(hours=2)
+    assert aqi_line() == "54 (moderate)"
+    site.rig.particles.faults.add(Fault.LASER)
+    site.run(minutes=5)
+    assert "failing" in aqi_line()
+
+
 def test_the_doctor_has_a_remedy_for_each_failure(station, broker, capsys, tmp_path):
     (tmp_path / "acl").write_text("topic read #\n")
     broker.start("allow_anonymous true", f"acl_file {tmp_path / 'acl'}")
     site = station(mqtt=MqttSettings(broker.url), model=tmp_path / "acl")
     site.config.state_dir.mkdir()
     (site.config.state_dir / "record.sqlite").write_text("garbage" * 999)
-    site.rig.sps30.faults.add(Fault.FAN_STOPPED)
-    site.rig.sht85.faults.add(Fault.UNPLUGGED)
+    site.rig.particles.faults.add(Fault.FAN_STOPPED)
+    site.rig.climate.faults.add(Fault.UNPLUGGED)
     site.clock.set(0, synchronised=False)
     well, failures = examine(site, capsys)
-    remedies = {"SPS30": "inlet", "SHT85": "SDA", "clock": "set-ntp", "store": "rescues"}
+    remedies = {"SPS30": "inlet", "climate sensor": "SDA", "clock": "set-ntp", "store": "rescues"}
     remedies |= {"calibration model": "install-model", "broker": "ACL"}
     assert not well and failures.keys() == remedies.keys()
     assert all(remedy in failures[part] for part, remedy in remedies.items())
@@ -87,6 +124,6 @@ def test_the_doctor_names_zeros_and_a_store_that_was_set_aside(station, broker, 
     site = station(broker).start()
     site.stop()
     (site.config.state_dir / "record.sqlite.damaged-1").touch()
-    site.rig.sps30.faults.add(Fault.ZEROS)
+    site.rig.particles.faults.add(Fault.ZEROS)
     _, failures = examine(site, capsys)
     assert "reads zero" in failures["SPS30"] and "damaged-1" in failures["store"]

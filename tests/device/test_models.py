@@ -188,7 +188,7 @@ def test_the_builtin_model_serves_whenever_no_other_is_installed(station, tmp_pa
 
 
 def test_a_system_without_the_runtime_is_advised_and_not_alarmed(station, monkeypatch):
-    for module in ("models.watcher", "payloads.health"):
+    for module in ("models.watcher", "payloads"):
         monkeypatch.setattr(f"tyndall_device.{module}.has_runtime", lambda: False)
     health = station(builtin_model=True).start().node.health()
     assert health.problems == {} and "64-bit" in health.model.advice

@@ -40,7 +40,7 @@ def test_a_new_node_has_a_flagged_value_within_a_minute(station, tmp_path):
 @pytest.mark.parametrize(("minutes", "expected"), [(44, None), (45, 10)])
 def test_an_hour_needs_45_minutes_of_a_channel(station, minutes, expected):
     site = station().start().run(minutes=minutes - 1)
-    site.rig.sps30.faults.add(Fault.UNPLUGGED)
+    site.rig.particles.faults.add(Fault.UNPLUGGED)
     assert site.run(minutes=20).hours() == [(0, expected, True)]
 
 
@@ -54,7 +54,7 @@ def test_the_live_window_is_hourly_means_that_end_now(station, tmp_path):
 
 def test_a_silent_sensor_soon_has_no_present_value(station):
     site = station().start().run(minutes=50)
-    site.rig.sps30.faults.add(Fault.LASER)
+    site.rig.particles.faults.add(Fault.LASER)
     state = site.run(minutes=4).node.state()
     assert state.pm25_raw is state.last_minute["pm25"] is None
     assert state.temperature == 20 and "sensor_fault" in state.flags
@@ -87,7 +87,7 @@ def test_the_fan_is_cleaned_weekly_despite_daily_power_cuts(station):
     site = station().start()
     for _ in range(16):
         site.run(minutes=3).power_cut(off_s=24 * HOUR, error_s=0, synchronised=True)
-    assert [(at - NOON) // (24 * HOUR) for at in site.rig.sps30.cleanings] == [7, 14]
+    assert [(at - NOON) // (24 * HOUR) for at in site.rig.particles.cleanings] == [7, 14]
 
 
 def test_minutes_expire_and_hours_stay(station):
@@ -157,7 +157,7 @@ def test_an_empty_file_becomes_a_store_and_a_newer_one_is_left_alone(station):
     assert site.start().run(hours=1).hours() == [(0, 10, True)]
     site.kill()
     with closing(sqlite3.connect(path)) as newer:
-        newer.execute("PRAGMA user_version = 3")
+        newer.execute("PRAGMA user_version = 4")
     with pytest.raises(TyndallError, match="upgrade Tyndall"):
         site.start()
     assert not list(path.parent.glob("*damaged*"))
@@ -166,7 +166,7 @@ def test_an_empty_file_becomes_a_store_and_a_newer_one_is_left_alone(station):
 @pytest.mark.parametrize("fault", [Fault.ZEROS, Fault.STUCK])
 def test_a_sensor_that_fails_at_a_quarter_past_leaves_no_false_hour(station, fault):
     site = station(air=quiet_air(lambda _: 58)).start().run(minutes=14)
-    site.rig.sps30.faults.add(fault)
+    site.rig.particles.faults.add(fault)
     assert site.run(minutes=1).node.state().pm25_raw == 58
     assert site.run(minutes=45).hours() == [(0, None, True)]
     assert site.query("SELECT count(pm25), round(min(pm25)) FROM minutes") == [(15, 58)]
@@ -174,16 +174,16 @@ def test_a_sensor_that_fails_at_a_quarter_past_leaves_no_false_hour(station, fau
 
 def test_zeros_beside_a_purifier_are_data_also_after_a_restart(station):
     site = station(air=quiet_air(lambda at: max(58 - (at - NOON) / 20, 0))).start().run(minutes=20)
-    site.rig.sps30.faults.add(Fault.ZEROS)
+    site.rig.particles.faults.add(Fault.ZEROS)
     site.run(hours=1).power_cut(off_s=60, error_s=0, synchronised=True)
     assert site.run(minutes=40).hours()[-1] == (1, 0, True) and site.node.problems() == {}
 
 
 def test_hours_with_the_fan_at_the_wrong_speed_are_flagged(station, tmp_path):
     site = station().start().run(minutes=20)
-    site.rig.sps30.faults.add(Fault.FAN_SPEED)
+    site.rig.particles.faults.add(Fault.FAN_SPEED)
     assert "wrong_fan_speed" in site.run(minutes=10).node.state().flags
-    site.rig.sps30.faults.clear()
+    site.rig.particles.faults.clear()
     assert "wrong_fan_speed" not in site.run(minutes=90).node.state().flags
     export(site.config.state_dir, out := tmp_path / "out.csv")
     assert ["wrong_fan_speed" in row for row in out.read_text().splitlines()[1:]] == [True, False]
@@ -191,7 +191,7 @@ def test_hours_with_the_fan_at_the_wrong_speed_are_flagged(station, tmp_path):
 
 def test_each_hour_has_the_serial_number_of_the_sensor_that_measured_it(station):
     site = station().start().run(hours=1, minutes=30)
-    site.rig.sps30.serial_number = b"SECOND"
+    site.rig.particles.serial_number = b"SECOND"
     site.power_cut(off_s=60, error_s=0, synchronised=True).run(minutes=90)
     assert site.query("SELECT serial_number FROM hours") == [
         ("SIMULATED0000001",),

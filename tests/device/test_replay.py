@@ -8,6 +8,9 @@ from tests.broker import free_port, until
 from tests.device import models
 from tests.device.station import HOUR, NOON
 from tyndall_device.commands.export import export
+from tyndall_device.commands.run import replay
+from tyndall_device.config import Config, MqttSettings
+from tyndall_device.simulation.rig import Parts
 from tyndall_device.simulation.table import read_hours
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.hours import stamp
@@ -51,6 +54,37 @@ def test_a_replay_delivers_each_hour_as_the_model_sees_the_table(command, broker
     assert (last_health["queued_hours"], last_health["record"]["hours"]) == (0, 6)
     assert all("-simulated/" in each.topic for each in heard.messages)
     assert not (command.state_dir / "record.sqlite").exists()
+
+
+@pytest.mark.parametrize(
+    ("parts", "sensor"),
+    [
+        ("sht4x,sps30", "Sensirion SPS30"),
+        ("sen5x", "Sensirion SEN55"),
+        ("SEN66", "Sensirion SEN66"),
+        ("pms5003, sht85", "Plantower PMS5003/7003"),
+    ],
+)
+@pytest.mark.usefixtures("models_are_probed_once")
+def test_a_replay_through_each_sensor_gives_the_table_back(broker, table, tmp_path, parts, sensor):
+    heard = broker.subscribe()
+    models.calibration(tmp_path / "model.onnx", gain=1)
+    replay(Config(state_dir=tmp_path, mqtt=MqttSettings(broker.url)), "test", table, parts)
+    hours = heard.wait_for("hourly", 6)
+    assert [each["pm25"] for each in hours] == pytest.approx(
+        [10.1, 5334.52, 83.22, None, 53.22, 53.22], abs=0.03
+    )
+    assert [each["humidity"] for each in hours] == [50, 100, None, 50, 50, 50]
+    assert {each["sensor"] for each in hours} == {sensor}
+    health = heard.wait_for("health")[-1]
+    assert (health["particle_sensor"]["name"], health["problems"]) == (sensor, {})
+    assert health["sps30"] == health["particle_sensor"] and health["sht85"]["status"] == "ok"
+
+
+@pytest.mark.parametrize("parts", ["sht4x", "sps30,sen66", "sps30,sht85,sht4x", "sds011"])
+def test_parts_that_make_no_node_are_refused(parts):
+    with pytest.raises(TyndallError, match="must name one of sps30"):
+        Parts.parse(parts)
 
 
 def test_hours_stay_queued_without_a_broker_and_export_gives_them_back(

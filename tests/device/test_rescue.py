@@ -29,7 +29,7 @@ def sound(tmp_path_factory):
     channels = "pm1, pm25, pm4, pm10, n05, n1, n25, n4, n10, typical_size, temperature, humidity"
     site.query(
         f"WITH RECURSIVE age(n) AS (SELECT 1 UNION SELECT n + 1 FROM age LIMIT {HOURS - 3}) "
-        f"INSERT INTO hours (stretch, time, flags, {channels}) "
+        f"INSERT INTO hours (segment, time, flags, {channels}) "
         f"SELECT 0, {NOON} - n * 3600, '' {', n + 0.5' * 12} FROM age"
     )
     site.run(hours=3).stop()

@@ -91,7 +91,7 @@ def test_all_else_works_under_an_acl_without_the_request_topic(station, broker, 
 def add_1200_delivered_hours(site):
     site.query(
         "WITH RECURSIVE age(n) AS (SELECT 1 UNION SELECT n + 1 FROM age LIMIT 1200) "
-        "INSERT INTO hours (stretch, time, state, flags, pm25) "
+        "INSERT INTO hours (segment, time, state, flags, pm25) "
         f"SELECT 0, {NOON} - n * 3600, 1, '', n FROM age"
     )
 

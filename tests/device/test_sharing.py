@@ -104,7 +104,7 @@ def test_an_unverified_time_and_a_wrong_fan_speed_are_not_shared(station, server
     site = station(opensensemap=box)
     site.clock.set(-86_400, synchronised=False)
     site.start().run(minutes=3)
-    site.rig.sps30.faults.add(Fault.FAN_SPEED)
+    site.rig.particles.faults.add(Fault.FAN_SPEED)
     site.run(minutes=5)
     assert box_values(server) == [{"sensor": PM25, "value": "10.00"}] * 4
 

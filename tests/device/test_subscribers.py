@@ -50,8 +50,8 @@ def test_every_flag_is_documented():
 def test_real_messages_fit_the_schema_and_the_templates(site, broker):
     heard = broker.subscribe()
     site.start().run(hours=2)
-    site.rig.sps30.faults.add(Fault.NOT_A_NUMBER)
-    site.rig.sht85.faults.add(Fault.UNPLUGGED)
+    site.rig.particles.faults.add(Fault.NOT_A_NUMBER)
+    site.rig.climate.faults.add(Fault.UNPLUGGED)
     site.run(minutes=25)
     until(lambda: heard.wait_for("health")[-1]["sht85"]["status"] == "fault")
     definitions = json.loads((DOCS / "payloads.schema.json").read_text())["$defs"]
@@ -123,7 +123,7 @@ def test_a_forecast_follows_each_hour_and_a_stale_one_is_withdrawn(site, broker)
     entity = heard.wait_for("config")[-1]["components"]["forecast_next_hour"]
     assert shown(entity, forecast, site.clock.true_s) == "10.1"
     assert shown(entity, forecast, site.clock.true_s + 2 * HOUR) == "None"
-    site.rig.sps30.faults.add(Fault.UNPLUGGED)
+    site.rig.particles.faults.add(Fault.UNPLUGGED)
     site.run(hours=1)
     assert broker.subscribe().wait_for("forecast")[0]["hours"] == []
 

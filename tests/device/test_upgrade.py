@@ -13,6 +13,7 @@ from tests.broker import until
 from tests.device.station import HOUR, NOON, quiet_air
 from tyndall_device import config
 from tyndall_device.clock import hour_start, parse_time
+from tyndall_device.commands.export import export
 from tyndall_device.record.rescue import PAGE_BYTES
 from tyndall_device.simulation.faults import Fault
 from tyndall_shared.hours import stamp
@@ -87,7 +88,41 @@ def test_a_node_of_0_1_0_keeps_its_record_settings_and_models(station, broker, o
         kept = {row["id"]: row for row in execute(old_store, f"SELECT * FROM {table}")}
         for row in old_rows:
             row.pop("state", None)  # The hours have been delivered since.
+            row["segment"] = row.pop("stretch")
             assert row.items() <= kept[row["id"]].items()
+
+
+@pytest.mark.parametrize("version", ["v1", "v2", "v3"])
+def test_every_released_store_exports_the_same_before_and_after_a_node_has_run(
+    station, tmp_path, version
+):
+    state = station().config.state_dir
+    state.mkdir()
+    shutil.copy(FIXTURES / version / "record.sqlite", state)
+    export(state, tmp_path / "before.csv", minutes=True, unverified=True)
+    site = station()
+    site.clock.sleep(1000 * HOUR)
+    site.start().stop()
+    export(state, tmp_path / "after.csv", minutes=True, unverified=True)
+    assert (tmp_path / "before.csv").read_text() == (tmp_path / "after.csv").read_text()
+    assert execute(state / "record.sqlite", "PRAGMA user_version") == [{"user_version": 3}]
+    assert not list(state.glob("*damaged*"))
+
+
+def test_an_unverified_count_of_time_carries_on_through_the_upgrade(station):
+    site = station()
+    site.clock.set(0, synchronised=False)
+    site.start().run(minutes=30).stop()
+    path = site.config.state_dir / "record.sqlite"
+    for sql in (  # Back to version 2.
+        "ALTER TABLE minutes RENAME segment TO stretch",
+        "ALTER TABLE hours RENAME segment TO stretch",
+        "UPDATE notes SET value = replace(value, 'segment', 'stretch') WHERE name = 'anchor'",
+        "PRAGMA user_version = 2",
+    ):
+        execute(path, sql)
+    site.clock.set(0, synchronised=True)
+    assert site.start().run(minutes=35).hours() == [(0, 10, True)]
 
 
 def test_hours_that_0_1_0_left_in_a_damaged_store_come_back(station, broker, old_store):
@@ -105,7 +140,7 @@ def test_hours_that_0_1_0_left_in_a_damaged_store_come_back(station, broker, old
 def test_zeros_that_0_1_0_took_from_a_failed_sensor_are_not_clean_air(station, old_store):
     execute(old_store, "UPDATE minutes SET pm25 = 0 WHERE id > 155")
     site = station()
-    site.rig.sps30.faults.add(Fault.ZEROS)
+    site.rig.particles.faults.add(Fault.ZEROS)
     site.clock.true_s = NOON + 10 * HOUR
     assert site.start().run(minutes=35).node.state().pm25_raw is None
     assert "stuck at zero" in site.node.problems()["SPS30"]

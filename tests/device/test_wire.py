@@ -1,6 +1,7 @@
 """Frames from the datasheet and from real sensors, against the drivers and the simulators."""
 
 import struct
+import time
 from contextlib import closing
 
 import pytest
@@ -12,14 +13,22 @@ from sensirion_shdlc_driver.serial_frame_builder import (
     ShdlcSerialMosiFrameBuilder,
 )
 
+from tests.broker import until
 from tests.device.station import NOON, quiet_air
 from tyndall_device.sensors import buses
+from tyndall_device.sensors.diagnosis import BadSampleError
+from tyndall_device.sensors.plantower import Plantower
+from tyndall_device.sensors.sen import Sen5x
+from tyndall_device.sensors.sensor import Place
 from tyndall_device.sensors.sps30_interfaces import I2cInterface, UartInterface
+from tyndall_device.sensors.stuck import ZeroDetector
+from tyndall_device.simulation import plantower
 from tyndall_device.simulation.clock import SimulatedClock
 from tyndall_device.simulation.faults import Fault
 from tyndall_device.simulation.i2c import SimulatedBus, words
+from tyndall_device.simulation.serial import Terminal
 from tyndall_device.simulation.sps30 import Sps30Chip
-from tyndall_device.simulation.uart import Sps30Uart, Terminal, frame, unframe
+from tyndall_device.simulation.sps30_uart import Sps30Uart, frame, unframe
 
 # Captured from real sensors: three by the PyPMS project, the last by paulvha/sps30.
 CAPTURED = {
@@ -43,13 +52,15 @@ class Recording:
 
     def __init__(self, reply):
         self.reply = bytes.fromhex(reply)
-        self.chip = Sps30Chip(quiet_air(), lambda: NOON)
-        self.chip.faults.add(Fault.FRAGMENTED)
+        self.faults = {Fault.FRAGMENTED}
 
     def receive(self, _request):
         return self.reply
 
-    def write(self, _command, _arguments):
+    def unasked(self):
+        return b""
+
+    def write(self, _written):
         pass
 
     def read(self):
@@ -59,11 +70,13 @@ class Recording:
 @pytest.mark.parametrize(("reply", "values"), CAPTURED.items(), ids=range(4))
 def test_captured_frames_decode_however_they_are_split(reply, values, monkeypatch):
     monkeypatch.setattr(buses, "REPLY_MARGIN_S", 30)
-    with closing(Terminal(Recording(reply))) as terminal:
-        link = UartInterface(buses.SerialPort(terminal.path))
+    with (
+        closing(Terminal(Recording(reply))) as terminal,
+        closing(buses.LinuxSerialPort(terminal.path, 115_200)) as port,
+    ):
+        link = UartInterface(port)
         for _ in range(5):
             assert link.read().values == pytest.approx(values, abs=1e-3)
-        link.wire.close()
 
 
 @pytest.mark.parametrize("captured", CAPTURED, ids=range(4))
@@ -113,3 +126,39 @@ def test_captured_i2c_replies():
     assert failed.device.read_measurement_values_float() == pytest.approx((0,) * 9 + (1.63,))
     with pytest.raises(I2cChecksumError):
         link("02FF69").firmware()
+
+
+# From real sensors, by the PyPMS project. The second, a PMS5003T's, differs on the two scales.
+PLANTOWER_FRAMES = {
+    "424d001c00000008000800000008000800d20046002d001e00000000970002c5": (0, 8, 8),
+    "424d001c001700270029001600230029100804a90116000c00d400e09a0004aa": (22, 35, 41),
+}
+
+
+@pytest.mark.parametrize(("captured", "masses"), PLANTOWER_FRAMES.items(), ids=range(2))
+def test_a_plantowers_frames_decode_in_pieces_and_after_a_false_start(captured, masses):
+    assert plantower.frame(bytes.fromhex(captured)[4:-2]).hex() == captured
+    with closing(Terminal(Recording("424d001c0102" + captured * 3))) as terminal:
+        place = Place(terminal.path, buses.Buses(), time.monotonic)
+        with closing(Plantower(place, ZeroDetector(time.monotonic))) as sensor:
+            sensor.connect()
+            sensor._port.write(b"more")
+            assert until(sensor.read) == dict(zip(("pm1", "pm25", "pm10"), masses, strict=True))
+
+
+def test_the_simulated_plantower_obeys_the_documented_commands():
+    chip = plantower.PlantowerChip(quiet_air(), SimulatedClock(NOON).true)
+    assert chip.receive(bytes.fromhex("424de100000170")).hex() == "424d0004e1000174"
+    assert chip.unasked() == b"" and len(chip.receive(bytes.fromhex("424de200000171"))) == 32
+    assert chip.receive(bytes.fromhex("424de400000173")).hex() == "424d0004e4000177"
+    assert chip.asleep and chip.receive(bytes.fromhex("424de200000171")) == b""
+
+
+def test_a_failed_sen55s_values_are_refused():
+    """The words are from a report to the ESPHome project."""
+    sensor = Sen5x(Place("", buses.Buses(), time.monotonic), ZeroDetector(time.monotonic))
+    sensor.measures_climate, sensor._status = True, lambda: 0
+    with pytest.raises(BadSampleError, match="impossible"):
+        sensor._decode((0xFFFE, 0xFFFE, 0xFFFE, 0xFFFE, 0x121C, 0x12F8), ())
+    sample = sensor._decode((10, 20, 30, 0xFFFE, 0x121C, 0x12F8), ())
+    assert sample == {"pm1": 1, "pm25": 2, "pm4": 3, "humidity": 46.36, "temperature": 24.28}

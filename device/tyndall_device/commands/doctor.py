@@ -5,13 +5,14 @@ import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
 from tyndall_device.clock import Clock
 from tyndall_device.config import Config
 from tyndall_device.faults import problems_of
+from tyndall_device.models.pairing import REFERENCE_SENSOR, Pairings
 from tyndall_device.models.probe import Probe
 from tyndall_device.models.watcher import file_in_use
 from tyndall_device.mqtt import home_assistant
@@ -21,10 +22,11 @@ from tyndall_device.record import database, rescue, schema
 from tyndall_device.record.store import Store
 from tyndall_device.sensors.buses import Buses
 from tyndall_device.sensors.diagnosis import BadSampleError, diagnose
-from tyndall_device.sensors.sht85 import Sht85
-from tyndall_device.sensors.sps30 import Sps30
-from tyndall_device.sensors.supervisor import Sensor
+from tyndall_device.sensors.sampler import Sampler
+from tyndall_device.sensors.sensor import Sensor, part_of
+from tyndall_device.sensors.supervisor import MEASURES_NOTHING, Supervisor
 from tyndall_device.status_socket import NodeStatus, read_status
+from tyndall_shared.builtin import is_shipped
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.hours import stamp
 from tyndall_shared.link import Connected, Message, Subscription
@@ -57,12 +59,8 @@ def doctor(
         # A running node owns the buses and the client id, so it is asked instead of disturbed.
         running = read_status(config.state_dir)
         yield Finding("node", True, f"{running.node_id} is running" if running else "not running")
-        sensors = (
-            Sps30(config.sps30, buses, clock.uptime),
-            Sht85(config.sht85, buses, clock.uptime),
-        )
-        for sensor in sensors:
-            yield _reported(running, sensor.name) if running else _sensor(sensor, sleep)
+        sampler = Sampler(config, buses, clock.uptime)
+        yield from _reported_sensors(running) if running else _sensors(sampler, sleep)
         yield _clock(clock)
         yield _reported(running, "store") if running else _store(config)
         yield _space(config)
@@ -76,9 +74,11 @@ def doctor(
             }
             yield from (_reported(running, part) for part in sharing if sharing[part])
         else:
-            yield _model(config, "calibration")
-            yield _model(config, "forecast")
-            yield _broker(config, node_id)
+            sensor = sampler.sensor_id.name or REFERENCE_SENSOR
+            yield _model(config, "calibration", sensor)
+            yield _model(config, "forecast", sensor)
+            forecaster = bool(file_in_use(config, "forecast"))
+            yield _broker(config, node_id, home_assistant.Equipment(*sampler.parts, forecaster))
 
     well = True
     for part, good, text in examine():
@@ -92,8 +92,28 @@ def _reported(running: NodeStatus, part: str, well: str = "no problem reported")
     return Finding(part, not problem, problem or well)
 
 
+def _reported_sensors(running: NodeStatus) -> Iterator[Finding]:
+    sensors = (running.health.particle_sensor, running.health.climate_sensor)
+    for part, each in {each.part: each for each in sensors if each and each.part}.items():
+        well = f"{each.name} is {'measuring' if each.status == 'ok' else 'starting'}"
+        yield _reported(running, part, well if each.name else "the node is looking for one")
+
+
+def _sensors(sampler: Sampler, sleep: Callable[[float], None]) -> Iterator[Finding]:
+    def examine(supervisor: Supervisor[Any], needed: bool) -> Iterator[Finding]:
+        if sensor := supervisor.find():
+            yield _sensor(sensor, sleep)
+        elif needed:
+            yield Finding(supervisor.fault.part, False, str(supervisor.fault.problem))
+
+    yield from examine(sampler.particles, needed=True)
+    if sampler.wants_climate:
+        yield from examine(sampler.climate, needed=not sampler.climate_is_built_in)
+
+
 def _sensor(sensor: Sensor, sleep: Callable[[float], None]) -> Finding:
-    error: Exception = BadSampleError("it answers but measures nothing; check its supply")
+    error: Exception = BadSampleError(MEASURES_NOTHING)
+    part = part_of(sensor.name)
     try:
         sensor.start()
         samples = []
@@ -105,14 +125,15 @@ def _sensor(sensor: Sensor, sleep: Callable[[float], None]) -> Finding:
             error = BadSampleError("it reads zero; unless its air is filtered, cut its power")
         if sample := next(filter(None, reversed(samples)), None):
             shown = [f"{name} {sample[name]:.1f}" for name in _SHOWN if name in sample]
-            text = sensor.warning or f"answers on {sensor.path}: {', '.join(shown)}"
-            return Finding(sensor.name, not sensor.warning, text)
+            text = sensor.warning or f"{sensor.name} answers on {sensor.path}: {', '.join(shown)}"
+            return Finding(part, not sensor.warning, text)
     except Exception as raised:  # noqa: BLE001 (the drivers' errors share no base)
         error = raised
     finally:
-        with suppress(Exception):
-            sensor.close()
-    return Finding(sensor.name, False, diagnose(error, sensor.path, sensor.uart))
+        for step in (sensor.stop, sensor.close):
+            with suppress(Exception):
+                step()
+    return Finding(part, False, diagnose(error, sensor.path, sensor.uart))
 
 
 def _clock(clock: Clock) -> Finding:
@@ -147,17 +168,20 @@ def _space(config: Config) -> Finding:
     return Finding("disk", enough, f"{free >> 20} MiB free{remedy}")
 
 
-def _model(config: Config, kind: Kind) -> Finding:
-    path, part = file_in_use(config, kind), f"{kind} model"
+def _model(config: Config, kind: Kind, sensor: str) -> Finding:
+    path, part = file_in_use(config, kind, sensor), f"{kind} model"
     if path is None:
         return Finding(part, True, "none; add one with `tyndall-node install-model FILE`")
     result = Probe(path, kind).result()
-    if result.card:
-        return Finding(part, True, f"{result.id} ({result.card.name})")
-    return Finding(part, False, f"{result.problem}; see `tyndall-node install-model --help`")
+    problem = result.problem
+    if result.id and result.card:
+        problem = Pairings(config.state_dir).mismatch(result.id, result.card, sensor)
+        if not problem or is_shipped(path):
+            return Finding(part, True, f"{result.id} ({result.card.name})")
+    return Finding(part, False, f"{problem}; see `tyndall-node install-model --help`")
 
 
-def _broker(config: Config, node_id: str) -> Finding:
+def _broker(config: Config, node_id: str, equipment: home_assistant.Equipment) -> Finding:
     """Connect with the node's own link, id and will, and try what else the node needs."""
     keepalive_s = min(config.mqtt.keepalive_s, MAX_KEEPALIVE_S)
     settings = msgspec.structs.replace(config.mqtt, keepalive_s=keepalive_s)
@@ -168,9 +192,7 @@ def _broker(config: Config, node_id: str) -> Finding:
         link.send(Message(Topic.DOCTOR.of(node_id), b"{}"))
         link.send(Subscription(Topic.RESEND.of(node_id), qos=1))
         if config.home_assistant.discovery:
-            device = home_assistant.discovery(
-                config, node_id, bool(file_in_use(config, "forecast"))
-            )
+            device = home_assistant.discovery(config, node_id, equipment)
             topic = home_assistant.discovery_topic(config, node_id)
             link.send(Subscription(home_assistant.birth_topic(config)))
             link.send(Message(topic, msgspec.json.encode(device)))

@@ -1,11 +1,16 @@
 """`tyndall-node install-model`: a running node notices the new file and switches by itself."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from tyndall_device.config import Config, is_builtin
-from tyndall_device.models.install import check_make, previous_path, swap_in, uninstall
+from tyndall_device.models.install import previous_path, swap_in, uninstall
+from tyndall_device.models.pairing import REFERENCE_SENSOR, Pairings
 from tyndall_device.models.probe import Probe
 from tyndall_device.models.watcher import file_in_use
+from tyndall_device.record import database, schema
+from tyndall_device.record.store import Store
+from tyndall_device.status_socket import read_status
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.model_card import Kind, ModelCard
 
@@ -15,11 +20,11 @@ def install(config: Config, source: Path, force: bool = False) -> None:
         _return_to_builtin(config)
         return
     model_id, card = _probed(source)
-    try:
-        check_make(card)
-    except TyndallError as error:
+    sensor, pairings = _particle_sensor(config), Pairings(config.state_dir)
+    if mismatch := pairings.mismatch(model_id, card, sensor):
         if not force:
-            raise TyndallError(f"{error}; --force installs it all the same") from error
+            raise TyndallError(f"{mismatch}; --force installs it all the same")
+        pairings.pair(model_id, sensor)
     target = config.model_path(card.kind)
     if swap_in(source, target):
         print(f"Installed {card.kind} model {model_id} ({card.name}) as {target}")
@@ -28,7 +33,7 @@ def install(config: Config, source: Path, force: bool = False) -> None:
     if card.synthetic:
         print("It was trained on synthetic data, so its values say nothing about real air.")
     if card.kind == "calibration" and card.make is None:
-        print("The make of sensor that it was trained on is unknown: check that it was an SPS30.")
+        print(f"The make of sensor that it was trained on is unknown. This node has a {sensor}.")
     if card.kind == "forecast" and not file_in_use(config, "calibration"):
         print("Forecasts are made from calibrated hours: install a calibration model too.")
 
@@ -55,6 +60,18 @@ def _return_to_builtin(config: Config) -> None:
         )
     uninstall(config.model_path("calibration"))
     print("Went back to the built-in model")
+
+
+def _particle_sensor(config: Config) -> str:
+    """The one that the node has now, or had last."""
+    running = read_status(config.state_dir)
+    sensor = running and running.health.particle_sensor
+    if sensor and sensor.name:
+        return sensor.name
+    path = schema.store_path(config.state_dir, simulated=False)
+    with suppress(TyndallError), database.opened(path) as opened:
+        return Store(opened).minutes.latest_particles()[0].name or REFERENCE_SENSOR
+    return REFERENCE_SENSOR
 
 
 def _probed(path: Path, kind: Kind | None = None) -> tuple[str, ModelCard]:

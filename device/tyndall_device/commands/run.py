@@ -25,16 +25,19 @@ log = logging.getLogger("tyndall")
 DELIVERY_TIMEOUT_S = 15.0
 
 
-def live(config: Config, node_id: str, simulated: bool) -> None:
-    """Sample once a second until SIGTERM or SIGINT."""
+def live(config: Config, node_id: str, parts: str | None) -> None:
+    """Sample once a second until SIGTERM or SIGINT. `parts` names the sensors to simulate."""
+    simulated = parts is not None
     signals: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda received, _frame: signals.append(received))
     clock = SystemClock(trusted=config.trust_clock or simulated)
+    if parts is None:
+        sampler = Sampler(config, Buses(), clock.uptime)
+    else:
+        sampler = _simulated_sampler(config, clock, parts)
     with ExitStack() as stack:
         stack.enter_context(lock_state_dir(config.state_dir))
-        buses = _simulated_buses(clock, stack) if simulated else Buses()
-        sampler = Sampler(config, buses, clock.uptime)
         node = Node(config, node_id, clock, sampler, RunMode(simulated))
         stack.callback(node.close)
         status = StatusServer(
@@ -55,15 +58,16 @@ def live(config: Config, node_id: str, simulated: bool) -> None:
         systemd.notify("STOPPING=1")
 
 
-def replay(config: Config, node_id: str, table: Path) -> None:
+def replay(config: Config, node_id: str, table: Path, parts: str) -> None:
     """Play a table as fast as possible, then deliver its hours if there is a broker."""
     from tyndall_device.simulation.replay import Replay
+    from tyndall_device.simulation.rig import Parts
     from tyndall_device.simulation.table import read_hours
 
     hours = read_hours(table)
     # Home Assistant would show the past as the present.
     config = msgspec.structs.replace(config, home_assistant=HomeAssistantSettings(discovery=False))
-    source = Replay(config, hours)
+    source = Replay(config, hours, Parts.parse(parts))
     for kind, path in config.named_models().items():
         if problem := Probe(path, kind).result().problem:
             raise TyndallError(problem)
@@ -99,10 +103,10 @@ def _deliver(node: Node) -> DeliveryStatus:
     return delivery
 
 
-def _simulated_buses(clock: SystemClock, stack: ExitStack) -> Buses:
+def _simulated_sampler(config: Config, clock: SystemClock, parts: str) -> Sampler:
     from tyndall_device.simulation.air import town_air
-    from tyndall_device.simulation.rig import Rig
+    from tyndall_device.simulation.rig import Parts, Rig
 
     boot_s = clock.wall() - clock.uptime()
-    rig = Rig(town_air(), lambda: boot_s + clock.uptime(), time.sleep)
-    return stack.enter_context(closing(rig)).buses
+    rig = Rig(town_air(), lambda: boot_s + clock.uptime(), time.sleep, Parts.parse(parts))
+    return Sampler(rig.wired(config), rig.buses, clock.uptime)

@@ -96,6 +96,7 @@ def _remake_hours(store: Store, config: Config) -> None:
     """Now, so that an export has them before the node has run again."""
     forecaster = ModelWatcher("forecast", config, time.monotonic)
     with closing(ModelWatcher("calibration", config, time.monotonic)) as calibration:
+        calibration.follow(store.minutes.latest_particles()[0].name)
         calibration.refresh(wait=True)
         if newest := store.minutes.newest_end():
             RecordEstimator(store, calibration, forecaster).close_hours(

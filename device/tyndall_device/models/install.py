@@ -3,19 +3,9 @@
 import shutil
 from pathlib import Path
 
+from tyndall_device.config import is_builtin
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.files import replacing
-from tyndall_shared.makes import SENSIRION
-from tyndall_shared.model_card import BUILTIN_MODEL, ModelCard
-
-
-def check_make(card: ModelCard) -> None:
-    """Refuse a calibration of another make of sensor. A forecaster sees only calibrated values."""
-    if card.kind == "calibration" and card.make not in (None, SENSIRION):
-        raise TyndallError(
-            f"the model was trained on {card.make} sensors, and would give wrong values for "
-            "this node's Sensirion SPS30"
-        )
 
 
 def previous_path(target: Path) -> Path:
@@ -43,5 +33,5 @@ def uninstall(target: Path) -> None:
 
 
 def _check_replaceable(target: Path) -> None:
-    if target == BUILTIN_MODEL:
+    if is_builtin(target):
         raise TyndallError('the configuration has model = "builtin"; remove that line first')

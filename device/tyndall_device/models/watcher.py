@@ -1,18 +1,21 @@
-"""The model in use, which follows its file."""
+"""The model in use, which follows its file and the sensor."""
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tyndall_device.config import Config
+from tyndall_device.config import Config, is_builtin
 from tyndall_device.faults import FaultState
+from tyndall_device.models.pairing import REFERENCE_SENSOR, Pairings
 from tyndall_device.models.probe import Probe
 from tyndall_shared.backoff import Backoff
+from tyndall_shared.builtin import builtin_model, is_shipped, suits
 from tyndall_shared.errors import TyndallError
-from tyndall_shared.model_card import BUILTIN_MODEL, Kind
+from tyndall_shared.model_card import Kind
 
 if TYPE_CHECKING:
     from tyndall_shared.runner import Model
@@ -29,41 +32,64 @@ def has_runtime() -> bool:
     return find_spec("onnxruntime") is not None
 
 
-def file_in_use(config: Config, kind: Kind) -> Path | None:
-    """The named file, else the installed one, else the built-in calibration if that is wanted."""
+def file_in_use(config: Config, kind: Kind, sensor: str = REFERENCE_SENSOR) -> Path | None:
+    """The named file, else the installed one, else the built-in one if that is wanted."""
     path = config.model_path(kind)
     if kind in config.named_models() or _fingerprint(path):
         return path
+    return _builtin(config, kind, sensor)
+
+
+def _builtin(config: Config, kind: Kind, sensor: str) -> Path | None:
+    if kind == "calibration" and is_builtin(config.model_path(kind)):
+        return builtin_model(sensor)
     wanted = kind == "calibration" and config.builtin_model
-    return BUILTIN_MODEL if wanted and has_runtime() else None
+    return builtin_model(sensor) if wanted and has_runtime() else None
 
 
 class ModelWatcher:
-    def __init__(self, kind: Kind, config: Config, timer: Callable[[], float]) -> None:
+    """A `simulated` node leaves no trace of its sensor beside the models."""
+
+    def __init__(
+        self, kind: Kind, config: Config, timer: Callable[[], float], simulated: bool = False
+    ) -> None:
         self.model: Model | None = None
+        # The sensor whose readings `model` is for, and whether only its owner says so.
+        self.sensor, self.forced = REFERENCE_SENSOR, False
         self.fault = FaultState(f"{kind} model", timer)
-        self._kind, self._config = kind, config
+        # Why the installed model is not the one in use.
+        self.passed_over = FaultState(f"{kind} model", timer)
+        self._kind, self._config, self._simulated = kind, config, simulated
+        self._pairings = Pairings(config.state_dir)
         self._own_path = config.model_path(kind)
-        self._seen: tuple[int, int, int] | None = None
+        self._attached: str | None = None
+        self._seen: tuple[tuple[int, int, int] | None, str] | None = None
         self._retry = Backoff(RETRY_S, RETRY_S, timer)
         self._probe: Probe | None = None
-        self._started = False
+
+    def follow(self, sensor: str | None) -> None:
+        """Say which particle sensor the node has, for the next `refresh` to act on."""
+        self._attached = sensor
+        self._pair()
 
     def refresh(self, wait: bool = False) -> bool:
         """Notice a new file, and switch to it once it has passed. True when the model changes."""
-        fingerprint = _fingerprint(self._own_path)
+        sensor = self._attached or REFERENCE_SENSOR
+        seen = (_fingerprint(self._own_path), sensor)
         retry = self.fault.problem and self._retry.ready and not self._probe
-        if not self._started or fingerprint != self._seen or retry:
-            self._started, self._seen = True, fingerprint
-            if not self._start_probe(file_in_use(self._config, self._kind)):
-                return True
-        if not self._probe or not (wait or self._probe.finished()):
+        if seen != self._seen or retry:
+            self._seen = seen
+            self.passed_over.recover()
+            self._start_probe(file_in_use(self._config, self._kind, sensor))
+        elif not self._probe:
             return False
-        probe, self._probe = self._probe, None
-        if problem := probe.result().problem:
-            self.fail(problem)
-        else:
-            self._load(probe.path)
+        while self._probe and (wait or self._probe.finished()):
+            self._finish_probe(self._probe, sensor)
+        if self._probe:
+            return False
+        self.sensor = sensor
+        self.forced = bool(self.model and not suits(self.model.card, sensor))
+        self._pair()
         return True
 
     def fail(self, problem: str) -> None:
@@ -77,7 +103,7 @@ class ModelWatcher:
             self._probe.cancel()
             self._probe = None
 
-    def _start_probe(self, path: Path | None) -> bool:
+    def _start_probe(self, path: Path | None) -> None:
         self.close()
         if path is None:
             self.model = None
@@ -89,7 +115,28 @@ class ModelWatcher:
                 self._probe = Probe(path, self._kind)
             except OSError as error:
                 self.fail(f"cannot try {path}: {error.strerror}")
-        return self._probe is not None
+
+    def _finish_probe(self, probe: Probe, sensor: str) -> None:
+        self._probe, result = None, probe.result()
+        if not (result.id and result.card):
+            self.fail(str(result.problem))
+        elif is_shipped(probe.path) or not (
+            mismatch := self._pairings.mismatch(result.id, result.card, sensor)
+        ):
+            self._load(probe.path)
+        else:
+            remedy = "calibrate this sensor, or run `tyndall-node install-model builtin`"
+            self.passed_over.fail(f"{mismatch}, so it is not in use; {remedy}")
+            self._start_probe(_builtin(self._config, self._kind, sensor))
+
+    def _pair(self) -> None:
+        """A model that states no make is taken to be for the first sensor that it is used on."""
+        model = self.model
+        if not model or self._simulated or self._attached != self.sensor:
+            return
+        if model.card.make is None and model.card.basis != "generic":
+            with suppress(TyndallError):  # A full disk is reported with the store.
+                self._pairings.pair(model.id, self.sensor)
 
     def _load(self, path: Path) -> None:
         from tyndall_shared.runner import Model

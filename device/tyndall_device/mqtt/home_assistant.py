@@ -1,6 +1,6 @@
 """The document by which Home Assistant discovers the node."""
 
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 from tyndall_device.config import Config
 from tyndall_shared import __version__
@@ -21,6 +21,14 @@ _DIAGNOSTIC = {"entity_category": "diagnostic"}
 _CURRENT = "value_json.hours and as_timestamp(value_json.expires) > as_timestamp(now())"
 
 
+class Equipment(NamedTuple):
+    """What the node has. The sensors are short names, and `climate` is None if it has none."""
+
+    particles: str
+    climate: str | None
+    forecaster: bool
+
+
 def birth_topic(config: Config) -> str:
     return f"{config.home_assistant.prefix}/status"
 
@@ -29,14 +37,16 @@ def discovery_topic(config: Config, node_id: str) -> str:
     return f"{config.home_assistant.prefix}/device/tyndall_{node_id}/config"
 
 
-def discovery(config: Config, node_id: str, has_forecaster: bool) -> dict[str, Any]:
+def discovery(config: Config, node_id: str, equipment: Equipment) -> dict[str, Any]:
     by_topic = {
         Topic.STATE: _readings(),
-        Topic.HEALTH: _diagnostics(),
-        Topic.FORECAST: _forecasts(node_id) if has_forecaster else {},
+        Topic.HEALTH: _diagnostics(equipment),
+        Topic.FORECAST: _forecasts(node_id) if equipment.forecaster else {},
     }
     # A component with nothing but its platform is removed.
-    components: dict[str, Component] = {key: {"platform": "sensor"} for key in FORECAST_KEYS}
+    optional = (*FORECAST_KEYS, "sht85")
+    components: dict[str, Component] = {key: {"platform": "sensor"} for key in optional}
+    sensors = dict.fromkeys(filter(None, (equipment.particles, equipment.climate)))
     for topic, group in by_topic.items():
         for key, component in group.items():
             components[key] = {
@@ -50,7 +60,7 @@ def discovery(config: Config, node_id: str, has_forecaster: bool) -> dict[str, A
         "device": {
             "identifiers": [f"tyndall_{node_id}"],
             "name": config.name or f"Tyndall {node_id}",
-            "model": "Tyndall node (SPS30, SHT85)",
+            "model": f"Tyndall node ({', '.join(sensors)})",
             "sw_version": __version__,
         },
         "origin": {"name": "tyndall", "sw_version": __version__},
@@ -95,7 +105,7 @@ def _readings() -> dict[str, Component]:
     return {key: each | {"expire_after": STATE_LIFE_S} for key, each in readings.items()}
 
 
-def _diagnostics() -> dict[str, Component]:
+def _diagnostics(equipment: Equipment) -> dict[str, Component]:
     statuses = ("starting", "ok", "fault")
     advice = (
         "value_json.problems.values() | join('; ') or value_json.model.advice or 'nothing to do'"
@@ -108,8 +118,8 @@ def _diagnostics() -> dict[str, Component]:
             device_class="problem",
         ),
         "advice": _entity("Advice", f"({advice})[:255]"),
-        "sps30": _choice("SPS30", "value_json.sps30.status", *statuses),
-        "sht85": _choice("SHT85", "value_json.sht85.status", *statuses),
+        # The keys of the two sensors are part of their entities' ids, so they stay as they were.
+        "sps30": _choice("Particle sensor", "value_json.sps30.status", *statuses),
         "clock": _choice("Clock", "value_json.clock", "verified", "unverified"),
         "queued_hours": _entity("Queued hours", "value_json.queued_hours"),
         "model": _entity("Model", "value_json.model.id or value_json.model.status"),
@@ -117,6 +127,8 @@ def _diagnostics() -> dict[str, Component]:
             "Model kind", "value_json.model.basis or 'none'", *get_args(Basis), "none"
         ),
     }
+    if equipment.climate:
+        diagnostics["sht85"] = _choice("Climate sensor", "value_json.sht85.status", *statuses)
     return {key: each | _DIAGNOSTIC for key, each in diagnostics.items()}
 
 

@@ -45,7 +45,7 @@ class Publisher:
         self._link, self._outbox, self._source = link, outbox, source
         self._birth_topic = home_assistant.birth_topic(config)
         self._discovery_topic = home_assistant.discovery_topic(config, node_id)
-        self._has_forecaster = False
+        self._equipment: home_assistant.Equipment | None = None
         self._announce_at = self._repeat_at = math.inf
 
     def poll(self, timeout_s: float) -> list[Event]:
@@ -72,9 +72,9 @@ class Publisher:
         self._outbox.send_next()
         return events
 
-    def offer_forecasts(self, offered: bool) -> None:
-        if offered != self._has_forecaster:
-            self._has_forecaster, self._announce_at = offered, self._timer()
+    def describe(self, equipment: home_assistant.Equipment) -> None:
+        if equipment != self._equipment:
+            self._equipment, self._announce_at = equipment, self._timer()
 
     def publish_state(self) -> None:
         if not self._link.connected:
@@ -115,8 +115,8 @@ class Publisher:
 
     def _announce(self) -> None:
         self._announce_at = math.inf
-        if self._config.home_assistant.discovery and self._link.connected:
-            device = home_assistant.discovery(self._config, self._node_id, self._has_forecaster)
+        if self._config.home_assistant.discovery and self._link.connected and self._equipment:
+            device = home_assistant.discovery(self._config, self._node_id, self._equipment)
             self._link.send(
                 Message(self._discovery_topic, msgspec.json.encode(device), retain=True)
             )

@@ -26,7 +26,7 @@ class DeliveryQueue(Queries):
         """`verified` is how it was sent: one that has been withdrawn since must go again."""
         self._database.query(
             f"UPDATE hours SET state = {DELIVERED}, withdrawn = 0 "
-            f"WHERE id = ? AND state = {QUEUED} AND (stretch = {VERIFIED}) = ?",
+            f"WHERE id = ? AND state = {QUEUED} AND (segment = {VERIFIED}) = ?",
             *(hour_id, verified),
         )
 
@@ -34,7 +34,7 @@ class DeliveryQueue(Queries):
         """In order of time."""
         delivered = f"SELECT id, time FROM hours WHERE state = {DELIVERED} AND {IN_PERIOD}"
         rows = self._database.query(  # In two parts, as each can then use the index.
-            f"{delivered} AND stretch = {VERIFIED} UNION ALL {delivered} AND stretch > {VERIFIED} "
+            f"{delivered} AND segment = {VERIFIED} UNION ALL {delivered} AND segment > {VERIFIED} "
             "ORDER BY time, id",
             *period,
         )
@@ -52,7 +52,7 @@ class DeliveryQueue(Queries):
         return int(count)
 
     def sent_hours(self) -> SentHours:
-        delivered = f"FROM hours WHERE state = {DELIVERED} AND stretch"
+        delivered = f"FROM hours WHERE state = {DELIVERED} AND segment"
         [row] = self._database.query(
             f"SELECT min(time), max(time), count(DISTINCT time), "
             f"(SELECT count(*) {delivered} > {VERIFIED}) {delivered} = {VERIFIED}"

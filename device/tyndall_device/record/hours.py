@@ -5,18 +5,14 @@ from typing import Any
 
 from tyndall_device.clock import Period
 from tyndall_device.record.notes import put_note
-from tyndall_device.record.rows import (
-    Estimate,
-    Hour,
-    SensorId,
-)
+from tyndall_device.record.rows import Estimate, Hour, SensorId
 from tyndall_device.record.schema import SUMMED_NOTE, SUPERSEDED
 from tyndall_device.record.sql import IN_PERIOD, MEANS, Queries, insert_row, means_from
 from tyndall_shared.flags import Flag
 from tyndall_shared.hours import HOUR_S
 
 _ESTIMATE = "calibrated, low, high, flags, model"
-_HOUR = f"stretch, time, sensor, serial_number, withdrawn, {_ESTIMATE}, {MEANS}"
+_HOUR = f"segment, time, sensor, serial_number, withdrawn, {_ESTIMATE}, {MEANS}"
 
 
 class Hours(Queries):
@@ -34,7 +30,7 @@ class Hours(Queries):
         """The `count` hours that end with the one at `start_s`, oldest first."""
         starts = range(start_s - (count - 1) * HOUR_S, start_s + 1, HOUR_S)
         rows = self._database.query(
-            f"SELECT {_HOUR} FROM hours WHERE stretch = ? AND time BETWEEN ? AND ?",
+            f"SELECT {_HOUR} FROM hours WHERE segment = ? AND time BETWEEN ? AND ?",
             *(segment, starts.start, start_s),
         )
         found = {hour.start_s: hour for hour in map(_hour, rows)}

@@ -27,17 +27,20 @@ FRESH_S = 3 * MINUTE_S
 UNVERIFIED_MINUTES_KEPT = 400 * 1440
 
 
-def _complete_means(channels: Sequence[str] = CHANNELS) -> str:
+def _complete_means(channels: Sequence[str] = CHANNELS, condition: str = "TRUE") -> str:
     """The hour rule: each channel's mean over a group of minutes, if it has enough of them."""
     return ", ".join(
-        f"iif(count({channel}) >= {COMPLETE_MINUTES}, avg({channel}), NULL)" for channel in channels
+        f"iif({condition} AND count({channel}) >= {COMPLETE_MINUTES}, avg({channel}), NULL)"
+        for channel in channels
     )
 
 
-# What `_averaged_hour` takes from a group of minutes. An hour of two sensors has no serial number.
+# What `_averaged_hour` takes from a group of minutes. An hour of two sensors has no serial number,
+# and no means if they are of different kinds, as no model fits the mixture.
 _AVERAGED = (
     "max(sensor), iif(count(DISTINCT serial_number) = 1, max(serial_number), NULL), "
-    f"max(corrected), max(wrong_fan_speed), {_complete_means()}"
+    "max(corrected), max(wrong_fan_speed), "
+    + _complete_means(condition="count(DISTINCT sensor) < 2")
 )
 
 
@@ -46,7 +49,7 @@ class Minutes(Queries):
         """Append a minute, unless it is empty or its time is taken."""
         latest = self.latest(segment)
         if minute.means and (latest is None or minute.start_s > latest.start_s):
-            columns = f"stretch, time, sensor, serial_number, wrong_fan_speed, {MEANS}"
+            columns = f"segment, time, sensor, serial_number, wrong_fan_speed, {MEANS}"
             row = (segment, minute.start_s, *sensor, minute.wrong_fan_speed)
             self._database.transact(insert_row("minutes", columns, row, minute.means))
 
@@ -54,7 +57,7 @@ class Minutes(Queries):
         """The last minute of that clock segment, or of any."""
         rows = self._database.query(
             f"SELECT time, wrong_fan_speed, {MEANS} FROM minutes "
-            "WHERE stretch = ifnull(?, stretch) ORDER BY id DESC LIMIT 1",
+            "WHERE segment = ifnull(?, segment) ORDER BY id DESC LIMIT 1",
             segment,
         )
         if not rows:
@@ -65,18 +68,19 @@ class Minutes(Queries):
     def newest_end(self) -> tuple[int, int] | None:
         """The time at which the last minute of all ends, and its clock segment."""
         rows = self._database.query(
-            f"SELECT time + {MINUTE_S}, stretch FROM minutes ORDER BY id DESC LIMIT 1"
+            f"SELECT time + {MINUTE_S}, segment FROM minutes ORDER BY id DESC LIMIT 1"
         )
         return rows[0] if rows else None
 
-    def latest_pm25(self) -> float | None:
-        """The raw mean of the last minute that has one, unless that may be a failed sensor's."""
+    def latest_particles(self) -> tuple[SensorId, float | None]:
+        """The last particle sensor that measured, and its PM2.5 unless that may be a failure's."""
         rows = self._database.query(
-            "SELECT pm25, serial_number FROM minutes WHERE pm25 IS NOT NULL "
+            "SELECT sensor, serial_number, pm25 FROM minutes WHERE pm25 IS NOT NULL "
             "ORDER BY id DESC LIMIT 1"
         )
+        name, serial_number, pm25 = rows[0] if rows else (None, None, None)
         # Format 1, whose rows have no serial number, also recorded a failed sensor's zeros.
-        return rows[0][0] if rows and rows[0] != (0, None) else None
+        return SensorId(name, serial_number), None if (pm25, serial_number) == (0, None) else pm25
 
     def expire(self, keep: int) -> None:
         """Keep the newest `keep`. Going by count leaves a wrong clock no way to erase data.
@@ -89,22 +93,25 @@ class Minutes(Queries):
         newest = "(SELECT max(id) FROM minutes)"
         self._database.query(
             f"DELETE FROM minutes WHERE id <= min(?, {newest} - ?) "
-            f"AND (stretch = {VERIFIED} OR id <= {newest} - ?)",
+            f"AND (segment = {VERIFIED} OR id <= {newest} - ?)",
             *(Notes(self._database).last_summed_minute_id(), keep, keep_unverified),
         )
 
     def sliding_window(
-        self, segment: int, time_s: float, length: int, channels: Sequence[str]
+        self, segment: int, time_s: float, length: int, channels: Sequence[str], sensor: str
     ) -> SlidingWindow:
-        """The `length` means of 60 minutes that end at `time_s`."""
+        """The `length` means of 60 minutes that end at `time_s`, from that kind of sensor alone."""
         end_s = int(time_s // MINUTE_S) * MINUTE_S
         if latest := self.latest(segment):
             end_s = max(end_s, latest.start_s + MINUTE_S)
-        recent = "FROM minutes WHERE id > (SELECT max(id) FROM minutes) - ?1 AND stretch = ?2"
+        recent = (
+            "FROM minutes WHERE id > (SELECT max(id) FROM minutes) - ?1 AND segment = ?2 "
+            "AND ifnull(sensor, ?4) = ?4"
+        )
         rows = self._database.query(
             f"SELECT (?3 - time - 1) / {HOUR_S} AS age, {_complete_means(channels)} {recent} "
-            f"AND ?3 - time BETWEEN {HOUR_S + 1} AND ?4 GROUP BY age",
-            *(60 * (length + 1), segment, end_s, length * HOUR_S),
+            f"AND ?3 - time BETWEEN {HOUR_S + 1} AND ?5 GROUP BY age",
+            *(60 * (length + 1), segment, end_s, sensor, length * HOUR_S),
         )
         by_age = {age: means_from(values, channels) for age, *values in rows}
         fresh_means = ", ".join(
@@ -114,7 +121,7 @@ class Minutes(Queries):
         [(minutes, wrong_fan_speed, *newest)] = self._database.query(
             f"SELECT count(pm25), max(wrong_fan_speed), {fresh_means} {recent} "
             f"AND ?3 - time BETWEEN 1 AND {HOUR_S}",
-            *(120, segment, end_s),
+            *(120, segment, end_s, sensor),
         )
         by_age[0] = means_from(newest, channels)
         hours = [by_age.get(age, {}) for age in reversed(range(length))]
@@ -127,7 +134,7 @@ class Minutes(Queries):
     ) -> EndedHour | None:
         """The clock hour of the next minute, unless it is still running at `time_s`."""
         following = self._database.query(
-            "SELECT id, stretch, time FROM minutes WHERE id > ? ORDER BY id LIMIT 1",
+            "SELECT id, segment, time FROM minutes WHERE id > ? ORDER BY id LIMIT 1",
             after_minute_id,
         )
         if not following:
@@ -138,7 +145,7 @@ class Minutes(Queries):
             return None
         [(last_id, *averaged)] = self._database.query(
             f"SELECT max(id), {_AVERAGED} FROM minutes WHERE id BETWEEN ?1 - 120 AND ?1 + 120 "
-            f"AND stretch = ?2 AND time >= ?3 AND time < ?3 + {HOUR_S}",
+            f"AND segment = ?2 AND time >= ?3 AND time < ?3 + {HOUR_S}",
             *(first_id, its_segment, start_s),
         )
         return EndedHour(_averaged_hour(its_segment, start_s, averaged), last_id)
@@ -146,7 +153,7 @@ class Minutes(Queries):
     def in_period(self, period: Period) -> Iterator[Hour]:
         """Each minute, in the shape of an uncalibrated hour."""
         rows = self._database.stream(
-            f"SELECT stretch, time, sensor, serial_number, corrected, wrong_fan_speed, {MEANS} "
+            f"SELECT segment, time, sensor, serial_number, corrected, wrong_fan_speed, {MEANS} "
             f"FROM minutes WHERE {IN_PERIOD} ORDER BY time, id",
             *period,
         )
@@ -155,8 +162,8 @@ class Minutes(Queries):
     def shifted_hours(self, period: Period, phase_s: int) -> Iterator[Hour]:
         """Uncalibrated hours that begin `phase_s` after UTC's, made from the minutes."""
         rows = self._database.stream(
-            f"SELECT stretch, (time - ?3) / {HOUR_S} * {HOUR_S} + ?3 AS start, {_AVERAGED} "
-            "FROM minutes WHERE start >= ?1 AND start < ?2 GROUP BY start, stretch ORDER BY start",
+            f"SELECT segment, (time - ?3) / {HOUR_S} * {HOUR_S} + ?3 AS start, {_AVERAGED} "
+            "FROM minutes WHERE start >= ?1 AND start < ?2 GROUP BY start, segment ORDER BY start",
             *(*period, phase_s),
         )
         return (_averaged_hour(segment, start_s, rest) for segment, start_s, *rest in rows)

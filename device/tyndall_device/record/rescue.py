@@ -84,7 +84,7 @@ def recover_hours(path: Path, store: sqlite3.Connection) -> None:
     for copy in copies:
         with suppress(OSError, TyndallError):
             lost |= {(row[1], row[2]): row[1:] for row in _readable_hours(copy)}
-    for known in store.execute("SELECT stretch, time FROM hours"):
+    for known in store.execute("SELECT segment, time FROM hours"):
         lost.pop(known, None)
     # Their own ids have been given out again, so they get those before the first.
     [(first_id,)] = store.execute("SELECT ifnull(min(id), 1) FROM hours")

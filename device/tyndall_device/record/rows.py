@@ -18,6 +18,9 @@ class SensorId(NamedTuple):
     name: str | None = None
     serial_number: str | None = None
 
+    def __str__(self) -> str:
+        return " ".join(filter(None, self))
+
 
 class Minute(NamedTuple):
     start_s: int

@@ -1,4 +1,4 @@
-"""The store's file format, its migration, and opening a file of that format."""
+"""The store's file format, its migrations, and opening a file of that format."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -8,16 +8,18 @@ from pathlib import Path
 from tyndall_shared.channels import CHANNELS
 from tyndall_shared.errors import TyndallError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 APPLICATION_ID = int.from_bytes(b"Tynd")
 
 # An hour's `state`.
 QUEUED, DELIVERED, SUPERSEDED = range(3)
 # The note that holds the id of the last minute that has gone into an hour.
 SUMMED_NOTE = "summed_up_to"
+# The note by which the clock carries on after a restart.
+ANCHOR_NOTE = "anchor"
 
 _MEANS = dict.fromkeys(CHANNELS, "REAL")
-_TIME = {"id": "INTEGER PRIMARY KEY", "stretch": "INTEGER NOT NULL", "time": "INTEGER NOT NULL"}
+_TIME = {"id": "INTEGER PRIMARY KEY", "segment": "INTEGER NOT NULL", "time": "INTEGER NOT NULL"}
 _SENSOR = {"sensor": "TEXT", "serial_number": "TEXT"}
 _BOOLEAN = "INTEGER NOT NULL DEFAULT 0"
 _ADDED_IN_VERSION_2 = {
@@ -27,7 +29,10 @@ _ADDED_IN_VERSION_2 = {
 # What those columns hold for rows of version 1, which knew only one kind of sensor.
 _VERSION_1_VALUES = {"sensor": "'Sensirion SPS30'", "wrong_fan_speed": "0", "withdrawn": "0"}
 
-# Table → column → type. `stretch` is the clock segment.
+# What versions 1 and 2 called `segment`.
+_OLD_SEGMENT = "stretch"
+
+# Table → column → type.
 COLUMNS = {
     "minutes": {**_TIME, "corrected": _BOOLEAN, **_MEANS, **_ADDED_IN_VERSION_2["minutes"]},
     "hours": {
@@ -46,7 +51,7 @@ TABLES = (*COLUMNS, "notes")
 # Ids follow the true order of events whatever the clock did. Minutes are found by id, as an
 # index on their time would double what is written to the SD card.
 _INDEXES = (
-    "CREATE INDEX hours_by_time ON hours (stretch, time, state)",
+    "CREATE INDEX hours_by_time ON hours (segment, time, state)",
     f"CREATE INDEX hours_queued ON hours (id) WHERE state = {QUEUED}",
     f"CREATE INDEX hours_superseded ON hours (true_time) WHERE state = {SUPERSEDED}",
 )
@@ -86,7 +91,9 @@ def create(connection: sqlite3.Connection) -> None:
         for table, columns in COLUMNS.items()
     ]
     notes = "CREATE TABLE notes (name TEXT PRIMARY KEY, value) WITHOUT ROWID"
-    _set_format(connection, [*tables, notes, f"PRAGMA application_id = {APPLICATION_ID}"])
+    _set_format(
+        connection, [*tables, notes, *_INDEXES, f"PRAGMA application_id = {APPLICATION_ID}"]
+    )
 
 
 def open_to_write(path: Path, durable: bool = True) -> sqlite3.Connection:
@@ -96,15 +103,15 @@ def open_to_write(path: Path, durable: bool = True) -> sqlite3.Connection:
     with _opening(connection):
         connection.execute("PRAGMA cache_size = -256")
         empty = not connection.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]
-        version = None if empty else _version(connection, path)
+        version = FORMAT_VERSION if empty else _version(connection, path)
         if not empty:
             check(connection)
         connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")
         connection.execute("PRAGMA journal_mode = WAL")
         if empty:
             create(connection)
-        elif version == 1:
-            _migrate_version_1(connection)
+        elif version < FORMAT_VERSION:
+            _migrate(connection, version)
     return connection
 
 
@@ -137,10 +144,10 @@ def _reader(path: Path, option: str, pragmas: list[str]) -> sqlite3.Connection:
     with _opening(connection):
         for pragma in (*pragmas, "temp_store = MEMORY"):
             connection.execute(f"PRAGMA {pragma}")
-        if _version(connection, path) == 1:
-            for table, added in _ADDED_IN_VERSION_2.items():
-                values = (f"{_VERSION_1_VALUES.get(name, 'NULL')} AS {name}" for name in added)
-                rows = f"SELECT *, {', '.join(values)} FROM main.{table}"
+        if (version := _version(connection, path)) < FORMAT_VERSION:
+            for table, columns in COLUMNS.items():
+                values = (f"{_stored_as(table, name, version)} AS {name}" for name in columns)
+                rows = f"SELECT {', '.join(values)} FROM main.{table}"
                 connection.execute(f"CREATE TEMP VIEW {table} AS {rows}")
     return connection
 
@@ -167,23 +174,38 @@ def _version(connection: sqlite3.Connection, path: Path) -> int:
     for table, columns in {**COLUMNS, "notes": NOTE_COLUMNS}.items():
         found = {name for _, name, *_ in connection.execute(f"PRAGMA main.table_info({table})")}
         later = _ADDED_IN_VERSION_2.get(table, ()) if version == 1 else ()
-        if not set(columns) <= {*found, *later}:
+        if any(
+            _stored_as(table, name, version) not in found for name in columns if name not in later
+        ):
             raise DamagedError(f"its table {table} lacks a column")
     return version
 
 
-def _migrate_version_1(connection: sqlite3.Connection) -> None:
-    """A column's default fills the old rows without rewriting them."""
-    statements = ["DROP INDEX hours_by_time", "DROP INDEX hours_queued"]
-    for table, added in _ADDED_IN_VERSION_2.items():
-        for name, kind in added.items():
-            default = f" DEFAULT {_VERSION_1_VALUES[name]}" if name == "sensor" else ""
-            statements.append(f"ALTER TABLE {table} ADD COLUMN {name} {kind}{default}")
+def _stored_as(table: str, column: str, version: int) -> str:
+    """The SQL for one of today's columns in a store of that version."""
+    if version == 1 and column in _ADDED_IN_VERSION_2.get(table, ()):
+        return _VERSION_1_VALUES.get(column, "NULL")
+    return _OLD_SEGMENT if version < 3 and column == "segment" else column
+
+
+def _migrate(connection: sqlite3.Connection, version: int) -> None:
+    """It rewrites no row, as a column's default fills the old ones."""
+    statements = [f"ALTER TABLE {table} RENAME {_OLD_SEGMENT} TO segment" for table in COLUMNS]
+    statements.append(
+        f"UPDATE notes SET value = replace(value, '{_OLD_SEGMENT}', 'segment') "
+        f"WHERE name = '{ANCHOR_NOTE}'"
+    )
+    if version == 1:
+        for table, added in _ADDED_IN_VERSION_2.items():
+            for name, kind in added.items():
+                default = f" DEFAULT {_VERSION_1_VALUES[name]}" if name == "sensor" else ""
+                statements.append(f"ALTER TABLE {table} ADD COLUMN {name} {kind}{default}")
+        statements += ["DROP INDEX hours_by_time", "DROP INDEX hours_queued", *_INDEXES]
     _set_format(connection, statements)
 
 
 def _set_format(connection: sqlite3.Connection, statements: list[str]) -> None:
-    whole = ("BEGIN", *statements, *_INDEXES, f"PRAGMA user_version = {FORMAT_VERSION}", "COMMIT")
+    whole = ("BEGIN", *statements, f"PRAGMA user_version = {FORMAT_VERSION}", "COMMIT")
     connection.executescript(";".join(whole))
 
 

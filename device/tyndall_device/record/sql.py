@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tyndall_device.record.database import Database, Statement
-from tyndall_device.record.rows import (
-    Means,
-)
+from tyndall_device.record.rows import Means
 from tyndall_shared.channels import CHANNELS
 
 MEANS = ", ".join(CHANNELS)

@@ -18,7 +18,7 @@ class TimeCorrections(Queries):
         unverified. `notes` are set in the same transaction.
         """
         statements = [put_note(name, value) for name, value in (notes or {}).items()]
-        movable, which = "stretch = ?1 AND time > ?2", (segment, after_s - shift_s)
+        movable, which = "segment = ?1 AND time > ?2", (segment, after_s - shift_s)
         [(first_id, first_s)] = self._database.query(
             f"SELECT min(id), min(time) FROM minutes WHERE {movable}", *which
         )
@@ -27,7 +27,7 @@ class TimeCorrections(Queries):
             spare_s = HOUR_S - COMPLETE_MINUTES * MINUTE_S
             statements += [
                 (
-                    f"UPDATE minutes SET stretch = {VERIFIED}, time = time + ?3, "
+                    f"UPDATE minutes SET segment = {VERIFIED}, time = time + ?3, "
                     f"corrected = (?3 != 0) WHERE {movable}",
                     (*which, shift_s),
                 ),
@@ -48,11 +48,11 @@ class TimeCorrections(Queries):
 
         With `withdraw` its hours are queued again, so that subscribers hear of it.
         """
-        later = f"WHERE stretch = {VERIFIED} AND time > ?"
+        later = f"WHERE segment = {VERIFIED} AND time > ?"
         requeue = f", state = {QUEUED}, withdrawn = 1" if withdraw else ""
         self._database.transact(
-            (f"UPDATE minutes SET stretch = ? {later}", (segment, from_s - MINUTE_S)),
-            (f"UPDATE hours SET stretch = ?{requeue} {later}", (segment, from_s - HOUR_S)),
+            (f"UPDATE minutes SET segment = ? {later}", (segment, from_s - MINUTE_S)),
+            (f"UPDATE hours SET segment = ?{requeue} {later}", (segment, from_s - HOUR_S)),
         )
 
     def superseded_by(self, start_s: int) -> list[int]:
@@ -67,16 +67,16 @@ class TimeCorrections(Queries):
     def unverified_runs(self) -> list[UnverifiedRun]:
         """Those that are long enough for an hour, in the order in which they were recorded."""
         rows = self._database.query(
-            f"SELECT stretch, min(time), max(time) + {MINUTE_S} FROM minutes "
-            f"WHERE stretch != {VERIFIED} GROUP BY stretch HAVING count(*) >= {COMPLETE_MINUTES} "
+            f"SELECT segment, min(time), max(time) + {MINUTE_S} FROM minutes "
+            f"WHERE segment != {VERIFIED} GROUP BY segment HAVING count(*) >= {COMPLETE_MINUTES} "
             "ORDER BY min(id)"
         )
         return [UnverifiedRun(*row) for row in rows]
 
     def verified_bounds(self, segment: int) -> tuple[int | None, int | None]:
         """Where the verified minutes before a segment end, and where those after it begin."""
-        verified = f"FROM minutes WHERE stretch = {VERIFIED} AND id"
-        own = "FROM minutes WHERE stretch = ?1"
+        verified = f"FROM minutes WHERE segment = {VERIFIED} AND id"
+        own = "FROM minutes WHERE segment = ?1"
         [(before_s, after_s)] = self._database.query(
             f"SELECT (SELECT max(time) + {MINUTE_S} {verified} < (SELECT min(id) {own})), "
             f"(SELECT min(time) {verified} > (SELECT max(id) {own}))",

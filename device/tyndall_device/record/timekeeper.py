@@ -15,6 +15,7 @@ import msgspec
 from tyndall_device.clock import Clock
 from tyndall_device.faults import FaultState
 from tyndall_device.record.rows import VERIFIED
+from tyndall_device.record.schema import ANCHOR_NOTE
 from tyndall_device.record.store import Store
 from tyndall_shared.hours import HOUR_S, MINUTE_S
 
@@ -24,7 +25,6 @@ log = logging.getLogger("tyndall")
 MAX_DRIFT_S = 30.0
 # How long a synchronised clock must contradict verified times before it is believed over them.
 DISPUTE_S = 1800.0
-_ANCHOR_NOTE = "anchor"
 
 
 class NodeTime(NamedTuple):
@@ -38,7 +38,7 @@ class NodeTime(NamedTuple):
         return self.segment == VERIFIED
 
 
-class _Anchor(msgspec.Struct, frozen=True, rename={"segment": "stretch"}):
+class _Anchor(msgspec.Struct, frozen=True):
     """Kept in the store, so that a restart without a reboot carries on the same count."""
 
     boot_id: str
@@ -56,7 +56,7 @@ class Timekeeper:
         self._clock, self._store, self._simulated = clock, store, simulated
         self._disputed_since: float | None = None
         with suppress(msgspec.DecodeError, TypeError):
-            self._anchor = msgspec.json.decode(store.notes.get(_ANCHOR_NOTE), type=_Anchor)
+            self._anchor = msgspec.json.decode(store.notes.get(ANCHOR_NOTE), type=_Anchor)
             if self._anchor.boot_id == clock.boot_id:
                 return
         latest = store.minutes.latest()
@@ -109,7 +109,7 @@ class Timekeeper:
         self._anchor = self._new_anchor(offset_s, VERIFIED)
         after_s = latest.start_s if latest else 0
         self._store.corrections.mark_verified(
-            segment, shift_s, after_s, {_ANCHOR_NOTE: self._anchor_text()}
+            segment, shift_s, after_s, {ANCHOR_NOTE: self._anchor_text()}
         )
         if shift_s and not self._simulated:
             log.info("clock: verified; unverified times are moved by %+d s", shift_s)
@@ -126,7 +126,7 @@ class Timekeeper:
 
     def _set_anchor(self, offset_s: float, segment: int, was_verified: bool = True) -> None:
         self._anchor = self._new_anchor(offset_s, segment, was_verified)
-        self._store.notes.put(_ANCHOR_NOTE, self._anchor_text())
+        self._store.notes.put(ANCHOR_NOTE, self._anchor_text())
 
     def _anchor_text(self) -> str:
         return msgspec.json.encode(self._anchor).decode()

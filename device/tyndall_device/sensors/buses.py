@@ -1,7 +1,12 @@
 """The seam between the drivers and the wires."""
 
+import errno
+import os
+import select
 import time
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import serial
@@ -33,37 +38,70 @@ class I2cBus(Protocol):
     def close(self) -> None: ...
 
 
-class SerialPort:
-    """Carries Sensirion's SHDLC frames over pyserial.
+class SerialPort(Protocol):
+    def read(self, timeout_s: float) -> bytes:
+        """All that has come, waiting at most `timeout_s` for the first byte."""
+
+    def write(self, data: bytes) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class LinuxSerialPort:
+    """Pyserial sets the port up and locks it. Its own reads take several times the system calls."""
+
+    def __init__(self, path: str, baud: int) -> None:
+        self._serial = serial.Serial(path, baud, exclusive=True)
+        self._descriptor = self._serial.fileno()
+
+    def read(self, timeout_s: float) -> bytes:
+        if not select.select([self._descriptor], [], [], timeout_s)[0]:
+            return b""
+        if data := os.read(self._descriptor, 4096):
+            return data
+        raise OSError(errno.EBUSY, "another program has taken the bytes, or the port is gone")
+
+    def write(self, data: bytes) -> None:
+        os.write(self._descriptor, data)
+
+    def close(self) -> None:
+        self._serial.close()
+
+
+class ShdlcPort:
+    """Carries Sensirion's frames.
 
     It stands in for their own port, which takes no lock, can block for ever on a write, and
     times replies by the wall clock, so that a step back hangs it for the length of the step.
     """
 
-    def __init__(self, path: str) -> None:
-        self.description = path
-        self._serial = serial.Serial(path, 115_200, timeout=0.05, write_timeout=1, exclusive=True)
+    description = "serial port"
+
+    def __init__(self, port: SerialPort) -> None:
+        self._port = port
+        self._in_step = False
 
     def transceive(
         self, slave_address: int, command_id: int, data: bytes, response_timeout: float
     ) -> tuple[int, int, int, bytes]:
-        self._serial.reset_input_buffer()
-        self.write(ShdlcSerialMosiFrameBuilder(slave_address, command_id, data).to_bytes())
-        deadline = time.monotonic() + response_timeout + REPLY_MARGIN_S
+        if not self._in_step:
+            self._port.read(0)  # A late reply to the request before.
+        self._in_step = False
+        self._port.write(_request(slave_address, command_id, bytes(data)))
+        timeout_s = response_timeout + REPLY_MARGIN_S
+        deadline = time.monotonic() + timeout_s
         reply = ShdlcSerialMisoFrameBuilder()
-        while not reply.add_data(self._serial.read(self._serial.in_waiting or 1)):
-            if time.monotonic() > deadline and not self._serial.in_waiting:
-                if reply.data:
-                    raise GarbledReplyError
-                raise ShdlcTimeoutError
+        while not reply.add_data(received := self._port.read(timeout_s)):
+            if not received or time.monotonic() > deadline + timeout_s:
+                raise GarbledReplyError if reply.data else ShdlcTimeoutError
         frame: tuple[int, int, int, bytes] = reply.interpret_data()
+        self._in_step = frame[1] == command_id
         return frame
 
-    def write(self, data: bytes) -> None:
-        self._serial.write(data)
 
-    def close(self) -> None:
-        self._serial.close()
+@cache
+def _request(slave_address: int, command_id: int, data: bytes) -> bytes:
+    return bytes(ShdlcSerialMosiFrameBuilder(slave_address, command_id, data).to_bytes())
 
 
 class GarbledReplyError(Exception):
@@ -73,5 +111,15 @@ class GarbledReplyError(Exception):
 class Buses(NamedTuple):
     """How to open a device by its path. The defaults reach real hardware."""
 
-    serial: Callable[[str], SerialPort] = SerialPort
+    # It also takes the speed in baud.
+    serial: Callable[[str, int], SerialPort] = LinuxSerialPort
     i2c: Callable[[str], I2cBus] = LinuxI2cTransceiver
+
+
+def own_serial_port(dev: Path = Path("/dev")) -> str:
+    """The port on a Pi's pins 8 and 10.
+
+    On a Pi 5 `serial0` is the debug connector instead. Elsewhere `ttyAMA0` may be Bluetooth's.
+    """
+    on_pi_5 = (dev / "serial0").resolve().name == "ttyAMA10"
+    return str(dev / ("ttyAMA0" if on_pi_5 else "serial0"))

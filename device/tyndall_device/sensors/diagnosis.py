@@ -17,6 +17,10 @@ class SensorFaultError(BadSampleError):
     """As above, and asking again will not help."""
 
 
+IMPOSSIBLE = "it reports impossible values; if this lasts, replace it"
+NO_ANSWER = "no answer on"
+
+
 def diagnose(error: Exception, path: str, uart: bool) -> str:
     if isinstance(error, BadSampleError):
         return str(error)
@@ -27,17 +31,16 @@ def diagnose(error: Exception, path: str, uart: bool) -> str:
     code = getattr(error, "errno", None)
     if code == errno.ENOENT:
         interface = "the serial port" if uart else "I²C"
-        return f"{path} does not exist; enable {interface} with raspi-config, or correct the path"
+        return f"{path} does not exist; enable {interface} with raspi-config, and reboot"
     if code in (errno.EACCES, errno.EPERM):
         return f"no permission for {path}; add the user to the {'dialout' if uart else 'i2c'} group"
-    if (
-        code in (errno.EBUSY, errno.EAGAIN)
-        or isinstance(error, GarbledReplyError | ShdlcResponseError)
-        or "multiple access" in str(error)
+    if code in (errno.EBUSY, errno.EAGAIN) or isinstance(
+        error, GarbledReplyError | ShdlcResponseError
     ):
         return f"something else uses {path}; turn off the serial login console and other readers"
     if not uart:
-        return f"no answer on {path}; check its power, SDA and SCL"
+        return f"{NO_ANSWER} {path}; check its power, SDA and SCL"
     if os.path.realpath(path).endswith("ttyAMA10"):
         return f"{path} is a Pi 5's debug connector; use /dev/ttyAMA0, with dtparam=uart0=on"
-    return f"no answer on {path}; check the plug and 5 V, that TX goes to RX, and that SEL is open"
+    remedy = "check the plug and 5 V, that TX goes to RX, and that an SPS30's SEL is open"
+    return f"{NO_ANSWER} {path}; {remedy}"

@@ -13,9 +13,9 @@ from sensirion_driver_adapters.shdlc_adapter.shdlc_channel import ShdlcChannel
 from sensirion_i2c_driver import I2cConnection
 from sensirion_shdlc_driver import ShdlcConnection
 
-from tyndall_device.sensors.buses import CRC, I2cBus, SerialPort
+from tyndall_device.sensors.buses import CRC, I2cBus, SerialPort, ShdlcPort
 
-I2C_ADDRESS = 0x69
+I2C_ADDRESS, BAUD = 0x69, 115_200
 
 
 class Frame(NamedTuple):
@@ -29,7 +29,6 @@ class Interface(ABC):
 
     device: Any
     float_format: object
-    wire: SerialPort | I2cBus
 
     @abstractmethod
     def wake(self) -> None: ...
@@ -46,17 +45,16 @@ class Interface(ABC):
 
 
 class UartInterface(Interface):
-    wire: SerialPort
     float_format = sensirion_uart_sps30.commands.OutputFormat.OUTPUT_FORMAT_FLOAT
 
     def __init__(self, port: SerialPort) -> None:
-        self.wire = port
-        self.device = sensirion_uart_sps30.device.Sps30Device(ShdlcChannel(port))
-        self._connection = ShdlcConnection(port)
+        self._port, frames = port, ShdlcPort(port)
+        self.device = sensirion_uart_sps30.device.Sps30Device(ShdlcChannel(frames))
+        self._connection = ShdlcConnection(frames)
 
     def wake(self) -> None:
         # The driver's own sequence takes longer than the 100 ms that the sensor allows.
-        self.wire.write(b"\xff")
+        self._port.write(b"\xff")
         self.device.wake_up()
 
     def read(self) -> Frame | None:
@@ -76,7 +74,6 @@ class I2cInterface(Interface):
     float_format = sensirion_i2c_sps30.commands.OutputFormat.OUTPUT_FORMAT_FLOAT
 
     def __init__(self, bus: I2cBus) -> None:
-        self.wire = bus
         channel = I2cChannel(I2cConnection(bus), slave_address=I2C_ADDRESS, crc=CRC)
         self.device = sensirion_i2c_sps30.device.Sps30Device(channel)
 

@@ -1,6 +1,6 @@
 """Noticing a sensor that has stopped measuring but still answers.
 
-Its samples are withheld from the first repeat, so none is on record when the fault is declared.
+Its samples are withheld long before the fault is declared, so that they are not on record.
 Both detectors outlive a sensor's restarts, so that a restart does not pass for a cure.
 """
 
@@ -21,20 +21,24 @@ SUDDEN_ZEROS_S, UNEXPLAINED_ZEROS_S = 120.0, 1800.0
 
 
 class RepeatDetector:
-    """A sound sensor's noise changes its reading within `limit_s`."""
+    """A sound sensor's noise changes its reading within `limit_s`.
 
-    def __init__(self, limit_s: float, uptime: Callable[[], float]) -> None:
-        self._limit_s, self._uptime = limit_s, uptime
+    One that reports in coarse steps also repeats itself, so its repeats count for `usual_s`.
+    """
+
+    def __init__(self, limit_s: float, uptime: Callable[[], float], usual_s: float = 0.0) -> None:
+        self._limit_s, self._usual_s, self._uptime = limit_s, usual_s, uptime
         self._last: tuple[float, ...] = ()
         self._changed_at = 0.0
 
-    def is_new(self, reading: tuple[float, ...]) -> bool:
+    def counts(self, reading: tuple[float, ...]) -> bool:
         if reading != self._last:
             self._last, self._changed_at = reading, self._uptime()
             return True
-        if self._uptime() - self._changed_at >= self._limit_s:
+        unchanged_s = self._uptime() - self._changed_at
+        if unchanged_s >= self._limit_s:
             raise SensorFaultError("it is stuck on one reading; cut its power, or replace it")
-        return False
+        return unchanged_s < self._usual_s
 
 
 class ZeroDetector:

@@ -1,7 +1,8 @@
-"""Synthetic air for the simulated sensors to measure."""
+"""Synthetic air for the simulated sensors, and what they all do to it."""
 
 import math
 import random
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 
 from tyndall_shared.hours import DAY_S
@@ -43,3 +44,21 @@ def town_air(seed: int = 0) -> AirSource:
         return air_with(dry * growth * noise.gauss(1, 0.03), temperature, humidity)
 
     return air
+
+
+def overshoot(age_s: float) -> float:
+    """The factor by which a particle sensor reads high while it settles."""
+    return 1 + 1.3 * max(1 - age_s / 30, 0) ** 3
+
+
+class Rounding:
+    """Whole numbers whose mean is that of the values, as a real sensor's noise makes it."""
+
+    def __init__(self, ceiling: int) -> None:
+        self._ceiling = ceiling
+        self._remainders: defaultdict[str, float] = defaultdict(float)
+
+    def __call__(self, channel: str, value: float) -> int:
+        value += self._remainders[channel]
+        self._remainders[channel] = value - round(value)
+        return min(round(value), self._ceiling)

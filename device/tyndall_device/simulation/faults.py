@@ -5,7 +5,7 @@ from random import Random
 
 
 class Fault(Enum):
-    # Either sensor
+    # Any sensor
     UNPLUGGED = auto()
     NOISY = auto()  # One reply in fifty is corrupt.
     CORRUPT = auto()  # Every reply is.
@@ -13,7 +13,7 @@ class Fault(Enum):
     ABSURD = auto()
     NO_SERIAL_NUMBER = auto()
 
-    # SPS30
+    # Particle sensors, as far as each can show them
     NOT_A_NUMBER = auto()
     ZEROS = auto()
     NEVER_READY = auto()
@@ -22,9 +22,10 @@ class Fault(Enum):
     LASER = auto()
     RESERVED_BITS = auto()
     BAD_VERSION = auto()
+    CLIMATE_FAILED = auto()  # The humidity sensor inside a SEN5x or SEN66.
 
-    # SPS30 on UART
-    INTERNAL_ERROR = auto()  # Error 0x28 in every reply.
+    # On a serial port
+    INTERNAL_ERROR = auto()  # Error 0x28 in each of an SPS30's replies.
     LOGIN_CONSOLE = auto()  # Another program talks on the port and takes bytes from it.
     FRAGMENTED = auto()  # Replies come in pieces.
 

@@ -29,8 +29,16 @@ class NackError(Exception):
     """The device did not acknowledge."""
 
 
+def command_of(written: bytes) -> tuple[int | None, bytes]:
+    """A command of two bytes, and its arguments. Half a command is acknowledged, and is None."""
+    arguments = bytes(byte for at, byte in enumerate(written[2:]) if at % 3 != 2)
+    if words(arguments) != written[2:]:
+        raise NackError
+    return int.from_bytes(written[:2]) if len(written) > 1 else None, arguments
+
+
 class Device(Protocol):
-    def write(self, command: int, arguments: bytes) -> None: ...
+    def write(self, written: bytes) -> None: ...
 
     def read(self) -> bytes: ...
 
@@ -57,10 +65,7 @@ class SimulatedBus:
                 raise NackError
             device = self._devices[slave_address]
             if tx_data:
-                arguments = bytes(byte for at, byte in enumerate(tx_data[2:]) if at % 3 != 2)
-                if words(arguments) != tx_data[2:]:
-                    raise NackError
-                device.write(int.from_bytes(tx_data[:2]), arguments)
+                device.write(bytes(tx_data))
             if read_delay:
                 self._sleep(read_delay)
             # Past the end of a reply, the bus floats high.

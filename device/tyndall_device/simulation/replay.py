@@ -2,16 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 
-import msgspec
-
-from tyndall_device.config import Config, Sps30Settings
+from tyndall_device.config import Config
 from tyndall_device.node import RunMode
 from tyndall_device.record.rows import Means
 from tyndall_device.sensors.sampler import Sampler
-from tyndall_device.sensors.supervisor import Sample
+from tyndall_device.sensors.sensor import Sample
 from tyndall_device.simulation.air import air_with
 from tyndall_device.simulation.clock import SimulatedClock
-from tyndall_device.simulation.rig import Rig
+from tyndall_device.simulation.rig import Parts, Rig
 from tyndall_shared.hours import HOUR_S, MINUTE_S
 
 # A sensor always reports all of its channels. These stand in for what the table lacks.
@@ -21,7 +19,7 @@ _FILLER = air_with(pm25=10, temperature=20, humidity=50)
 class Replay(Sampler):
     """The air stays at each hour's mean, so one sample a minute gives that mean back."""
 
-    def __init__(self, config: Config, hours: Mapping[int, Means]) -> None:
+    def __init__(self, config: Config, hours: Mapping[int, Means], parts: Parts) -> None:
         first_s = next(iter(hours))
         self.clock = SimulatedClock(first_s - 2 * MINUTE_S)
         self.mode = RunMode(
@@ -34,9 +32,8 @@ class Replay(Sampler):
         )
         self._hours = hours
         self._this_hour: Means = {}
-        rig = Rig(self._air, self.clock.true, self.clock.sleep)
-        on_i2c = msgspec.structs.replace(config, sps30=Sps30Settings(interface="i2c"))
-        super().__init__(on_i2c, rig.buses, self.clock.uptime)
+        rig = Rig(self._air, self.clock.true, self.clock.sleep, parts)
+        super().__init__(rig.wired(config), rig.buses, self.clock.uptime)
         self.read()  # The sensors warm up before the table begins.
         self.clock.true_s = first_s
 

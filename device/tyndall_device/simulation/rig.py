@@ -1,47 +1,91 @@
-"""Both simulated sensors, wired up as a node expects to find them."""
+"""Simulated sensors, wired up as a node expects to find them."""
 
-import errno
+import re
 from collections.abc import Callable
+from typing import NamedTuple, Self
 
-from tyndall_device.sensors.buses import Buses, SerialPort
-from tyndall_device.simulation import sht85, sps30_i2c
+import msgspec
+
+from tyndall_device.config import Config, SensorSettings, Sht85Settings, Sps30Settings
+from tyndall_device.sensors.buses import Buses
+from tyndall_device.simulation import sht, sps30_i2c
 from tyndall_device.simulation.air import AirSource
-from tyndall_device.simulation.i2c import SimulatedBus
+from tyndall_device.simulation.i2c import Device, SimulatedBus
+from tyndall_device.simulation.plantower import PlantowerChip
+from tyndall_device.simulation.sen import Sen5xChip, Sen66Chip, SenChip
+from tyndall_device.simulation.serial import MemoryPort, Uart
 from tyndall_device.simulation.sps30 import Sps30Chip
-from tyndall_device.simulation.uart import Sps30Uart, Terminal
+from tyndall_device.simulation.sps30_uart import Sps30Uart
+from tyndall_shared.errors import TyndallError
+
+PARTICLE_PARTS = (
+    *("sps30", "sps30-i2c", "sen5x", "sen50", "sen54", "sen55", "sen66"),
+    *("pms5003", "pms7003"),
+)
+CLIMATE_PARTS = {"sht85": sht.Sht85Chip, "sht3x": sht.Sht85Chip, "sht4x": sht.Sht4xChip}
+
+
+class Parts(NamedTuple):
+    particles: str = "sps30"
+    climate: str | None = "sht85"
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """From names with commas between them, in any order."""
+        names = re.findall(r"[^,\s]+", text.lower())
+        particles = [name for name in names if name in PARTICLE_PARTS]
+        climate = [name for name in names if name in CLIMATE_PARTS]
+        if len(particles) != 1 or len(climate) > 1 or len(names) > 1 + len(climate):
+            raise TyndallError(
+                f"--parts {text!r} must name one of {', '.join(PARTICLE_PARTS)}; "
+                f"it may add one of {', '.join(CLIMATE_PARTS)} after a comma"
+            )
+        return cls(particles[0], climate[0] if climate else None)
 
 
 class Rig:
     """`now` gives the true Unix time, and `sleep` lets it pass."""
 
+    particles: Sps30Chip | SenChip | PlantowerChip
+    climate: sht.ShtChip | None
+    uart: Uart | None
+
     def __init__(
-        self,
-        air: AirSource,
-        now: Callable[[], float],
-        sleep: Callable[[float], None],
-        seed: int = 0,
+        self, air: AirSource, now: Callable[[], float], sleep: Callable[[float], None], parts: Parts
     ) -> None:
-        self.sps30 = Sps30Chip(air, now, seed)
-        self.sps30_i2c = sps30_i2c.Sps30I2c(self.sps30)
-        self.sht85 = sht85.Sht85Chip(air, now, seed)
-        bus = SimulatedBus({sps30_i2c.ADDRESS: self.sps30_i2c, sht85.ADDRESS: self.sht85}, sleep)
-        self.buses = Buses(serial=self._open_serial, i2c=lambda _path: bus)
-        self._terminal: Terminal | None = None
-        self._adapter_in = True
+        self._air, self._now = air, now
+        # By address.
+        self.on_i2c: dict[int, Device] = {}
+        bus = SimulatedBus(self.on_i2c, sleep)
+        self.buses = Buses(
+            serial=lambda _path, baud: MemoryPort(lambda: self.uart, baud, sleep),
+            i2c=lambda _path: bus,
+        )
+        self.fit(parts)
 
-    def plug_adapter(self, plugged: bool) -> None:
-        """Make the serial port itself come or go, as a USB adapter's does."""
-        self._adapter_in = plugged
-        if not plugged:
-            self.close()
+    def fit(self, parts: Parts) -> None:
+        """Put in new sensors, in place of any that were there."""
+        air, now, name = self._air, self._now, parts.particles
+        self.on_i2c.clear()
+        self.uart = self.climate = None
+        if name.startswith("pms"):
+            self.particles = self.uart = PlantowerChip(air, now)
+        elif name.startswith("sen"):
+            kind = Sen66Chip if name == "sen66" else Sen5xChip
+            product = name.replace("5x", "55").upper()
+            self.particles = self.on_i2c[kind.address] = kind(air, now, product)
+        elif name == "sps30":
+            self.particles = Sps30Chip(air, now)
+            self.uart = Sps30Uart(self.particles)
+        else:
+            self.particles = Sps30Chip(air, now)
+            self.on_i2c[sps30_i2c.ADDRESS] = sps30_i2c.Sps30I2c(self.particles)
+        if parts.climate:
+            self.climate = self.on_i2c[sht.ADDRESS] = CLIMATE_PARTS[parts.climate](air, now)
 
-    def close(self) -> None:
-        if self._terminal:
-            self._terminal.close()
-            self._terminal = None
-
-    def _open_serial(self, path: str) -> SerialPort:
-        if not self._adapter_in:
-            raise FileNotFoundError(errno.ENOENT, "No such file or directory", path)
-        self._terminal = self._terminal or Terminal(Sps30Uart(self.sps30))
-        return SerialPort(self._terminal.path)
+    def wired(self, config: Config) -> Config:
+        """The settings for these sensors, whatever the file says of the real ones."""
+        sensors = SensorSettings(climate=self.climate is not None)
+        return msgspec.structs.replace(
+            config, sensors=sensors, sps30=Sps30Settings(), sht85=Sht85Settings()
+        )

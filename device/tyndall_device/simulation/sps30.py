@@ -6,11 +6,10 @@ import struct
 from collections.abc import Callable
 from enum import Enum, auto
 
-from tyndall_device.simulation.air import AirSource
+from tyndall_device.simulation.air import AirSource, overshoot
 from tyndall_device.simulation.faults import Fault
 from tyndall_shared.channels import PARTICLES
 
-SETTLING_S = 30.0
 CLEANING_S = 10.0
 WAKE_WINDOW_S = 0.1
 REBOOT_S = 0.1
@@ -119,9 +118,8 @@ class Sps30Chip:
         for fault, values in _FAILED_VALUES.items():
             if fault in self.faults:
                 return values
-        air, age = self._air(self.now()), self.now() - self._started_at
-        overshoot = 1 + 1.3 * max(1 - age / SETTLING_S, 0) ** 3
-        return (*(overshoot * air[channel] for channel in PARTICLES[:-1]), air["typical_size"])
+        air, gain = self._air(self.now()), overshoot(self.now() - self._started_at)
+        return (*(gain * air[channel] for channel in PARTICLES[:-1]), air["typical_size"])
 
     def _move(self, needed: ChipMode, then: ChipMode) -> None:
         if self.mode is not needed:

@@ -3,7 +3,7 @@
 import struct
 
 from tyndall_device.simulation.faults import Fault, garbles
-from tyndall_device.simulation.i2c import NackError, words
+from tyndall_device.simulation.i2c import NackError, command_of, words
 from tyndall_device.simulation.sps30 import ChipMode, Sps30Chip, WrongModeError
 
 ADDRESS = 0x69
@@ -18,9 +18,13 @@ class Sps30I2c:
         self.nacks_in_wrong_mode = True
         self._reply = b""
 
-    def write(self, command: int, arguments: bytes) -> None:
-        chip = self.chip
-        if not chip.listening() or (chip.mode is ChipMode.ASLEEP and command != WAKE):
+    def write(self, written: bytes) -> None:
+        chip, (command, arguments) = self.chip, command_of(written)
+        if (
+            not chip.listening()
+            or command is None
+            or (chip.mode is ChipMode.ASLEEP and command != WAKE)
+        ):
             raise NackError
         try:
             reply = b"" if self._act(command, arguments) else self._answer(command)

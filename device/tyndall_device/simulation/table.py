@@ -7,8 +7,7 @@ from pathlib import Path
 
 from tyndall_device.clock import parse_time
 from tyndall_device.record.rows import Means
-from tyndall_device.sensors.sht85 import TEMPERATURE_RANGE
-from tyndall_device.sensors.sps30 import CEILINGS
+from tyndall_device.sensors.sensor import CEILINGS, TEMPERATURE_RANGE
 from tyndall_shared.channels import CHANNELS
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.hours import HOUR_S

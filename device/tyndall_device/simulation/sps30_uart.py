@@ -1,12 +1,7 @@
-"""An SPS30's UART: SHDLC frames, with byte stuffing, on a pseudo-terminal."""
+"""An SPS30's UART: SHDLC frames, with byte stuffing."""
 
-import os
 import re
-import select
 import struct
-import threading
-import time
-import tty
 
 from tyndall_device.simulation.faults import Fault, garbles
 from tyndall_device.simulation.sps30 import ChipMode, Sps30Chip, WrongModeError
@@ -30,10 +25,10 @@ def unframe(stuffed: bytes) -> bytes | None:
 
 
 class Sps30Uart:
-    """Bytes in, bytes out."""
+    baud = 115_200
 
     def __init__(self, chip: Sps30Chip) -> None:
-        self.chip = chip
+        self.chip, self.faults = chip, chip.faults
         self._unfinished = b""
 
     def receive(self, data: bytes) -> bytes:
@@ -41,6 +36,9 @@ class Sps30Uart:
         # A lone 0xFF is a piece too: to a sleeping sensor, it is the pulse.
         heard = [unframe(piece) for piece in pieces if piece and self.chip.listening()]
         return b"".join(self._reply(request[1], request[3:]) for request in heard if request)
+
+    def unasked(self) -> bytes:
+        return b""
 
     def _reply(self, command: int, data: bytes) -> bytes:
         chip = self.chip
@@ -97,31 +95,3 @@ class Sps30Uart:
             case 0xD2, [clear] if chip.firmware >= (2, 2):
                 return struct.pack(">IB", chip.status(bool(clear)), 0)
         return None
-
-
-class Terminal:
-    """A serial port at `path`, with the sensor at its far end. Closing it pulls the adapter."""
-
-    def __init__(self, uart: Sps30Uart) -> None:
-        self._uart = uart
-        self._master, self._slave = os.openpty()
-        self._closing, self._close = os.pipe()
-        tty.setraw(self._slave)
-        self.path = os.ttyname(self._slave)
-        self._thread = threading.Thread(target=self._serve, name="sps30", daemon=True)
-        self._thread.start()
-
-    def close(self) -> None:
-        os.close(self._close)
-        self._thread.join()
-        for descriptor in (self._master, self._slave, self._closing):
-            os.close(descriptor)
-
-    def _serve(self) -> None:
-        chip = self._uart.chip
-        while self._closing not in select.select([self._master, self._closing], [], [])[0]:
-            reply = self._uart.receive(os.read(self._master, 256))
-            while reply and Fault.FRAGMENTED in chip.faults:
-                reply = reply[os.write(self._master, reply[: chip.random.randint(1, 20)]) :]
-                time.sleep(0.0005)
-            os.write(self._master, reply)

@@ -1,1 +1,0 @@
-"""Building what the node publishes, with a module for each topic."""

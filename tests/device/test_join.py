@@ -1,0 +1,72 @@
+"""Setting the broker from a hub's file, or from options."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tyndall_device import config
+from tyndall_device.commands import join
+from tyndall_shared.enrolment import Enrolment
+from tyndall_shared.errors import TyndallError
+from tyndall_shared.settings import read_secret
+
+ROOT = Path(__file__).parents[2]
+NO_OPTIONS = dict.fromkeys(("broker", "password_file", "username", "node_id", "name"))
+
+
+def test_a_hubs_file_lets_the_node_in(command, broker, tmp_path):
+    password = 'a "hard" one \\ #ü'
+    subprocess.run(
+        ["mosquitto_passwd", "-c", "-b", tmp_path / "logins", "roof", password], check=True
+    )
+    broker.start(f"password_file {tmp_path / 'logins'}")
+    joining = Enrolment(broker=broker.url, username="roof", password=password, node_id="roof")
+    (tmp_path / "roof.toml").write_text(joining.as_toml())
+    command.config.write_text("builtin_model = false")
+    join.join(join.enrolment(tmp_path / "roof.toml", **NO_OPTIONS), command.config)
+    (tmp_path / "hours.csv").write_text("time,pm25\n2024-06-01T12:00:00Z,7\n")
+    assert "all sent" in command("run", "--replay", tmp_path / "hours.csv").stderr
+    assert (tmp_path / "mqtt-password").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("source", ["deploy/node.toml", "tests/fixtures/v2/node.toml"])
+def test_joining_keeps_the_other_settings_and_the_comments(tmp_path, source):
+    path = Path(shutil.copy(ROOT / source, tmp_path))
+    before, comments = config.load(path), path.read_text().count("#")
+    joining = Enrolment.read(ROOT / "tests/fixtures/v3/enrolment.toml")
+    for _ in range(2):
+        join.join(joining, path)
+    after = config.load(path)
+    assert (after.node_id, after.name, after.mqtt.username) == (
+        "school",
+        'The "Old" School',
+        "school",
+    )
+    assert after.mqtt.ca_file.read_text() == joining.ca_certificate
+    assert after.rollout.public_key == joining.rollout_key
+    assert read_secret(after.mqtt.password_file, "") == joining.password
+    assert (after.location, after.builtin_model) == (before.location, before.builtin_model)
+    assert path.read_text().count("#") >= comments
+
+    join.join(join.enrolment(None, **NO_OPTIONS | {"broker": "homeassistant.local"}), path)
+    moved = config.load(path)
+    assert (moved.mqtt.address, moved.mqtt.username) == (("homeassistant.local", 1883, False), None)
+    assert moved.node_id == "school" and (tmp_path / "mqtt-password").read_text() == ""
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({}, "or --broker"),
+        ({"broker": "http://hub"}, "mqtt://HOST:PORT"),
+        ({"broker": "me:secret@hub"}, "cannot hold a login"),
+        ({"broker": "hub", "node_id": "a/b"}, "node_id"),
+        ({"broker": "hub", "username": "roof"}, "--password-file"),
+        ({"broker": "hub", "username": "roof", "password_file": Path("/no/file")}, "cannot read"),
+    ],
+)
+def test_a_mistake_is_named(options, cause):
+    with pytest.raises(TyndallError, match=cause):
+        join.enrolment(None, **NO_OPTIONS | options)
