@@ -9,6 +9,7 @@ from msgspec import Meta
 
 from tyndall_shared.broker import MqttSettings
 from tyndall_shared.channels import CHANNELS
+from tyndall_shared.home_assistant import HomeAssistantSettings
 from tyndall_shared.model_card import Kind
 from tyndall_shared.payloads import Latitude, Longitude
 from tyndall_shared.settings import SYSTEM_DIR, Section, overridden, read_settings
@@ -44,11 +45,6 @@ class Sps30Settings(Section, frozen=True):
 
 class Sht85Settings(Section, frozen=True):
     bus: str | None = None
-
-
-class HomeAssistantSettings(Section, frozen=True):
-    discovery: bool = True
-    prefix: Annotated[str, Meta(pattern=r"\A[\w-]+(/[\w-]+)*\Z", max_length=128)] = "homeassistant"
 
 
 class LocationSettings(Section, frozen=True):

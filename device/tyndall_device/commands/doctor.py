@@ -193,8 +193,8 @@ def _broker(config: Config, node_id: str, equipment: home_assistant.Equipment) -
         link.send(Subscription(Topic.RESEND.of(node_id), qos=1))
         if config.home_assistant.discovery:
             device = home_assistant.discovery(config, node_id, equipment)
-            topic = home_assistant.discovery_topic(config, node_id)
-            link.send(Subscription(home_assistant.birth_topic(config)))
+            topic = config.home_assistant.discovery_topic(node_id)
+            link.send(Subscription(config.home_assistant.birth_topic))
             link.send(Message(topic, msgspec.json.encode(device)))
         while link.busy:
             link.poll(0.1)

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from tyndall_device.clock import SystemClock
-from tyndall_device.config import Config, HomeAssistantSettings
+from tyndall_device.config import Config
 from tyndall_device.models.probe import Probe
 from tyndall_device.node import DeliveryStatus, Node, RunMode
 from tyndall_device.record.lock import lock_state_dir
@@ -18,6 +18,7 @@ from tyndall_device.sensors.sampler import Sampler
 from tyndall_device.status_socket import NodeStatus, StatusServer
 from tyndall_shared import systemd
 from tyndall_shared.errors import TyndallError
+from tyndall_shared.home_assistant import HomeAssistantSettings
 
 log = logging.getLogger("tyndall")
 

@@ -12,6 +12,7 @@ from tyndall_device.mqtt import home_assistant
 from tyndall_device.mqtt.link import NodeLink
 from tyndall_device.mqtt.outbox import Outbox
 from tyndall_shared.flags import Flag
+from tyndall_shared.home_assistant import STATE_LIFE_S
 from tyndall_shared.link import Answered, Connected, Event, Message, Received, Subscription
 from tyndall_shared.payloads import Forecast, Health, State
 from tyndall_shared.topics import OFFLINE, ONLINE, Topic
@@ -43,8 +44,8 @@ class Publisher:
     ) -> None:
         self._config, self._node_id, self._timer = config, node_id, timer
         self._link, self._outbox, self._source = link, outbox, source
-        self._birth_topic = home_assistant.birth_topic(config)
-        self._discovery_topic = home_assistant.discovery_topic(config, node_id)
+        self._birth_topic = config.home_assistant.birth_topic
+        self._discovery_topic = config.home_assistant.discovery_topic(node_id)
         self._equipment: home_assistant.Equipment | None = None
         self._announce_at = self._repeat_at = math.inf
 
@@ -82,9 +83,7 @@ class Publisher:
         state = self._source.state()
         # While the sensor warms up there is nothing to say yet, as opposed to a fault to report.
         if state.pm25_raw is not None or Flag.SENSOR_FAULT in state.flags:
-            self._link.send(
-                self._message(Topic.STATE, state, qos=0, life_s=home_assistant.STATE_LIFE_S)
-            )
+            self._link.send(self._message(Topic.STATE, state, qos=0, life_s=STATE_LIFE_S))
 
     def publish_health(self) -> None:
         if self._link.connected:
