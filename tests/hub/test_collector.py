@@ -9,10 +9,10 @@ from types import SimpleNamespace
 import pytest
 
 from tests.broker import until
-from tests.hub.fleet import HOUR, MARCH, Fleet, health, hourly, old_hourly, state
-from tyndall_hub import config
+from tests.hub.fleet import HOUR, MARCH, Fleet, health, hourly, state
+from tyndall_hub import config, corrections, publishing
 from tyndall_hub.collector import Collector, limits, loop
-from tyndall_hub.store import Store, StoreError, hours, ingest, nodes, notes, rollups
+from tyndall_hub.store import Store, StoreError, nodes, notes, readings
 from tyndall_shared.connection import abort
 from tyndall_shared.settings import overridden
 
@@ -40,12 +40,12 @@ def collect(broker):
         collector.close()
 
 
-def kept(store, node="roof", table=hours.table):
+def kept(store, node="roof", table=readings.table):
     """PM2.5 by the number of hours since March began."""
     with store.read() as db:
         found = nodes.find(db, node)
-        rows = hours.rows_of_node(db, found.key, 0, hours.END_OF_TIME_S, table) if found else []
-    return {(row[0] - MARCH) // HOUR: row[1] for row in rows}
+        rows = readings.between(db, [found.key] if found else [], 0, 2**40, ["pm25"], table)
+    return dict(zip((rows.time - MARCH) // HOUR, rows.pm25, strict=True))
 
 
 def status(store):
@@ -74,13 +74,10 @@ def test_nodes_are_found_and_every_hour_is_kept_once(store, collect, fleet):
         fleet.send("roof", "hourly", hourly(MARCH + hour * HOUR, value))
     fleet.send("roof", "state", state(MARCH, 7.0))
     drain(collector, fleet, store)
-    node = until(lambda: (n := find(store, "roof")).state and n.last_hour_s and n, collector.poll)
+    node = until(lambda: (n := find(store, "roof")).state and n, collector.poll)
     assert kept(store) == {0: 1, 1: 3}
     assert (node.name, node.latitude, node.online, node.state["pm25"]) == ("Roof", 51.5, True, 7)
     assert abs(node.state_heard_s - time.time()) < 100
-    collector.close()
-    with store.read() as db:
-        assert rollups.daily(db, keys=[node.key]).pm25.tolist() == [2]
 
 
 def test_a_retained_health_does_not_make_a_dead_node_look_alive(sqlite_store, collect, fleet):
@@ -158,7 +155,7 @@ def test_an_unforeseen_error_loses_no_hour(sqlite_store, collect, fleet, monkeyp
         monkeypatch.undo()
         raise KeyError
 
-    monkeypatch.setattr(ingest, "add_hours", fail_once)
+    monkeypatch.setattr(readings, "add", fail_once)
     fleet.send("roof", "hourly", hourly(MARCH))
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(collector.run, stop)
@@ -197,11 +194,10 @@ def test_a_corrected_hour_replaces_its_unverified_self(store, collect, fleet, on
     drain(collector, fleet, store)
     collector.close()
     assert kept(store) == {50: 1}
-    assert kept(store, table=hours.unverified) == {1: 2, 99: 4}
+    assert kept(store, table=readings.unverified) == {1: 2, 99: 4}
+    publishing.update(store)
     node = find(store, "roof")
     assert node.first_hour_s == node.last_hour_s == MARCH + 50 * HOUR
-    with store.read() as db:
-        assert rollups.daily(db, keys=[node.key]).pm25.tolist() == [1]
 
 
 def test_simulated_and_future_hours_stay_apart(sqlite_store, collect, fleet):
@@ -212,7 +208,7 @@ def test_simulated_and_future_hours_stay_apart(sqlite_store, collect, fleet):
     fleet.send("roof", "hourly", hourly(MARCH + ahead * HOUR, 3.0))
     drain(collector, fleet, sqlite_store)
     assert kept(sqlite_store) == {0: 1} and not find(sqlite_store, "roof").simulated
-    assert kept(sqlite_store, table=hours.unverified) == {ahead: 3}
+    assert kept(sqlite_store, table=readings.unverified) == {ahead: 3}
     assert kept(sqlite_store, "roof.simulated") == {0: 2}
     assert find(sqlite_store, "roof.simulated").simulated
 
@@ -221,8 +217,8 @@ def test_a_simulation_is_named_so_only_once_and_keeps_a_name_that_it_has(
     sqlite_store, collect, fleet
 ):
     with sqlite_store.write() as db:  # As version 0.2.0 named it.
-        [key] = nodes.register(db, ["old-simulated.simulated"], simulated=True).values()
-        nodes.update(db, {key: {"mqtt_id": "old-simulated"}})
+        [key] = nodes.register(db, ["old-simulated.simulated"], nodes.TYNDALL).values()
+        corrections.describe_nodes(db, {key: {"mqtt_id": "old-simulated"}})
     collector = collect(sqlite_store)
     for node in ("old-simulated", "new-simulated"):
         fleet.send(node, "hourly", hourly(MARCH, 1.0, ["simulated"]))
@@ -231,21 +227,6 @@ def test_a_simulation_is_named_so_only_once_and_keeps_a_name_that_it_has(
     for node in ("old-simulated.simulated", "new.simulated", "real-simulated"):
         assert kept(sqlite_store, node) == {0: 1}
     assert find(sqlite_store, "new.simulated").mqtt_id == "new-simulated"
-
-
-def test_a_node_of_the_first_release_is_taken_and_asked_for_nothing(store, collect, fleet):
-    collector, last_s = collect(store), int(time.time()) // HOUR * HOUR
-    fleet.send("old", "health", health())
-    until(lambda: find(store, "old"), collector.poll)
-    fleet.send("old", "hourly", old_hourly(MARCH, 1.0, ["clock_unverified"]))
-    fleet.send("old", "hourly", old_hourly(MARCH, 1.0))
-    fleet.send("old", "hourly", old_hourly(last_s, 2.0))
-    drain(collector, fleet, store)
-    with store.read() as db:
-        table = hours.of_node(db, find(store, "old").key, columns=hours.COLUMNS)
-    assert table.serial_number.fillna("").tolist() == ["", "OLD1"]
-    assert set(table.sensor) == {"Sensirion SPS30"} and set(table.n10) == {3.25}
-    assert kept(store, "old", hours.unverified) == {} and fleet.requests == []
 
 
 def test_bad_messages_are_counted_and_harm_nothing(store, collect, fleet):

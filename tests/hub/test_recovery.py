@@ -6,11 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.hub.fleet import HOUR, MARCH, health, hourly, record, resent
+from tests.hub.record import fill
 from tyndall_hub.collector.inbox import Batch, Inbox
 from tyndall_hub.collector.limits import Dropped
 from tyndall_hub.collector.recovery import Recovery
 from tyndall_hub.collector.writer import Writer
-from tyndall_hub.store import Store, hours, ingest, nodes
+from tyndall_hub.store import Store, nodes, readings
 
 NOW = MARCH + 3 * 8760 * HOUR
 
@@ -63,10 +64,9 @@ class Network:
                 self.resent_hours += len(answer) - 1
                 self.deliver(node, self.mangle(answer))
 
-    def held(self, node, table=hours.table):
+    def held(self, node, table=readings.table):
         with self.store.read() as db:
-            rows = hours.rows_of_node(db, nodes.find(db, node).key, 0, hours.END_OF_TIME_S, table)
-        return [row[0] for row in rows]
+            return sorted(readings.received_times(db, nodes.find(db, node).key, 0, 2**40, table))
 
 
 def test_a_hub_that_starts_a_year_late_gets_it_all_newest_first(store):
@@ -138,8 +138,8 @@ def test_unverified_hours_are_recovered_and_kept_apart(store):
     network.has("roof", times(range(5), range(10, 15)), unverified)
     network.has("never-set", [], times(range(3)))
     network.run(20)
-    assert network.held("roof", hours.unverified) == times([-900, 7, 5000])
-    assert network.held("never-set", hours.unverified) == times(range(3))
+    assert network.held("roof", readings.unverified) == times([-900, 7, 5000])
+    assert network.held("never-set", readings.unverified) == times(range(3))
     assert len(network.held("roof")) == 10 and network.held("never-set") == []
     asked = len(network.requests)
     network.has("roof", times(range(5), range(10, 16)), unverified, delivered=times([15]))
@@ -148,15 +148,12 @@ def test_unverified_hours_are_recovered_and_kept_apart(store):
 
 
 def test_imported_hours_do_not_hide_a_gap(sqlite_store):
-    with sqlite_store.write() as db:
-        key = nodes.register(db, ["roof"], "imported")["roof"]
-        rows = [{"node": key, "time": t, "pm25": 1.0, "flags": "imported"} for t in times(range(9))]
-        ingest.add_hours(db, rows)
+    key = fill(sqlite_store, "roof", [1.0] * 9, origin=readings.Origin.FILE)
     network = Network(sqlite_store)
     network.has("roof", times(range(4, 9)))
     network.run(5)
     with sqlite_store.read() as db:
-        assert hours.of_node(db, key).pm25.tolist() == [1] * 4 + [10] * 5
+        assert readings.between(db, [key], 0, 2**40).pm25.tolist() == [1] * 4 + [10] * 5
         assert nodes.find(db, "roof").kind == "node"
 
 
