@@ -1,0 +1,190 @@
+"""The hub's connection to its broker: what any thread may publish, and whether the ACL allows it.
+
+Mosquitto grants every subscription, and then keeps back what its ACL forbids. So the hub sends
+itself a probe, on a topic that it must be able to both write and read.
+"""
+
+import logging
+import math
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+
+from tyndall_shared.broker import MqttSettings
+from tyndall_shared.errors import TyndallError
+from tyndall_shared.link import Answered, Connected, Link, Message, Received, Request, Subscription
+from tyndall_shared.topics import ROOT, Topic
+
+log = logging.getLogger("tyndall")
+
+SESSION_S = 90 * 86400
+# Unacknowledged messages that an MQTT 5 broker may send. They do not count towards its queue.
+WINDOW = 12_000
+# An MQTT 5 broker holds back larger messages, which could exhaust the memory.
+MAX_PACKET_BYTES = 2**20
+MAX_OUTGOING = 5000
+MAX_RETRY_S = 15
+
+HUB_ROOT = "tyndall-hub"
+# A probe is missed once the broker has said that it has it, and so long has passed.
+PROBE_WAIT_S = 5.0
+# One can be lost in a full queue. An ACL can change at any time.
+MAX_MISSED_PROBES, PROBE_EVERY_S = 2, 60.0
+# So many messages in one poll are a backlog, behind which a probe may be waiting.
+BACKLOG_MESSAGES = 100
+# A refusal is shown until its topic is accepted, or for so long.
+REFUSAL_S = 3600.0
+
+
+class Broker:
+    """Any thread may call `publish` and `deliver`. One thread makes all other calls."""
+
+    def __init__(
+        self,
+        settings: MqttSettings,
+        client_id: str,
+        subscriptions: Iterable[Subscription],
+        timer: Callable[[], float],
+    ) -> None:
+        self.link = Link(
+            settings,
+            client_id,
+            session_s=SESSION_S,
+            receive_maximum=WINDOW,
+            maximum_packet_bytes=MAX_PACKET_BYTES,
+            max_retry_s=MAX_RETRY_S,
+            timer=timer,
+        )
+        self.subscribed = threading.Event()
+        # Counts them, so that others can tell when there is a new one.
+        self.connections = 0
+        self._address, self._timer = settings.address, timer
+        self._probe = Message(Topic.RESEND.of(client_id), b"{}")
+        self._subscriptions = [Subscription(self._probe.topic, 1), *subscriptions]
+        self._outgoing: deque[Message] = deque(maxlen=MAX_OUTGOING)
+        self._to_deliver: deque[tuple[Message, Future[None]]] = deque()
+        # By the identity of the message, as two may be equal.
+        self._unanswered: dict[int, tuple[Message, Future[None]]] = {}
+        self._refusals: dict[str, tuple[str, float]] = {}
+        self._next_probe_at = self._probe_missed_at = math.inf
+        self._missed_probes, self._hears_nodes = 0, False
+
+    def publish(self, topic: str, payload: bytes, retain: bool = False) -> None:
+        """Send at QoS 1 once there is a connection."""
+        self._outgoing.append(Message(topic, payload, retain=retain))
+
+    def deliver(self, topic: str, payload: bytes, retain: bool = False) -> Future[None]:
+        """Send now. The result is set when the broker has the message, or else a TyndallError."""
+        delivery: Future[None] = Future()
+        self._to_deliver.append((Message(topic, payload, retain=retain), delivery))
+        return delivery
+
+    @property
+    def listening(self) -> bool:
+        """Whether what the nodes send reaches the hub, as far as is known."""
+        denied = self._missed_probes >= MAX_MISSED_PROBES and not self._hears_nodes
+        return self.link.connected and not denied
+
+    @property
+    def problem(self) -> str | None:
+        if self.link.problem or not self.link.connected:
+            return self.link.problem
+        if self._missed_probes >= MAX_MISSED_PROBES:
+            return (
+                f"the hub's test message did not come back from {self._address}: in its ACL, "
+                f"let the hub's login read {ROOT}/# and write {Topic.RESEND.of('+')}"
+            )
+        lasting = (text for text, until in self._refusals.values() if self._timer() < until)
+        return next(lasting, None)
+
+    def poll(self, timeout_s: float, max_messages: int) -> list[Received]:
+        """Send what waits, and return the messages that have come."""
+        self._send_waiting()
+        received = []
+        for event in self.link.poll(timeout_s, max_messages):
+            if isinstance(event, Received):
+                if event.topic == self._probe.topic:
+                    self.link.acknowledge([event])
+                    self._missed_probes, self._probe_missed_at = 0, math.inf
+                else:
+                    received.append(event)
+            elif isinstance(event, Answered):
+                self._note_answer(event.request, event.refusal)
+            elif isinstance(event, Connected):
+                self._start()
+            else:
+                self._end()
+        self._watch_probe(received)
+        return received
+
+    def close(self, cleanly: bool = True) -> None:
+        """What was not acknowledged comes again on the next connection, which `poll` makes."""
+        self.link.close(cleanly)
+        self._end()
+
+    def _start(self) -> None:
+        log.info("collecting from the broker at %s", self._address)
+        self.connections += 1
+        self._refusals.clear()
+        self._missed_probes, self._hears_nodes, self._next_probe_at = 0, False, -math.inf
+        for subscription in self._subscriptions:
+            self.link.send(subscription)
+
+    def _end(self) -> None:
+        self.subscribed.clear()
+        self._next_probe_at = self._probe_missed_at = math.inf
+        while self._unanswered:
+            _, (_, delivery) = self._unanswered.popitem()
+            delivery.set_exception(TyndallError(f"lost the connection to {self._address}"))
+        self._send_waiting()
+
+    def _send_waiting(self) -> None:
+        while self._outgoing and self.link.connected:
+            self.link.send(self._outgoing.popleft())
+        while self._to_deliver:
+            message, delivery = self._to_deliver.popleft()
+            if not delivery.set_running_or_notify_cancel():
+                continue
+            if self.link.connected:
+                self._unanswered[id(message)] = message, delivery
+                self.link.send(message)
+            else:
+                reason = self.link.problem or f"there is no connection to {self._address}"
+                delivery.set_exception(TyndallError(reason))
+
+    def _note_answer(self, request: Request, refusal: str | None) -> None:
+        if request is self._probe:
+            self._probe_missed_at = self._timer() + (0 if refusal else PROBE_WAIT_S)
+            return
+        if request is self._subscriptions[-1]:
+            self.subscribed.set()
+        problem = None
+        if refusal:
+            is_message = isinstance(request, Message)
+            what = "a message on" if is_message else "to send the hub"
+            problem = f"{self._address} refuses {what} {request.topic} {refusal}"
+            lasts_s = REFUSAL_S if is_message else math.inf
+            self._refusals[request.topic] = problem, self._timer() + lasts_s
+        else:
+            self._refusals.pop(request.topic, None)
+        if waiting := self._unanswered.pop(id(request), None):
+            if problem:
+                waiting[1].set_exception(TyndallError(problem))
+            else:
+                waiting[1].set_result(None)
+
+    def _watch_probe(self, received: list[Received]) -> None:
+        now = self._timer()
+        if received and received[-1].topic.startswith(f"{ROOT}/"):
+            self._hears_nodes = True
+        if len(received) >= BACKLOG_MESSAGES:
+            self._probe_missed_at = max(self._probe_missed_at, now + PROBE_WAIT_S)
+        if now >= self._probe_missed_at:
+            self._missed_probes, self._probe_missed_at = self._missed_probes + 1, math.inf
+            if self._missed_probes < MAX_MISSED_PROBES:
+                self._next_probe_at = now
+        if now >= self._next_probe_at and self.subscribed.is_set():
+            self._next_probe_at, self._hears_nodes = now + PROBE_EVERY_S, False
+            self.link.send(self._probe)
+            self.link.send(Message(f"{HUB_ROOT}/probe", b"{}"))
