@@ -20,7 +20,7 @@ from tyndall_shared.text import escape_formula
 
 NUMBERS = tuple(name for name in readings.COLUMNS if name not in readings.TEXTS)
 # New columns go at the end, for programs that count them.
-HEADER = ("time", "node", *NUMBERS[:-2], *readings.TEXTS, "site", *NUMBERS[-2:])
+HEADER = ("time", "node", *NUMBERS[:-2], *readings.TEXTS, "site", *NUMBERS[-2:], "scale")
 ESTIMATES_HEADER = ("time", "site", *readings.ESTIMATE, "flags")
 SITES_HEADER = ("site", "latitude", "longitude", "name", "kind", "privacy")
 
@@ -69,7 +69,7 @@ def csv_chunks(
             for stay in deployments.of_node(node.key):
                 with store.read() as db:
                     rows = _rows(db, query, stay, start_s, end_s)
-                yield "".join(f"{line}\n" for line in _lines(node.id, places[stay.site].id, rows))
+                yield "".join(f"{line}\n" for line in _lines(node, places[stay.site].id, rows))
 
 
 def colocation_chunks(
@@ -100,7 +100,7 @@ def colocation_chunks(
         with store.read() as db:
             rows = _rows(db, _PUBLISHED, stay, start_s, end_s)
         rows = [row for row in rows if Flag.EXCLUDED not in (row[-1] or "").split()]
-        lines = _lines(sensors[stay.node].id, places[stay.site].id, rows)
+        lines = _lines(sensors[stay.node], places[stay.site].id, rows)
         paired = zip(lines, rows, strict=True)
         yield "".join(f"{line},{reference.get(row[0], '')}\n" for line, row in paired)
 
@@ -142,14 +142,15 @@ def _rows(db: sa.Connection, query: Query, stay: Deployment, start_s: int, end_s
     return fetch(db, query.where(time_s.table.c.node == stay.node, *within).order_by(time_s))
 
 
-def _lines(node_id: str, site_id: str, rows: Iterable[Sequence[Any]]) -> Iterator[str]:
-    node, site, texts_from = _cells(node_id), _cells(site_id), 1 + len(NUMBERS)
+def _lines(node: nodes.Node, site_id: str, rows: Iterable[Sequence[Any]]) -> Iterator[str]:
+    name, site, texts_from = _cells(node.id), _cells(site_id), 1 + len(NUMBERS)
+    scale = node.scale or ""
     for row in rows:
         # JSON's numbers are CSV's, and its encoder writes them ten times as fast.
         numbers = msgspec.json.encode(row[1:texts_from])[1:-1].decode().replace("null", "")
-        earlier, *channels = numbers.rsplit(",", 2)
-        texts = _cells(*row[texts_from:])
-        yield f"{_stamp(row[0])},{node},{earlier},{texts},{site},{channels[0]},{channels[1]}"
+        earlier, a, b = numbers.rsplit(",", 2)
+        texts = _cells(row[texts_from] or node.make, *row[texts_from + 1 :])
+        yield f"{_stamp(row[0])},{name},{earlier},{texts},{site},{a},{b},{scale}"
 
 
 _stamp = lru_cache(maxsize=2**15)(stamp)

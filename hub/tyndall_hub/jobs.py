@@ -8,15 +8,13 @@ from contextlib import nullcontext
 from functools import partial
 from typing import NamedTuple
 
-from tyndall_hub import alerts, interpolation, publishing
+from tyndall_hub import alerts, forecasts, interpolation, publishing
 from tyndall_hub.calibration import live
 from tyndall_hub.config import Config
-from tyndall_hub.forecasts.hourly import update_forecasts
-from tyndall_hub.forecasts.scoring import update_scores
 from tyndall_hub.forecasts.weather import fetch_weather
 from tyndall_hub.store import Store
 from tyndall_shared.errors import TyndallError
-from tyndall_shared.hours import DAY_S, HOUR_S
+from tyndall_shared.hours import DAY_S
 from tyndall_shared.open_meteo import OpenMeteo
 from tyndall_shared.topics import Publish
 
@@ -49,10 +47,14 @@ def jobs(config: Config, publish: Publish) -> list[Job]:
         Job("hours", 2, lambda store, _: publishing.update(store), gives_way=True),
         Job("current readings", 2, live.update),
         Job("store check", DAY_S, lambda store, _: store.check(), heavy=True),
-        Job("forecasts", 60, lambda store, now_s: update_forecasts(store, settings, now_s)),
+        Job(
+            "forecasts",
+            60,
+            lambda store, now_s: forecasts.update(store, settings, now_s),
+            gives_way=True,
+        ),
         Job("map", 300, interpolation.refit, heavy=True),
         Job("alerts", 300, partial(alerts.update, settings=config.alerts, publish=publish), True),
-        Job("forecast scores", HOUR_S, update_scores, heavy=True),
     ]
     if settings.weather:
         service = OpenMeteo(settings.weather_url)

@@ -1,42 +1,53 @@
-"""Forecasting every node from the hour that has just ended."""
+"""Forecasting every site from the hour that has just ended."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 import sqlalchemy as sa
 
 from tyndall_hub.config.forecast import ForecastSettings
-from tyndall_hub.forecasts.outlook import Outlook, last_hour, published
 from tyndall_hub.forecasts.weather import stored_weather
-from tyndall_hub.neighbours import find_neighbours
-from tyndall_hub.store import Store, doubts, forecasts, hours, nodes
+from tyndall_hub.geography import nearest, points_of
+from tyndall_hub.store import Store, doubts, forecasts, hours, nodes, readings, sites
+from tyndall_hub.store.deployments import Deployments
+from tyndall_hub.store.forecasts import VALUES, StoredForecast
+from tyndall_hub.store.sites import Site
 from tyndall_shared.arrays import Floats, Mask
+from tyndall_shared.builtin import BUILTIN_FORECASTER
 from tyndall_shared.channels import CLIMATE
 from tyndall_shared.errors import TyndallError
-from tyndall_shared.flags import INHERITED
+from tyndall_shared.flags import INHERITED, Flag
 from tyndall_shared.forecast_inputs import (
     MAX_NEIGHBOURS,
     WEATHER_CHANNELS,
     WEATHER_PAST_HOURS,
     no_weather,
 )
-from tyndall_shared.hours import HOUR_S
+from tyndall_shared.hours import DAY_S, FORECAST_HOURS, HOUR_S
 
 if TYPE_CHECKING:
     from tyndall_shared.runner import Model
 
 # After an hour's end, the time for every node to send it, so that each has its neighbours'.
 WAIT_S = 60
-# Nodes in one call to the model, which bounds its memory.
+# From the start of its last known hour. The next is due after two hours, and takes a few minutes.
+LIFE_S = 2 * HOUR_S + 15 * 60
+# A change to hours older than this makes no difference to a forecast.
+HISTORY_S = 7 * DAY_S
+# Sites in one call to the model, which bounds its memory.
 CHUNK = 64
 # Of a neighbour.
 MAX_DISTANCE_KM = 100
 
+# A site's key, with the start and the end of some of its hours.
+SitePeriod = tuple[int, int, int]
+
 
 def load_forecaster(path: Path) -> "Model":
-    # Only a hub with a forecaster spends 16 MiB on ONNX Runtime.
     from tyndall_shared.runner import Model
 
     model = Model.load(path, "forecast")
@@ -45,37 +56,78 @@ def load_forecaster(path: Path) -> "Model":
     return model
 
 
-def update_forecasts(store: Store, settings: ForecastSettings, now_s: float) -> int:
-    """Forecast the nodes that have the last hour and no forecast from it. Returns how many.
+def current(db: sa.Connection, site: int, now_s: float) -> StoredForecast | None:
+    """That site's forecast, unless it has none that is still current."""
+    found = forecasts.between(db, int(now_s) - LIFE_S + 1, int(now_s), site)
+    return found[-1] if found else None
 
-    Without a model, the nodes' own forecasts are kept.
+
+def forecast_sites(
+    store: Store, settings: ForecastSettings, now_s: float, changed: Iterable[SitePeriod] = ()
+) -> int:
+    """Forecast the sites that have the last hour. Returns how many.
+
+    One that has been forecast from that hour is left alone, unless its history has `changed`.
     """
-    hour_s = last_hour(now_s - WAIT_S)
+    hour_s = int(now_s - WAIT_S) // HOUR_S * HOUR_S - HOUR_S
+    outdated = {site for site, start_s, end_s in changed if _is_history(start_s, end_s, hour_s)}
     with store.read() as db:
-        latest = hours.at(db, hour_s, ["pm25", "flags"]).dropna(subset="pm25")
-        due = set(latest.index) - forecasts.nodes_forecast_from(db, hour_s)
-        if not due:
-            return 0
-        reporting = [node for node in nodes.every(db) if node.key in latest.index]
-        wanted = [node for node in reporting if node.key in due]
-        if settings.model:
-            excluded = {each.node for each in doubts.between(db, hour_s, hour_s + HOUR_S)}
-            trusted = [node for node in reporting if node.key not in excluded]
-            model = load_forecaster(settings.model)  # Afresh, so that the file can be replaced.
-            made = dict(_forecast(db, model, settings, hour_s, wanted, trusted))
-        else:
-            own = {
-                key: published(each, now_s)
-                for key, each in nodes.published_forecasts(db, due).items()
-            }
-            made = {key: each for key, each in own.items() if each and each.time_s == hour_s}
-    for key, outlook in made.items():
-        inherited = set(INHERITED) & set(str(latest["flags"][key]).split())
-        outlook.flags.extend(sorted(inherited - set(outlook.flags)))
-    if made:
+        known, done = {each.key: each for each in sites.every(db)}, forecasts.sources_at(db, hour_s)
+        span = hour_s - HOUR_S // 2 + 1, hour_s + HOUR_S // 2 + 1
+        doubted = doubts.between(db, *span)
+        latest = hours.of_sites(db, *span, known, ["flags"], doubted).dropna(subset="pm25")
+        latest = latest.drop_duplicates("site").set_index("site")
+        made = [] if settings.model else _nodes_own(db, latest)
+        own = {each.site for each in made}
+        made = [each for each in made if done.get(each.site) != "node" or each.site in outdated]
+        due = [
+            known[key]
+            for key in latest.index
+            if key not in own and (key not in done or key in outdated)
+            # The general forecaster knows only outdoor air.
+            if settings.model or not known[key].indoor
+        ]
+        if due:
+            # Afresh, so that the file can be replaced.
+            model = load_forecaster(settings.model or BUILTIN_FORECASTER)
+            made += _forecast(db, model, settings, hour_s, due, [known[k] for k in latest.index])
+    for each in made:
+        behind = (latest["flags"][each.site] or "").split()
+        each.flags.extend(flag for flag in INHERITED if flag in behind and flag not in each.flags)
+    # A forecast goes with the hours that it was made from.
+    void = outdated - set(latest.index)
+    if made or void:
         with store.write() as db:
-            forecasts.add(db, [outlook.row(key) for key, outlook in made.items()])
+            forecasts.remove(db, void, hour_s)
+            forecasts.add(db, [each._replace(time_s=hour_s) for each in made])
     return len(made)
+
+
+def _is_history(start_s: int, end_s: int, hour_s: int) -> bool:
+    return start_s <= hour_s + HOUR_S // 2 and end_s > hour_s - HISTORY_S
+
+
+def _nodes_own(db: sa.Connection, latest: pd.DataFrame) -> list[StoredForecast]:
+    """Those that nodes have published, where the site's last hour is the node's own value."""
+    published = {
+        key: payload
+        for key, payload in nodes.published_forecasts(db, nodes.keys(db).values()).items()
+        if payload["time"] and len(payload["hours"]) == FORECAST_HOURS
+        if Flag.CLOCK_UNVERIFIED not in payload["flags"]
+    }
+    if latest.empty or not published:
+        return []
+    sent = readings.between(db, published, latest["time"].min(), latest["time"].max() + 1, ["pm25"])
+    sent["site"] = Deployments(db).sites_of(sent["node"], sent["time"])
+    speaking = sent.merge(latest.reset_index(), on=["site", "time", "pm25"])
+    found = []
+    for key, site, time_s in speaking[["node", "site", "time"]].to_numpy().tolist():
+        payload = published[key]
+        if datetime.fromisoformat(payload["time"]).timestamp() == time_s:
+            values = np.array([[hour[name] for name in VALUES] for hour in payload["hours"]])
+            said = payload["model"], list(payload["flags"]), payload["level"] or 0.0
+            found.append(StoredForecast(time_s, site, "node", *said, 0, False, values))
+    return found
 
 
 def _forecast(
@@ -83,19 +135,17 @@ def _forecast(
     model: "Model",
     settings: ForecastSettings,
     hour_s: int,
-    wanted: Sequence[nodes.Node],
-    trusted: Sequence[nodes.Node],
-) -> Iterator[tuple[int, Outlook]]:
-    network = trusted if model.card.neighbours else []
-    nearest = find_neighbours(wanted, network, MAX_NEIGHBOURS, MAX_DISTANCE_KM)
-    neighbours = {node.key: nearest.of(row) for row, node in enumerate(wanted)}
+    wanted: Sequence[Site],
+    reporting: Sequence[Site],
+) -> Iterator[StoredForecast]:
+    neighbours = _neighbours(wanted, reporting if model.card.neighbours else [])
     keys = sorted({*neighbours, *(key for near in neighbours.values() for key in near)})
     history = _windows(db, hour_s, model.card.window_hours, "pm25", keys)
     history = np.vstack([history, np.full_like(history[0], np.nan)])  # The last row pads.
     row_of = {key: row for row, key in enumerate(keys)}
     weather, from_service = _weather(db, model, settings, hour_s, wanted)
     for first in range(0, len(wanted), CHUNK):
-        some = [node.key for node in wanted[first : first + CHUNK]]
+        some = [site.key for site in wanted[first : first + CHUNK]]
         near = [[row_of[each] for each in neighbours[key]] + [-1] * MAX_NEIGHBOURS for key in some]
         forecast = model.forecast(
             history[[row_of[key] for key in some], :, None],
@@ -107,19 +157,32 @@ def _forecast(
         values = np.stack([forecast.value, forecast.low, forecast.high, forecast.exceedance], -1)
         for place, key in enumerate(some):
             if np.isfinite(values[place]).all():
-                yield (
-                    key,
-                    Outlook(
-                        time_s=hour_s,
-                        source="hub",
-                        model=model.id,
-                        flags=list(forecast.flags[place]),
-                        level=settings.exceedance_level,
-                        neighbours=len(neighbours[key]),
-                        weather=bool(from_service[first + place]),
-                        hours=values[place],
-                    ),
+                yield StoredForecast(
+                    time_s=hour_s,
+                    site=key,
+                    source="hub",
+                    model=model.id,
+                    flags=list(forecast.flags[place]),
+                    level=settings.exceedance_level,
+                    neighbours=len(neighbours[key]),
+                    weather=bool(from_service[first + place]),
+                    hours=values[place],
                 )
+
+
+def _neighbours(wanted: Sequence[Site], reporting: Sequence[Site]) -> dict[int, list[int]]:
+    """Each site's nearest others. Real and simulated sites are never each other's."""
+    found: dict[int, list[int]] = {site.key: [] for site in wanted}
+    for simulated in (False, True):
+        others = [
+            site for site in reporting if site.placed_outdoors and site.simulated == simulated
+        ]
+        if own := [row for row, site in enumerate(others) if site.key in found]:
+            points = points_of(others)
+            rows, distances_km = nearest(points, points[own], MAX_NEIGHBOURS, skip=np.array(own))
+            for row, near, is_close in zip(own, rows, distances_km <= MAX_DISTANCE_KM, strict=True):
+                found[others[row].key] = [others[each].key for each in near[is_close]]
+    return found
 
 
 def _weather(
@@ -127,9 +190,9 @@ def _weather(
     model: "Model",
     settings: ForecastSettings,
     hour_s: int,
-    wanted: Sequence[nodes.Node],
+    wanted: Sequence[Site],
 ) -> tuple[Floats, Mask]:
-    """The service's weather where there is some, or else the node's own thermometer's."""
+    """The service's weather where there is some, or else that of the site's own thermometer."""
     use_service = settings.weather and model.card.weather
     weather = stored_weather(db, wanted, hour_s) if use_service else no_weather(len(wanted))
     from_service = np.asarray(np.isfinite(weather).any(axis=(1, 2)))
@@ -145,6 +208,7 @@ def _weather(
 def _windows(
     db: sa.Connection, hour_s: int, length: int, column: str, keys: Sequence[int]
 ) -> Floats:
-    """[node, hour], ending with the hour at `hour_s`."""
-    start_s, end_s = hour_s - (length - 1) * HOUR_S, hour_s + HOUR_S
-    return hours.wide(db, start_s, end_s, column, keys).to_numpy(np.float32).T
+    """[site, hour], ending with the hour at `hour_s`, and without hours that are in doubt."""
+    span = hour_s - (length - 1) * HOUR_S, hour_s + HOUR_S
+    found = hours.wide_of_sites(db, *span, keys, column, doubts.between(db, *span))
+    return found.to_numpy(np.float32).T

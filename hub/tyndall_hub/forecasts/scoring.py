@@ -1,12 +1,14 @@
 """Forecasts against the hours that came, and against repeating the last known hour."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
 
-from tyndall_hub.forecasts.outlook import STORED, VALUES
-from tyndall_hub.store import Store, forecasts, hours, nodes
+from tyndall_hub.forecasts.hourly import SitePeriod
+from tyndall_hub.store import Store, forecasts, hours, sites
+from tyndall_hub.store.forecasts import STORED, StoredForecast
 from tyndall_shared.arrays import Doubles
 from tyndall_shared.hours import DAY_S, FORECAST_HOURS, HOUR_S
 
@@ -31,9 +33,9 @@ class RunningScore(NamedTuple):
     by_horizon: dict[int, tuple[float, float]]
 
 
-def score(db: sa.Connection, key: int | None = None) -> RunningScore | None:
-    """One node's running score, or that of all real nodes. None until an hour has been scored."""
-    daily = forecasts.daily_scores(db, forecasts.NETWORK if key is None else key)
+def score(db: sa.Connection, site: int | None = None) -> RunningScore | None:
+    """One site's running score, or that of all real sites. None until an hour has been scored."""
+    daily = forecasts.daily_scores(db, forecasts.NETWORK if site is None else site)
     if not daily:
         return None
     sums = np.array([np.frombuffer(each, STORED) for _, each in daily], float).sum(axis=0)
@@ -56,35 +58,45 @@ def score(db: sa.Connection, key: int | None = None) -> RunningScore | None:
     )
 
 
-def update_scores(store: Store, now_s: float) -> None:
-    """Score every forecast that is kept, then drop the old ones."""
-    day_s = 0
-    with store.read() as db:
-        real = {node.key for node in nodes.every(db) if not node.simulated}
-    while True:
-        with store.read() as db:
-            if (first_s := forecasts.first_time(db, day_s)) is None:
-                break
-            day_s = first_s // DAY_S * DAY_S
-            sums = _sums_of_day(db, day_s)
-        if of_real := [each for key, each in sums.items() if key in real]:
-            sums[forecasts.NETWORK] = np.sum(of_real, axis=0)
-        with store.write() as db:
-            stored = {key: each.astype(STORED).tobytes() for key, each in sums.items()}
-            forecasts.put_scores(db, day_s, stored)
-        day_s += DAY_S
+def update_scores(store: Store, now_s: float, changed: Sequence[SitePeriod]) -> None:
+    """Score afresh the days whose forecasts were of hours that have changed, and drop old ones."""
+    if not changed:
+        return
     today_s = int(now_s) // DAY_S * DAY_S
+    kept_from_s, scored_from_s = (today_s - days * DAY_S for days in (FORECAST_DAYS, SCORE_DAYS))
+    for day_s in range(scored_from_s, today_s + 1, DAY_S):
+        reach_s = day_s + DAY_S + FORECAST_HOURS * HOUR_S
+        if touched := {site for site, start, end in changed if start < reach_s and end > day_s}:
+            _score_day(store, day_s, touched)
     with store.write() as db:
-        forecasts.expire(db, today_s - FORECAST_DAYS * DAY_S, today_s - SCORE_DAYS * DAY_S)
+        forecasts.expire(db, kept_from_s, scored_from_s)
 
 
-def _sums_of_day(db: sa.Connection, day_s: int) -> dict[int, Doubles]:
-    made_for, times_s, stored = zip(*forecasts.between(db, day_s, day_s + DAY_S), strict=True)
-    keys, columns = np.unique(made_for, return_inverse=True)
-    forecast = np.frombuffer(b"".join(stored), STORED).reshape(-1, FORECAST_HOURS, len(VALUES))
+def _score_day(store: Store, day_s: int, touched: set[int]) -> None:
+    """Where the forecasts are no longer kept, the score of a site whose hours changed is lost."""
+    with store.read() as db:
+        real = {site.key for site in sites.every(db) if not site.simulated}
+        before = forecasts.scores_of_day(db, day_s)
+        made = [
+            each for each in forecasts.between(db, day_s, day_s + DAY_S) if each.site in touched
+        ]
+        new = _sums(db, day_s, made) if made else {}
+    stale = {*touched, forecasts.NETWORK}
+    sums = {key: np.frombuffer(each, STORED) for key, each in before.items() if key not in stale}
+    sums |= {key: each.astype(STORED).ravel() for key, each in new.items()}
+    if of_real := [each for key, each in sums.items() if key in real]:
+        sums[forecasts.NETWORK] = np.sum(of_real, axis=0, dtype=STORED)
+    if (stored := {key: each.tobytes() for key, each in sums.items()}) != before:
+        with store.write() as db:
+            forecasts.put_scores(db, day_s, stored)
+
+
+def _sums(db: sa.Connection, day_s: int, made: Sequence[StoredForecast]) -> dict[int, Doubles]:
+    keys, columns = np.unique([each.site for each in made], return_inverse=True)
+    times_s, forecast = [each.time_s for each in made], np.stack([each.hours for each in made])
     value, low, high, _ = np.moveaxis(forecast, -1, 0)
     end_s = day_s + DAY_S + FORECAST_HOURS * HOUR_S
-    measured = hours.wide(db, day_s, end_s, keys=keys.tolist()).to_numpy(np.float32)
+    measured = hours.wide_of_sites(db, day_s, end_s, keys.tolist()).to_numpy(np.float32)
     origins = (np.array(times_s) - day_s) // HOUR_S
     came = measured[origins[:, None] + np.arange(1, FORECAST_HOURS + 1), columns[:, None]]
     last_known = measured[origins, columns][:, None]

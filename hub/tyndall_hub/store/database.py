@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 import sqlalchemy as sa
 
 from tyndall_hub.config import is_url
@@ -22,6 +23,9 @@ STALLED_WRITER_S = 300
 # The number of PostgreSQL's advisory lock that writers take.
 WRITE_LOCK = int.from_bytes(b"Tynd")
 LOCK_NOT_AVAILABLE = "55P03"
+
+# SQLite would take it for a few bytes, which equal no number.
+sqlite3.register_adapter(np.int64, int)
 
 
 class StoreError(TyndallError):

@@ -28,10 +28,10 @@ class Deployments:
         node = nodes.table.c
         known = fetch(db, sa.select(node.key, node.own_site, node.deleted).order_by(node.key))
         arrivals = {key: {0: site} for key, site, _ in known}
-        self._ever_named = {(key, site) for key, site, _ in known}
+        self._ever_named = {key: {site} for key, site, _ in known}
         for move in statements.every_move(db):
-            self._ever_named.add((move.node, move.site))
-            if move.undone_s is None and move.node in arrivals:
+            self._ever_named[move.node].add(move.site)
+            if move.undone_s is None:
                 arrivals[move.node][move.start_s] = move.site
         # A deleted node's hours stay until they have been worked out again.
         self._with_deleted = [each for key in arrivals for each in _stays(key, arrivals[key])]
@@ -56,8 +56,7 @@ class Deployments:
 
     def sites_ever_named(self, keys: Iterable[int]) -> list[int]:
         """Where those nodes' hours may ever have counted, by moves that were taken back too."""
-        wanted = set(keys)
-        return sorted({site for key, site in self._ever_named if key in wanted})
+        return sorted({site for key in keys for site in self._ever_named.get(key, ())})
 
     def sites_of(self, keys: ArrayLike, times_s: ArrayLike) -> NDArray[np.int64]:
         """Where each node stood at each time. An hour belongs to the site at which it began."""

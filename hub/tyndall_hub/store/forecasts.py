@@ -1,14 +1,19 @@
-"""What was forecast in the last days, and the sums from which the running score comes."""
+"""What was forecast for each site in the last days, and the sums that give the running score."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from typing import Literal, NamedTuple
 
+import numpy as np
 import sqlalchemy as sa
 
-from tyndall_hub.store.tables import fetch, metadata, upsert
+from tyndall_hub.store.tables import fetch, listed, metadata, upsert
+from tyndall_shared.arrays import Floats
+from tyndall_shared.hours import FORECAST_HOURS, HOUR_S
 
-# In `scores`, the sum over all real nodes. No node has this key.
+# In `scores`, the sum over all real sites. No site has this key.
 NETWORK = 0
+VALUES = ("pm25", "pm25_low", "pm25_high", "exceedance")
+STORED = np.dtype("<f4")
 
 table = sa.Table(
     "forecasts",
@@ -22,8 +27,7 @@ table = sa.Table(
     sa.Column("level", sa.Double, nullable=False),
     sa.Column("neighbours", sa.Integer, nullable=False),
     sa.Column("weather", sa.Boolean, nullable=False),
-    # Little-endian float32 [hour ahead, (value, low, high, exceedance)]: a row for each hour
-    # would take ten times the room.
+    # Little-endian float32 [hour ahead, `VALUES`]: a row for each would take ten times the room.
     sa.Column("hours", sa.LargeBinary, nullable=False),
 )
 scores = sa.Table(
@@ -37,37 +41,75 @@ scores = sa.Table(
 )
 
 
-def add(db: sa.Connection, rows: Sequence[Mapping[str, Any]]) -> None:
-    upsert(db, table, rows)
+class StoredForecast(NamedTuple):
+    """A site's 24 hours after the one that began at `time_s`.
+
+    `hours` is [hour ahead, `VALUES`], where `exceedance` is the chance of being above `level`.
+    `neighbours` is how many informed it. One with `weather` must be shown with Open-Meteo's credit.
+    """
+
+    time_s: int
+    site: int
+    source: Literal["hub", "node"]
+    model: str | None
+    flags: list[str]
+    level: float
+    neighbours: int
+    weather: bool
+    hours: Floats
+
+    @property
+    def starts_s(self) -> range:
+        return range(self.time_s + HOUR_S, self.time_s + (FORECAST_HOURS + 1) * HOUR_S, HOUR_S)
 
 
-def nodes_forecast_from(db: sa.Connection, time_s: int) -> set[int]:
-    return set(db.scalars(sa.select(table.c.site).where(table.c.time == time_s)))
+def add(db: sa.Connection, made: Sequence[StoredForecast]) -> None:
+    encoded = (
+        dict(zip(table.c.keys(), each, strict=True))
+        | {"flags": " ".join(each.flags), "hours": each.hours.astype(STORED).tobytes()}
+        for each in made
+    )
+    upsert(db, table, list(encoded))
 
 
-def newest(db: sa.Connection, key: int, times_s: Sequence[int]) -> sa.RowMapping | None:
-    """The node's forecast from the latest of those hours that has one."""
-    query = sa.select(table).where(table.c.time.in_(times_s), table.c.site == key)
-    return db.execute(query.order_by(table.c.time.desc())).mappings().first()
+def remove(db: sa.Connection, sites: Collection[int], time_s: int) -> None:
+    db.execute(table.delete().where(table.c.time == time_s, listed(table.c.site, sites)))
 
 
-def first_time(db: sa.Connection, from_s: int) -> int | None:
-    query = sa.select(table.c.time).where(table.c.time >= from_s).order_by(table.c.time)
-    return next(iter(db.scalars(query.limit(1)).all()), None)
+def between(
+    db: sa.Connection, start_s: int, end_s: int, site: int | None = None
+) -> list[StoredForecast]:
+    """Those of one site or of all, the oldest first."""
+    query = sa.select(table).where(table.c.time >= start_s, table.c.time < end_s)
+    if site is not None:
+        query = query.where(table.c.site == site)
+    return [
+        StoredForecast(
+            *(time_s, key, source, model, flags.split(), level, neighbours, bool(weather)),
+            np.frombuffer(hours, STORED).reshape(FORECAST_HOURS, len(VALUES)),
+        )
+        for time_s, key, source, model, flags, level, neighbours, weather, hours in fetch(
+            db, query.order_by(table.c.time)
+        )
+    ]
 
 
-def between(db: sa.Connection, start_s: int, end_s: int) -> list[tuple[int, int, bytes]]:
-    """Each forecast's node, time and hours."""
-    query = sa.select(table.c.site, table.c.time, table.c.hours)
-    return fetch(db, query.where(table.c.time >= start_s, table.c.time < end_s))
+def sources_at(db: sa.Connection, time_s: int) -> dict[int, str]:
+    """Who made each site's forecast from that hour, by key."""
+    return dict(fetch(db, sa.select(table.c.site, table.c.source).where(table.c.time == time_s)))
 
 
 def put_scores(db: sa.Connection, day_s: int, sums: Mapping[int, bytes]) -> None:
+    db.execute(scores.delete().where(scores.c.time == day_s))
     upsert(db, scores, [{"site": key, "time": day_s, "sums": each} for key, each in sums.items()])
 
 
-def daily_scores(db: sa.Connection, key: int) -> list[tuple[int, bytes]]:
-    return fetch(db, sa.select(scores.c.time, scores.c.sums).where(scores.c.site == key))
+def daily_scores(db: sa.Connection, site: int) -> list[tuple[int, bytes]]:
+    return fetch(db, sa.select(scores.c.time, scores.c.sums).where(scores.c.site == site))
+
+
+def scores_of_day(db: sa.Connection, day_s: int) -> dict[int, bytes]:
+    return dict(fetch(db, sa.select(scores.c.site, scores.c.sums).where(scores.c.time == day_s)))
 
 
 def expire(db: sa.Connection, forecasts_before_s: int, scores_before_s: int) -> None:

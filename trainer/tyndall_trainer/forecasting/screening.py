@@ -5,18 +5,16 @@ import logging
 import pandas as pd
 
 from tyndall_shared.errors import TyndallError
+from tyndall_shared.stuck import stuck_hours
 from tyndall_trainer.forecasting.record import Record, Series
 
 MIN_HOURS = 21 * 24
-# Clean air can hold an instrument at its lowest value for a day or two.
-MIN_STUCK_HOURS = 72
 
 
 def screened(series: Series) -> Series:
     """`series` without its stuck hours, which would pass for perfect forecasts."""
     values = series.dropna()
-    runs = (values != values.shift()).cumsum()
-    stuck = values.groupby(runs).transform("size") >= MIN_STUCK_HOURS
+    stuck = pd.Series(stuck_hours(values.to_numpy(float)), values.index)
     values, set_aside = values[~stuck], ""
     if stuck.any():
         first, last = stuck.index[stuck][[0, -1]]
