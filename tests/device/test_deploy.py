@@ -4,19 +4,21 @@ import os
 import re
 import shutil
 import subprocess
+import sys
+import tomllib
 from pathlib import Path
 
 import pytest
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
+LINK = "http://pi.local/login?token=1"
 
 # `python3 -m venv DIR`, and then a pip that installs any source but "broken".
 PYTHON = f"""mkdir -p "$3/bin" "$3/share" && cp -r '{DEPLOY}' "$3/share/tyndall"
 printf '#!/bin/sh\\n[ "$1" = install ] || exit 0\\n' > "$3/bin/pip"
 printf 'echo "$_PYTHON_HOST_PLATFORM" > "%s/platform"\\n' "$3" >> "$3/bin/pip"
 printf '[ "$5" != broken ] && echo "$5" > "%s/source"' "$3" >> "$3/bin/pip"
-printf '#!/bin/sh\\n' > "$3/bin/tyndall-node"
-cp "$3/bin/tyndall-node" "$3/bin/tyndall-hub"
+cp "$(dirname "$0")"/tyndall-* "$3/bin"
 chmod +x "$3"/bin/*"""
 
 
@@ -24,8 +26,15 @@ class Pi:
     def __init__(self, folder):
         self.root, self.bin, self.log = folder / "root", folder / "bin", folder / "log"
         self.bin.mkdir()
-        for name in ("systemctl", "groupadd", "useradd", "raspi-config", "sync"):
+        for name in ("systemctl", "groupadd", "useradd", "raspi-config", "sync", "ss"):
             self.stand_in(name)
+        for name in ("apt-get", "mosquitto", "qrencode"):
+            self.stand_in(name)
+        self.stand_in("runuser", 'shift 3; "$@"')
+        self.stand_in(
+            "tyndall-node", f'[ "$1" != join ] || {sys.executable} -m tyndall_device "$@"'
+        )
+        self.stand_in("tyndall-hub", f'[ "$1" != token ] || printf "Token: 1\\nSign in: {LINK}\\n"')
         self.stand_in("python3", PYTHON)
         self.stand_in("getent", f"grep -q \"^useradd.* $2$\" '{self.log}'")
 
@@ -33,10 +42,25 @@ class Pi:
         (self.bin / name).write_text(f"#!/bin/sh\necho \"{name} $*\" >> '{self.log}'\n{script}\n")
         (self.bin / name).chmod(0o755)
 
-    def install(self, *arguments):
-        environment = {"PATH": f"{self.bin}:{os.environ['PATH']}", "TYNDALL_ROOT": str(self.root)}
+    def install(self, *arguments, typed=None):
+        environment = os.environ | {
+            "PATH": f"{self.bin}:{os.environ['PATH']}",
+            "TYNDALL_ROOT": str(self.root),
+        }
         line = ["sh", DEPLOY / "install.sh", *arguments]
-        return subprocess.run(line, env=environment, capture_output=True, text=True)
+        keyboard, terminal = os.openpty()
+        os.write(keyboard, (typed or "").encode())
+        stdin = subprocess.DEVNULL if typed is None else terminal
+        # In a session of its own, it cannot ask for a password on the terminal of the tests.
+        options = {"env": environment, "stdin": stdin, "start_new_session": True, "timeout": 120}
+        try:
+            return subprocess.run(line, capture_output=True, text=True, **options)
+        finally:
+            os.close(keyboard)
+            os.close(terminal)
+
+    def settings(self, part="node"):
+        return tomllib.loads((self.root / f"etc/tyndall/{part}.toml").read_text())
 
     def installed(self):
         """The source of every version on disk, and of the current one."""
@@ -125,3 +149,65 @@ def test_the_hub_is_installed_and_removed_beside_a_node(pi, source, requirement)
     assert pi.install("--hub", "--uninstall").returncode == 0
     assert [each.name for each in pi.root.glob("etc/systemd/system/*")] == ["tyndall-node.service"]
     assert pi.installed() == ["one"] * 2 and (pi.root / "etc/tyndall/hub.toml").exists()
+
+
+def test_a_broker_and_its_login_may_be_given_as_options(pi, tmp_path):
+    (tmp_path / "secret").write_text("-a $ecret\n")
+    login = ("--username=me", "--password-file", tmp_path / "secret", "--name", "-The 'roof' $HOME")
+    assert pi.install("one", "--broker", "homeassistant.local", *login).returncode == 0
+    assert pi.settings()["mqtt"]["broker"] == "mqtt://homeassistant.local"
+    assert (pi.settings()["mqtt"]["username"], pi.settings()["name"]) == ("me", login[-1])
+    assert (pi.root / "etc/tyndall/mqtt-password").read_text() == "-a $ecret\n"
+    assert "$ecret" not in pi.log.read_text()
+
+
+def test_a_hubs_file_sets_a_new_node_up_and_a_bad_one_installs_nothing(pi):
+    refused = pi.install("--join", DEPLOY / "hub.toml", "one")
+    assert refused.returncode == 1 and "unknown key" in refused.stderr and not pi.installed()
+    assert (
+        pi.install("--join", DEPLOY / "../tests/fixtures/v3/enrolment.toml", "one").returncode == 0
+    )
+    assert pi.settings()["node_id"] == "school" and pi.settings()["rollout"]["public_key"]
+
+
+def test_a_new_node_asks_for_the_broker_and_an_upgrade_does_not(pi):
+    assert "Broker: " in pi.install("one", typed="hub.local\n\n").stdout
+    assert pi.settings()["mqtt"] == {"broker": "mqtt://hub.local"}
+    assert "Broker: " not in pi.install("two", typed="").stdout
+
+
+@pytest.mark.parametrize(("options", "typed"), [(["--standalone"], None), ([], "\n")])
+def test_a_standalone_pi_ends_with_its_link_and_is_upgraded_and_removed_whole(pi, options, typed):
+    done = pi.install(*options, "one", typed=typed)
+    assert done.stdout.splitlines()[-1] == LINK and "sudo reboot" in done.stdout
+    assert pi.settings()["mqtt"]["broker"] == "mqtt://localhost:1883"
+    assert "enable --quiet --now mosquitto" in pi.log.read_text()
+    assert pi.install("two").stdout.splitlines()[-1] == LINK
+    assert (pi.root / "opt/tyndall-hub/current/source").read_text() == "two[hub]\n"
+    assert pi.settings("hub")["web"] == {"listen": "0.0.0.0:80"}
+    assert pi.install("--uninstall").returncode == 0 and not list(pi.root.glob("opt/*"))
+
+
+def test_a_standalone_pi_leaves_port_80_and_a_configured_broker_to_their_owners(pi):
+    own = pi.root / "etc/mosquitto/conf.d/own.conf"
+    own.parent.mkdir(parents=True)
+    own.write_text("listener 1883\n")
+    assert "already set up" in pi.install("--standalone", "one").stderr and not pi.installed()
+    own.write_text("# listener 1883\n")
+    pi.stand_in("ss", "echo LISTEN")
+    assert pi.install("--standalone", "one").returncode == 0
+    assert pi.settings("hub")["web"] == {"listen": "0.0.0.0:8425"}
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--standalone", "--broker", "hub"], "does not go with"),
+        (["--username", "me"], "needs --broker"),
+        (["--broker"], "needs a value"),
+        (["--join", "/no/file"], "cannot read /no/file"),
+        (["--stand-alone"], "no option"),
+    ],
+)
+def test_a_mistake_in_the_options_is_named_before_anything_is_done(pi, options, cause):
+    assert cause in pi.install(*options).stderr and not pi.root.exists()
