@@ -22,8 +22,9 @@ from tyndall_tables.scores import NOMINAL_COVERAGE
 from tyndall_tables.windows import Windows, measured_range
 from tyndall_trainer.forecasting.record import HISTORY_DAYS, HISTORY_HOURS, Record
 from tyndall_trainer.learning.backend import Tensor, keras, tf
-from tyndall_trainer.learning.export import export, model_file
+from tyndall_trainer.learning.export import export
 from tyndall_trainer.learning.features import known_values
+from tyndall_trainer.learning.graph import model_file
 
 # Every city weighs the same in training, however long its record.
 WINDOWS_PER_CITY, SCORED_WINDOWS_PER_CITY = 12_000, 30_000
