@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from tyndall_hub import alerts, forecasts, interpolation, publishing
 from tyndall_hub.calibration import live
+from tyndall_hub.calibration.stations import scores
 from tyndall_hub.config import Config
 from tyndall_hub.forecasts.weather import fetch_weather
 from tyndall_hub.store import Store
@@ -53,6 +54,7 @@ def jobs(config: Config, publish: Publish) -> list[Job]:
             lambda store, now_s: forecasts.update(store, settings, now_s),
             gives_way=True,
         ),
+        Job("station scores", DAY_S / 4, lambda store, _: scores.update(store), heavy=True),
         Job("map", 300, interpolation.refit, heavy=True),
         Job("alerts", 300, partial(alerts.update, settings=config.alerts, publish=publish), True),
     ]

@@ -1,15 +1,21 @@
 """Working out the published hours from the readings and the statements, wherever those changed.
 
 Several processes may do so at once. The work is done outside any transaction, and kept only for
-the nodes that have not changed again meanwhile.
+the nodes that have not changed again meanwhile. Stations and the sensors within their reach depend
+on each other, so `calibration.stations.updating` takes those together.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
+import pandas as pd
+import sqlalchemy as sa
+
 from tyndall_hub.calibration import fixed
+from tyndall_hub.calibration.stations import updating
 from tyndall_hub.store import Store, changes, hours, rollups
 from tyndall_hub.store.changes import Change, Consumer
+from tyndall_hub.times import Period
 from tyndall_shared.hours import HOUR_S
 
 # Hours in one transaction. That bounds the memory, and how long a collector waits for its turn.
@@ -23,13 +29,24 @@ def update(store: Store, progress: Callable[[int, int], object] = lambda *_: Non
     unsettled: set[tuple[int, int]] | None = None
     for _ in range(ROUNDS):
         with store.read() as db:
-            pending = changes.pending(db, Consumer.HOURS)
+            if not (pending := changes.pending(db, Consumer.HOURS)):
+                return
+        # Asked after the changes, so that it takes in any station that they are about.
+        together, changed = updating.members(store)
+        if changed:
+            with store.read() as db:
+                pending = changes.pending(db, Consumer.HOURS)
         if unsettled is not None:
             pending = [each for each in pending if (each.block, each.node) in unsettled]
-        unsettled, done = {(each.block, each.node) for each in pending}, 0
-        for batch in _batches(pending):
+        alone = [each for each in pending if each.node not in together]
+        unsettled, done = {(each.block, each.node) for each in alone}, 0
+        for batch in _batches(alone):
             unsettled -= {(each.block, each.node) for each in _publish(store, batch)}
-            progress(done := done + len(batch), len(pending))
+            progress(done := done + len(batch), len(alone))
+        if len(alone) < len(pending):
+            unsettled |= {
+                (each.block, each.node) for each in updating.update(store, _save, progress)
+            }
         if not unsettled:
             return
 
@@ -58,8 +75,15 @@ def _publish(store: Store, batch: Sequence[Change]) -> list[Change]:
         new = fixed.calibrated(db, [each.node for each in batch], start_s, end_s)
     with store.write() as db:
         settled = changes.settle(db, batch)
-        if keys := [each.node for each in settled]:
-            hours.replace(db, keys, start_s, end_s, new[new["node"].isin(keys)])
-            rollups.refresh(db, keys, start_s, end_s)
-            changes.mark(db, changes.AFTER_HOURS, (each.period for each in settled))
+        _save(db, [each.period for each in settled], new)
     return settled
+
+
+def _save(db: sa.Connection, changed: Sequence[Period], new: pd.DataFrame) -> None:
+    """`new` has those nodes' hours from the first of the periods' starts to the last end."""
+    if keys := [each.node for each in changed]:
+        start_s, end_s = min(each.start_s for each in changed), max(each.end_s for each in changed)
+        within = new["node"].isin(keys) & new["time"].between(start_s, end_s - 1)
+        hours.replace(db, keys, start_s, end_s, new[within])
+        rollups.refresh(db, keys, start_s, end_s)
+        changes.mark(db, changes.AFTER_HOURS, changed)

@@ -1,6 +1,6 @@
 """Each reading's value under its fixed calibration: the node's own, or one that the hub runs."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -30,11 +30,16 @@ VOID = {Flag.EXCLUDED, Flag.CHANNELS_DISAGREE}
 Texts = NDArray[np.object_]
 
 
-def calibrated(db: sa.Connection, keys: Collection[int], start_s: int, end_s: int) -> pd.DataFrame:
-    """Those nodes' hours, by node and time, as `calibrate` gives them."""
-    rows = readings.between(db, keys, start_s - readings.REACH_S + HOUR_S, end_s, INPUTS)
+def calibrated(
+    db: sa.Connection, keys: Collection[int], start_s: int, end_s: int, also: Sequence[str] = ()
+) -> pd.DataFrame:
+    """Those nodes' hours by node and time, as `calibrate` gives them, and columns of readings."""
+    columns = list(dict.fromkeys([*INPUTS, *also]))
+    rows = readings.between(db, keys, start_s - readings.REACH_S + HOUR_S, end_s, columns)
     excluded = hours.touched(rows, (each.period for each in exclusions.between(db, 0, end_s)))
-    return calibrate(db, rows, (rows["time"] >= start_s).to_numpy(), excluded)
+    wanted = (rows["time"] >= start_s).to_numpy()
+    found = calibrate(db, rows, wanted, excluded)
+    return found.join(rows.loc[wanted, list(also)].reset_index(drop=True)) if also else found
 
 
 def calibrate(db: sa.Connection, rows: pd.DataFrame, wanted: Mask, excluded: Mask) -> pd.DataFrame:
@@ -47,7 +52,7 @@ def calibrate(db: sa.Connection, rows: pd.DataFrame, wanted: Mask, excluded: Mas
     known = {node.key: node for node in nodes.with_keys(db, rows["node"].unique().tolist())}
     fixed, to_stations = choices.chosen(db, rows)
     flags = rows["flags"].to_numpy(object, copy=True)
-    void = excluded | _flagged(flags, VOID)
+    void = excluded | flagged(flags, VOID)
     is_sensor = rows["node"].isin([key for key in known if known[key].role == "sensor"]).to_numpy()
     has_own, has_raw = rows["pm25"].notna().to_numpy(), rows["pm25_raw"].notna().to_numpy()
     values, model_ids = (
@@ -66,7 +71,7 @@ def calibrate(db: sa.Connection, rows: pd.DataFrame, wanted: Mask, excluded: Mas
     flags[raw_only] = _reflagged(
         flags[raw_only], np.zeros(raw_only.sum(), int), [(Flag.UNCALIBRATED,)]
     )
-    by_default = (fixed == DEFAULT) & _flagged(flags, {Flag.GENERIC_MODEL})
+    by_default = (fixed == DEFAULT) & flagged(flags, {Flag.GENERIC_MODEL})
     result = rows[["node", "time", *hours.COLUMNS]].assign(
         **dict(zip(ESTIMATE, values.T, strict=True)),
         model=pd.Series(model_ids, rows.index, object),
@@ -120,7 +125,7 @@ def _run(
     return values, _reflagged(rows["flags"].to_numpy(object)[group], *found.flag_sets)
 
 
-def _flagged(flags: Texts, any_of: set[Flag]) -> Mask:
+def flagged(flags: Texts, any_of: set[Flag]) -> Mask:
     codes, distinct = pd.factorize(flags, use_na_sentinel=False)
     return np.array([not any_of.isdisjoint(_split(each)) for each in distinct], bool)[codes]
 

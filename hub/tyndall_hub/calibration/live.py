@@ -8,6 +8,7 @@ import pandas as pd
 import sqlalchemy as sa
 
 from tyndall_hub.calibration import fixed
+from tyndall_hub.calibration.stations import applying
 from tyndall_hub.store import Store, current, exclusions, hours, nodes, readings
 from tyndall_hub.store.current import CurrentReading
 from tyndall_hub.store.deployments import Deployments
@@ -52,6 +53,8 @@ def _calibrate(db: sa.Connection, reporting: Sequence[Node]) -> list[CurrentRead
     too_soon = [key for key in heard if heard[key] < began[key]]
     excluded = np.where(wanted, rows["node"].isin(too_soon), hours.touched(rows, periods))
     values = fixed.calibrate(db, rows, wanted, excluded)
+    values["follows_stations"] &= np.array([node.site.placed_outdoors for node in reporting], bool)
+    values = applying.to_present(db, values)
     found = []
     for node, row in zip(
         reporting, values.astype(object).where(values.notna(), None).to_dict("records"), strict=True

@@ -12,6 +12,7 @@ from tyndall_hub.commands import (
     import_,
     rollout,
     serve,
+    stations,
     store,
     summary,
     token,
@@ -32,6 +33,7 @@ app.command("summary")(summary.command)
 app.command("estimate")(estimate.command)
 app.command("alerts")(alerts.command)
 app.command("calibrate")(calibrate.command)
+app.command("stations")(stations.command)
 app.command("move")(corrections.move)
 app.command("exclude")(corrections.exclude)
 app.command("include")(corrections.include)

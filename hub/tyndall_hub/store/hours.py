@@ -30,6 +30,8 @@ table = sa.Table(
     *(sa.Column(column, sa.Double) for column in NUMBERS),
     sa.Column("model", sa.Text),
     sa.Column("flags", sa.Text),  # Separated by spaces.
+    # Where stations corrected `pm25`, the value that `model` gave.
+    sa.Column("pm25_fixed", sa.Double),
     sqlite_with_rowid=False,
 )
 
@@ -40,7 +42,11 @@ def replace(
     """Make those nodes' hours of that time the `new` ones, which have `node`, `time`, `COLUMNS`."""
     hour, status = table.c, nodes.status.c
     db.execute(table.delete().where(listed(hour.node, keys), hour.time.between(start_s, end_s - 1)))
-    insert_columns(db, table, {name: new[name] for name in ("node", "time", *COLUMNS)})
+    insert_columns(
+        db,
+        table,
+        {name: new[name] for name in ("node", "time", *COLUMNS, "pm25_fixed") if name in new},
+    )
     own_times = sa.select(hour.time).where(hour.node == status.node).limit(1)
     ends = {
         "first_hour_s": own_times.order_by(hour.time).scalar_subquery(),
