@@ -94,13 +94,18 @@ class Broker:
 
     def start(self, *settings):
         """Start, or start afresh, with these lines of mosquitto.conf."""
+        own = "set_tcp_nodelay true", f"listener {self.port} 127.0.0.1"
+        return self._start(*own, *(settings or ["allow_anonymous true"]))
+
+    def start_from(self, folder):
+        """The same with a folder of settings that name this port, included as Debian does."""
+        stock = "persistence true", f"persistence_location {self.folder}/"
+        return self._start(*stock, f"include_dir {folder}")
+
+    def _start(self, *settings):
         self.stop()
-        lines = [
-            f"user {getpass.getuser()}",  # As root it would turn into a user who can read nothing.
-            "set_tcp_nodelay true",
-            f"listener {self.port} 127.0.0.1",
-            *(settings or ["allow_anonymous true"]),
-        ]
+        # As root it would turn into a user who can read nothing.
+        lines = [f"user {getpass.getuser()}", *settings]
         configuration = self.folder / "mosquitto.conf"
         configuration.write_text("\n".join(lines) + "\n")
         self._process = subprocess.Popen(
