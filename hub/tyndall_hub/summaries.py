@@ -3,7 +3,7 @@
 import time
 from collections.abc import Collection, Iterator
 from datetime import date, timedelta
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -167,7 +167,7 @@ def _sums(db: sa.Connection, of: Rollups, keys: list[int], edges: Days) -> pd.Da
     """The stored sums of each key and period, in that order."""
     periods = max(len(edges) - 1, 0)
     cells = len(keys) * periods
-    sums = {name: np.zeros(cells, np.int64) for name in _COUNTS}
+    sums: dict[str, NDArray[Any]] = {name: np.zeros(cells, np.int64) for name in _COUNTS}
     sums |= {"hourly_sum": np.zeros(cells)} | {name: np.full(cells, np.nan) for name in _HIGHEST}
     for part in _parts(db, of, keys, edges) if cells else ():
         period = np.searchsorted(edges, part["date"].to_numpy("datetime64[D]"), "right") - 1

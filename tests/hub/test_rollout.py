@@ -1,111 +1,33 @@
-"""Rolling models out to real node processes, through a Mosquitto with the manual's ACL."""
+"""Rolling models out to real node processes, through a Mosquitto that the hub has set up."""
 
-import hashlib
 import json
-import re
-import subprocess
-import sys
-from pathlib import Path
 
 import msgspec
 import pandas as pd
 import pytest
 
-from tests.broker import Subscriber, until
+from tests.broker import until
 from tests.device import models
+from tests.hub import record
+from tests.hub.programme import model_id, network  # noqa: F401
 from tests.hub.synthetic_network import add
 from tyndall_hub import config, rollout
 from tyndall_hub.rollout import keys
 from tyndall_hub.service import running
 from tyndall_hub.store import Store, nodes, rollouts
 from tyndall_shared import signing
-from tyndall_shared.broker import MqttSettings
+from tyndall_shared.builtin import builtin_model
+from tyndall_shared.enrolment import Enrolment
 from tyndall_shared.rollout import Order, SignedOrder, file_topic, order_topic
 
-ROOT = Path(__file__).parents[2]
-[ACL] = re.findall(r"```text\n(# Each node.*?)```", (ROOT / "docs/network.md").read_text(), re.S)
-NODES = ("roof", "yard", "shed")
-
-
-def model_id(path):
-    return hashlib.sha256(path.read_bytes()).hexdigest()[:12]
-
-
-class Network:
-    """The broker, the operator's command and simulated nodes. `shed` pins no key."""
-
-    def __init__(self, broker, hub, folder):
-        self.broker, self.hub, self.folder = broker, hub, folder
-        self.store, self.key = folder / "hub.sqlite", folder / "rollout.key"
-        self.processes = {}
-        self.pin = hub("rollout", "--new-key", "--key", self.key).split("\n\n")[1]
-        (folder / "acl").write_text(ACL)
-        (folder / "password").write_text("secret\n")
-        users = folder / "users"
-        users.write_text("".join(f"{name}:secret\n" for name in (*NODES, "hub", "operator")))
-        users.chmod(0o600)
-        subprocess.run(["mosquitto_passwd", "-U", users], check=True)
-        self.restart_broker()
-
-    def restart_broker(self):
-        self.broker.start(f"acl_file {self.folder}/acl", f"password_file {self.folder}/users")
-        self.heard = self.client("hub")
-
-    def client(self, user):
-        def log_in(client):
-            client.username_pw_set(user, "secret")
-
-        return self.broker.subscribe("tyndall/#", log_in)
-
-    def settings(self, user):
-        return MqttSettings(self.broker.url, user, self.folder / "password")
-
-    def start(self, *names):
-        for name in names:
-            (self.folder / f"{name}.toml").write_text(
-                f'state_dir = "{name}"\nbuiltin_model = false\n'
-                f'[mqtt]\nbroker = "{self.broker.url}"\nusername = "{name}"\n'
-                f'password_file = "password"\n{"" if name == "shed" else self.pin}'
-            )
-            run = [sys.executable, "-m", "tyndall_device", "run", "--simulate", "--node-id", name]
-            self.processes[name] = subprocess.Popen(
-                [*run, "--config", self.folder / f"{name}.toml"]
-            )
-        for name in names:
-            until(lambda name=name: self.heard.texts(f"{name}/status")[-1:] == ["online"])
-
-    def stop(self, name):
-        self.processes[name].kill()
-        self.processes.pop(name).wait()
-        until(lambda: self.heard.texts(f"{name}/status")[-1:] == ["offline"])
-
-    def rollout(self, *arguments, user="operator"):
-        login = "--username", user, "--password-file", self.folder / "password"
-        places = "--broker", self.broker.url, "--store", self.store, "--key", self.key
-        return self.hub("rollout", *arguments, *login, *places)
-
-    def states(self):
-        return dict(re.findall(r"^(\w+?)(?:\.simulated)?  +(\w+)", self.rollout(), re.M))
-
-    def await_model(self, name, path, part="model"):
-        """Until the node says that it runs that file, or none."""
-        wanted = path and model_id(path)
-        until(lambda: self.heard.wait_for(f"{name}/health")[-1][part]["id"] == wanted)
-        assert self.heard.payloads(f"{name}/health")[-1]["problems"] == {}
-
-
-@pytest.fixture
-def network(broker, hub, tmp_path):
-    built = Network(broker, hub, tmp_path)
-    yield built
-    for process in built.processes.values():
-        process.kill()
-        process.wait()
+# ruff: noqa: F811 (the fixture `network`)
 
 
 def test_a_fleet_takes_a_model_and_goes_back(network, tmp_path, capsys):
     first, second = (models.calibration(tmp_path / f"{gain}.onnx", gain) for gain in (0.5, 0.6))
-    network.start(*NODES)
+    unpinned = msgspec.structs.replace(Enrolment.read(tmp_path / "shed.toml"), rollout_key=None)
+    (tmp_path / "shed.toml").write_text(unpinned.as_toml())
+    network.start("roof", "yard", "shed")
     network.stop("yard")
     with pytest.raises(SystemExit, match="1"):
         network.rollout(first)
@@ -113,7 +35,8 @@ def test_a_fleet_takes_a_model_and_goes_back(network, tmp_path, capsys):
         f"roof  installed  calibration {model_id(first)} (linear)",
         f"shed  refused    calibration {model_id(first)} (linear): this node accepts no models: "
         "set rollout.public_key on it",
-        f"yard  waiting    calibration {model_id(first)} (linear)",
+        f"yard  waiting    calibration {model_id(first)} (linear): it is offline, and gets the "
+        "model when it returns",
         "1 installed, 1 refused, 1 waiting",
     ]
     network.stop("shed")
@@ -136,12 +59,8 @@ def test_a_fleet_takes_a_model_and_goes_back(network, tmp_path, capsys):
     with pytest.raises(SystemExit, match="no calibration roll-out to undo"):
         network.rollout("--rollback", "calibration")
     # The broker is not left holding files that no order names.
-    network.heard.client.unsubscribe("tyndall/#")
-    leftovers = Subscriber(
-        network.broker.port, "tyndall-rollout/#", lambda c: c.username_pw_set("roof", "secret")
-    )
+    leftovers = network.client("roof", "tyndall-rollout/#")
     until(lambda: leftovers.texts("roof/calibration"))
-    leftovers.close()
     assert len(leftovers.messages) == 1
 
 
@@ -185,14 +104,11 @@ def test_forged_altered_replayed_and_misaddressed_orders_change_nothing(network,
 def test_serve_restores_an_order_that_the_broker_lost_without_the_key(network, store, tmp_path):
     forecaster = models.forecaster(tmp_path / "forecast.onnx")
     network.store = store.location
-    network.client("roof").client.publish(
-        "tyndall/roof/status", "offline", 1, True
-    ).wait_for_publish()
+    network.say("roof", "status", "offline")
     assert "1 waiting" in network.rollout(forecaster)
     network.key.unlink()
     network.restart_broker()
-    settings = config.load(store=store.location, listen="127.0.0.1:0")
-    with running(msgspec.structs.replace(settings, mqtt=network.settings("hub"))) as hub:
+    with running(config.load(network.config, store.location)) as hub:
         until(hub.collector.subscribed.is_set)
         network.start("roof")
         until(lambda: rollout.status(store)[0].state == "installed")
@@ -201,16 +117,19 @@ def test_serve_restores_an_order_that_the_broker_lost_without_the_key(network, s
 
 def test_what_the_command_refuses(network, hub, tmp_path):
     model = models.calibration(tmp_path / "model.onnx")
-    with pytest.raises(SystemExit, match="has heard any node"):
+    with pytest.raises(SystemExit, match="has heard any Tyndall node"):
         network.rollout(model)
-    network.client("roof").client.publish(
-        "tyndall/roof/status", "offline", 1, True
-    ).wait_for_publish()
+    network.say("roof", "status", "offline")
     with Store(network.store) as store, store.write() as db:
         nodes.register_heard(db, [("roof", False)])
+        nodes.register(db, ["porch"], "purpleair")
+    synthetic = models.calibration(tmp_path / "synthetic.onnx", synthetic=True)
     for arguments, cause in [
+        ((model, "--node", "porch"), "porch is not a Tyndall node"),
+        ((synthetic,), "synthetic data, and roof measures real air"),
+        (("builtin",), "roof has not said which sensor it has"),
         ((model, "--node", "rof"), "has heard a node 'rof'"),
-        ((tmp_path / "acl",), "not a readable ONNX model"),
+        ((network.config,), "not a readable ONNX model"),
         ((model, "--rollback", "forecast"), "only one of"),
     ]:
         with pytest.raises(SystemExit, match=cause):
@@ -220,7 +139,8 @@ def test_what_the_command_refuses(network, hub, tmp_path):
     assert network.rollout() == "No model has been rolled out.\n"
 
     public_key = signing.public_key_of(keys.read(network.key))
-    assert network.key.stat().st_mode & 0o777 == 0o600 and public_key in network.pin
+    assert network.key.stat().st_mode & 0o777 == 0o600
+    assert public_key == Enrolment.read(tmp_path / "roof.toml").rollout_key
     with pytest.raises(SystemExit, match="exists and is kept"):
         hub("rollout", "--new-key", "--key", network.key)
     network.key.write_text(public_key)
@@ -230,21 +150,45 @@ def test_what_the_command_refuses(network, hub, tmp_path):
 
 def test_a_roll_back_skips_a_refused_model_and_all_leaves_out_retired_nodes(network, hub, tmp_path):
     paths = [models.calibration(tmp_path / f"{gain}.onnx", gain) for gain in (1, 2, 3)]
-    roof = network.client("roof").client
     with Store(network.store) as store:
         with store.write() as db:
             nodes.register_heard(db, [("roof", False), ("yard", False)])
+        record.add_node(store, "yard-purpleair", source="purpleair")
         hub("retire", "yard", "--store", network.store)
         for path in (paths[0], paths[0], paths[1]):
             assert "yard" not in network.rollout(path)
         with store.read() as db:
             refusal = {"sequence": rollouts.latest(db)["roof", "calibration"].sequence}
     reply = json.dumps({"refused": refusal | {"reason": "no\x1b room"}})
-    roof.publish("tyndall/roof/rollout/calibration", reply, 1, True).wait_for_publish()
+    network.say("roof", "rollout/calibration", reply)
     assert "(linear): no room" in network.rollout()
     network.rollout(paths[2])
     assert model_id(paths[0]) in network.rollout("--rollback", "calibration")
     assert "its own" in network.rollout("--rollback", "calibration", "--node", "roof")
+
+
+def test_the_status_follows_what_a_node_says_that_it_runs(network, tmp_path):
+    model = models.calibration(tmp_path / "model.onnx", synthetic=True)
+    network.start("roof")
+    assert "1 installed" in network.rollout(model)
+    network.await_model("roof", model)
+    network.stop("roof")
+    health = network.heard.payloads("roof/health")[-1] | {"time": "2099-01-01T00:00:00Z"}
+
+    # Its card is written afresh. The broker still has its reply of before.
+    fresh = {"model": {"status": "ok", "id": "0123456789ab", "name": "built-in"}}
+    network.say("roof", "health", json.dumps(health | fresh))
+    said = network.rollout()
+    assert "roof  replaced" in said and "it now runs 0123456789ab (built-in)" in said
+    network.say("roof", "health", json.dumps(health))
+    assert network.states() == {"roof": "installed"}
+
+    network.say("yard", "status", "online")
+    sensor = health["particle_sensor"] | {"name": "Plantower PMS5003"}
+    network.say("yard", "health", json.dumps(health | {"particle_sensor": sensor}))
+    roof, yard, _ = network.rollout("builtin", "--wait", 0).splitlines()
+    assert model_id(builtin_model("sps30")) in roof and "it is offline" in roof
+    assert model_id(builtin_model("plantower")) in yard and "it is connected" in yard
 
 
 def test_export_calibrate_and_roll_out(network, hub, tmp_path):

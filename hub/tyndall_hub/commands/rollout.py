@@ -10,7 +10,7 @@ import typer
 from tyndall_hub import config as settings
 from tyndall_hub.commands import options
 from tyndall_shared.errors import TyndallError
-from tyndall_shared.model_card import BUILTIN_MODEL, Kind
+from tyndall_shared.model_card import Kind
 from tyndall_shared.settings import overridden
 
 if TYPE_CHECKING:
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 def command(
     model: Annotated[
-        Path | None, typer.Argument(help="A calibration, a forecaster, or `builtin`.")
+        Path | None,
+        typer.Argument(help="A calibration, a forecaster, or `builtin` for each node's own make."),
     ] = None,
     node: options.NodesOption = None,
     rollback: Annotated[
@@ -67,11 +68,13 @@ def command(
     else:
         with configured_store(loaded, create=False) as opened:
             if not rollback:
+                fresh = None
                 try:
-                    rollout.refresh(opened, mqtt)
+                    fresh = rollout.refresh(opened, mqtt)
                 except TyndallError as error:
                     print(f"This may be out of date: {error}", file=sys.stderr)
-                _show([each for each in rollout.status(opened) if not node or each.node in node])
+                results = rollout.status(opened, fresh)
+                _show([each for each in results if not node or each.node in node])
                 return
             results = rollout.roll_back(opened, mqtt, rollback, node, keys.read(key), wait)
     _show(results)
@@ -81,16 +84,16 @@ def command(
 
 def _show_new_key(path: Path, public_key: str) -> None:
     print(f"Wrote the private key to {path}. Keep it secret, and keep a copy.")
-    print("Add this to the configuration of each node that is to accept models from it:\n")
+    print("`add-node` passes its public half on. For any other node, add this to its settings:\n")
     print(f'[rollout]\npublic_key = "{public_key}"')
 
 
-def _read_model(path: Path) -> bytes:
+def _read_model(path: Path) -> bytes | None:
     from tyndall_shared.runner import Model
 
-    path = BUILTIN_MODEL if str(path) == "builtin" else path
-    if Model.load(path).card.synthetic:
-        print(f"{path} was trained on synthetic data, and says nothing about real air.")
+    if str(path) == "builtin":
+        return None
+    Model.load(path)  # Its errors name the file.
     return path.read_bytes()
 
 
@@ -105,5 +108,5 @@ def _show(results: "list[NodeRollout]") -> None:
         print(f"{each.node:{width}}  {each.state:9}  {each.kind} {model}{reason}")
     counts = Counter(each.state for each in results)
     print(", ".join(f"{count} {state}" for state, count in sorted(counts.items())))
-    if counts["waiting"]:
-        print("A node that is offline gets its model when it returns.")
+    if counts["replaced"]:
+        print("To have a replaced model back, roll it out again.")

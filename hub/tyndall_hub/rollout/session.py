@@ -7,88 +7,83 @@ from contextlib import suppress
 from typing import Self
 
 import msgspec
-from paho.mqtt.client import MQTTMessage
-from paho.mqtt.enums import MQTTErrorCode
-from paho.mqtt.reasoncodes import ReasonCode
 
-from tyndall_hub.rollout.tracking import KINDS
-from tyndall_hub.store.rollouts import Target
+from tyndall_hub.rollout.tracking import KINDS, Heard
 from tyndall_shared.broker import MqttSettings
-from tyndall_shared.connection import abort, connect
 from tyndall_shared.errors import TyndallError
+from tyndall_shared.link import (
+    Answered,
+    Connected,
+    Link,
+    Lost,
+    Message,
+    Received,
+    Subscription,
+    Unsubscription,
+)
+from tyndall_shared.payloads import Health
 from tyndall_shared.rollout import Reply, reply_topic
 from tyndall_shared.topics import NODE_ID, ONLINE, Topic
 
-ACKNOWLEDGE_TIMEOUT_S = 60
-# Allowed for a packet's header and topic.
-OVERHEAD_BYTES = 256
-
 
 class OperatorSession:
-    """Once entered, `online` and `replies` have what the broker retains, and follow the nodes."""
+    """Once entered, `heard` has what the broker retains, and follows the nodes."""
 
     def __init__(self, settings: MqttSettings) -> None:
-        self.online: dict[str, bool] = {}
-        self.replies: dict[Target, Reply] = {}
+        self.heard = Heard({}, {}, {})
         self._address = settings.address
-        self._answers: dict[int, ReasonCode | None] = {}
-        connection = connect(settings, f"tyndall-rollout-{os.urandom(4).hex()}")
-        self._client, self._limits = connection.client, connection.limits
+        self._link = Link(settings, f"tyndall-rollout-{os.urandom(4).hex()}")
+        self._can_retain = False
+        self._refused: dict[str, str] = {}
 
     def __enter__(self) -> Self:
-        client, answers = self._client, self._answers
-        client.on_message = lambda _client, _data, message: self._hear(message)
-        client.on_publish = lambda _client, _data, mid, reason, _: answers.update({mid: reason})
-        client.on_unsubscribe = lambda _client, _data, mid, _reasons, _: answers.update({mid: None})
+        self.wait(lambda: self._link.connected)
         # At QoS 1 a stock Mosquitto would drop all but 1,000 of the retained messages.
-        client.subscribe([(Topic.STATUS.of("+"), 0), (reply_topic("+", "+"), 0)])
-        # MQTT marks no end of the retained messages, but they come before this is answered.
-        _, marker = client.unsubscribe("tyndall-rollout/nothing")
-        self._await_answers([marker or 0])
+        for topic in (Topic.STATUS.of("+"), Topic.HEALTH.of("+"), reply_topic("+", "+")):
+            self._link.send(Subscription(topic, qos=0))
+            # MQTT marks no end of the retained messages, but they come before this is answered.
+            self._link.send(Unsubscription("tyndall-rollout/nothing"))
+            self.wait(lambda: not self._link.busy)
         return self
 
     def __exit__(self, *_: object) -> None:
-        with suppress(OSError):
-            self._client.disconnect()
-        abort(self._client)
+        self._link.close()
 
     def retain(self, messages: dict[str, bytes]) -> dict[str, str]:
         """Publish payloads by topic. Returns why the broker refused those that it did."""
-        if not self._limits.retain or not self._limits.qos:
+        if not self._can_retain:
             raise TyndallError(f"a roll-out needs retained messages at QoS 1 from {self._address}")
-        if max(map(len, messages.values()), default=0) + OVERHEAD_BYTES > self._limits.packet_bytes:
-            raise TyndallError(
-                f"{self._address} takes messages of up to {self._limits.packet_bytes:,} bytes: "
-                "raise its max_packet_size above the model's size"
-            )
-        self._answers.clear()
-        sent = {
-            self._client.publish(topic, payload, qos=1, retain=True).mid: topic
-            for topic, payload in messages.items()
-        }
-        self._await_answers(list(sent))
-        reasons = {topic: self._answers[mid] for mid, topic in sent.items()}
-        return {topic: str(each) for topic, each in reasons.items() if each and each.is_failure}
+        self._refused = {}
+        for topic, payload in messages.items():
+            self._link.send(Message(topic, payload, retain=True))
+        self.wait(lambda: not self._link.busy)
+        return self._refused
 
-    def wait(self, done: Callable[[], bool], timeout_s: float) -> bool:
+    def wait(self, done: Callable[[], bool], timeout_s: float = float("inf")) -> None:
+        """Raises if the broker cannot be reached, or stops answering."""
         deadline = time.monotonic() + timeout_s
-        while not done():
-            if time.monotonic() > deadline:
-                return False
-            if self._client.loop(0.1) != MQTTErrorCode.MQTT_ERR_SUCCESS:
-                raise TyndallError(f"lost the connection to {self._address}")
-        return True
+        while not done() and time.monotonic() <= deadline:
+            for event in self._link.poll(0.1, max_messages=1000):
+                match event:
+                    case Connected(limits=limits):
+                        self._can_retain = bool(limits.retain and limits.qos)
+                    case Answered(Message(topic=topic), str(refusal)):
+                        self._refused[topic] = refusal
+                    case Received():
+                        with suppress(msgspec.DecodeError, ValueError, RecursionError):
+                            self._hear(event.topic, event.payload)
+                    case Lost():
+                        raise TyndallError(str(self._link.problem))
+            if self._link.unreachable:
+                raise TyndallError(str(self._link.problem))
 
-    def _await_answers(self, ids: list[int]) -> None:
-        if not self.wait(lambda: self._answers.keys() >= set(ids), ACKNOWLEDGE_TIMEOUT_S):
-            raise TyndallError(f"{self._address} does not answer in time")
-
-    def _hear(self, message: MQTTMessage) -> None:
-        _, node, *rest = message.topic.split("/")
-        if not NODE_ID.fullmatch(node) or not message.payload:
+    def _hear(self, topic: str, payload: bytes) -> None:
+        _, node, *rest = topic.split("/")
+        if not NODE_ID.fullmatch(node) or not payload:
             return
         if rest == [Topic.STATUS]:
-            self.online[node] = message.payload == ONLINE
+            self.heard.online[node] = payload == ONLINE
+        elif rest == [Topic.HEALTH]:
+            self.heard.health[node] = msgspec.json.decode(payload, type=Health)
         elif kind := KINDS.get(rest[-1]):
-            with suppress(msgspec.DecodeError, ValueError, RecursionError):
-                self.replies[node, kind] = msgspec.json.decode(message.payload, type=Reply)
+            self.heard.replies[node, kind] = msgspec.json.decode(payload, type=Reply)
