@@ -4,6 +4,7 @@ import typer
 
 from tyndall_hub.commands import (
     alerts,
+    broker,
     calibrate,
     corrections,
     demo,
@@ -27,6 +28,8 @@ app = typer.Typer(
 app.command("demo")(demo.command)
 app.command("serve")(serve.command)
 app.command("token")(token.command)
+app.command("broker")(broker.broker)
+app.command("add-node")(broker.add_node)
 app.command("import")(import_.command)
 app.command("export")(export.command)
 app.command("summary")(summary.command)
