@@ -7,6 +7,7 @@ from tests.hub import record
 from tests.hub.fleet import HOUR, MARCH
 from tyndall_hub import publishing
 from tyndall_hub.importing import history
+from tyndall_hub.importing.sites import read_sites
 from tyndall_hub.store import Store, nodes, readings, rollups, sites
 from tyndall_hub.store.readings import Reading
 from tyndall_tables import writing
@@ -213,6 +214,14 @@ def test_what_the_trainer_writes_is_taken(bring, stored, sqlite_store, file, tmp
         bring(rows(PURPLEAIR, *["9,40,60,50,50"] * 2, start="2024-04-01"), "--node", "porch")
 
 
+def test_saved_messages_are_taken(bring, stored):
+    message = '{"time": "2024-03-01T0%d:00:00Z", "pm25": 7, "pm25_low": 5, "pm25_high": 9, '
+    message += '"raw": {"pm25": 12, "humidity": 60}, "flags": ["saturated"], "model": "abc"}\n'
+    bring("".join(f"tyndall/{node}/hourly {message % n}" for n in (0, 1) for node in "ab"))
+    table = stored()[["node", "pm25", "pm25_high", "pm25_raw", "humidity", "model", "flags"]]
+    assert table.to_numpy().tolist()[1:3] == [[n, 7, 9, 12, 60, "abc", "saturated"] for n in "ab"]
+
+
 def test_an_import_says_what_it_added_replaced_and_kept(store, hub, file, exported):
     record.fill(store, "roof", [5, 6], pm25_raw=9.0, temperature=4.0, sensor="Sensirion SPS30")
     arguments = "--store", store.location
@@ -295,8 +304,6 @@ def test_sites_are_made_described_and_unplaced(bring, place, capsys):
 
 
 def test_an_unknown_column_of_sites_is_named(file):
-    from tyndall_hub.importing.sites import read_sites
-
     said = []
     assert read_sites(file("site,lat,lon,height\nA,1,2,3\n"), said.append)["A"].latitude == 1
     assert "'height'" in said[0]

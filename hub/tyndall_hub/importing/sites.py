@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -51,7 +52,7 @@ def read_sites(
             except TyndallError as error:
                 raise TyndallError(NO_HEADER) if "no table" in str(error) else error from None
             columns = _columns(header.written)
-            for row in rows:
+            for row in (row for row in rows if any(map(words, row))):
                 cells = {name: row[position] for name, position in columns.items()}
                 if not (site_id := name_in(cells["site"])):
                     raise TyndallError(f"the row {quoted(','.join(row))} names no site")
@@ -107,7 +108,13 @@ def _site(site_id: str, cells: dict[str, str]) -> SiteRow:
 def _degrees(cell: str, name: str, limit: int, sides: str) -> float | None:
     if NO_VALUE.fullmatch(words(cell.lower())):
         return None
-    spelt = cell.strip("'=\" ").replace("−", "-").replace(",", ".").upper()
+    spelt = (
+        unicodedata.normalize("NFKC", cell)
+        .strip("'=\" ")
+        .replace("−", "-")
+        .replace(",", ".")
+        .upper()
+    )
     found = re.fullmatch(rf"([-+]?(?:\d+\.?\d*|\.\d+)(?:E[-+]?\d+)?) ?°? ?([{sides}]?)", spelt)
     if not found or abs(float(found[1])) > limit or (found[2] and spelt[0] == "-"):
         raise TyndallError(f"{quoted(cell)} is not a {name} in decimal degrees")

@@ -1,5 +1,6 @@
 """Putting a file's own text, and our counts, into messages of one line."""
 
+import re
 import unicodedata
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -24,10 +25,11 @@ def printable(text: object) -> str:
 
 def name_in(cell: str) -> str:
     """An id or a name as it was before a spreadsheet's user or an export handled it."""
-    name = unescape_formula(unicodedata.normalize("NFC", " ".join(cell.split())))
-    if len(name) > MAX_NAME_CHARACTERS or "\0" in name:
+    plain = re.sub(r"\x1b\[[\d;]*m|[\0-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\u200b\ufeff]", "", cell)
+    name = unescape_formula(unicodedata.normalize("NFC", " ".join(plain.split())))
+    if len(name) > MAX_NAME_CHARACTERS:
         raise TyndallError(
-            f"{quoted(name)} is not text of at most {MAX_NAME_CHARACTERS} characters"
+            f"{quoted(name)} is longer than the limit of {MAX_NAME_CHARACTERS} characters"
         )
     return name
 

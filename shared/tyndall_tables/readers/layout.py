@@ -144,9 +144,13 @@ class Layout:
 
     def __str__(self) -> str:
         lines = [str(column) for column in self.columns]
-        if len(lines) > MAX_DESCRIBED_COLUMNS:
+        is_wide = (
+            len(lines) > 2 and all(c.quantity == "mass" for c in self.columns) and not self.main
+        )
+        if is_wide or len(lines) > MAX_DESCRIBED_COLUMNS:
             channels = listed(column.channel for column in self.columns)
-            lines = [f"columns: {channels}; unit {self.columns[0].unit}"]
+            units = (f"{c.unit} ({c.unit_reason})" for c in self.columns if c.quantity == "mass")
+            lines = [f"columns: {channels}; unit {', '.join(dict.fromkeys(units))}"]
         if self.scale:
             lines.append(f"scale: {self.scale}")
         if self.unread:

@@ -27,10 +27,11 @@ from tyndall_tables.readers.load.raw_table import RawTable
 from tyndall_tables.readers.options import Log, ReadOptions
 from tyndall_tables.readers.periods import MIN_HOURLY_GAP_S, QUARTER_S, periods_of
 from tyndall_tables.readers.records import FileInfo, FileRecord, instrument
+from tyndall_tables.readers.sources import OWN_TABLE
 from tyndall_tables.readers.spool import Spool
 from tyndall_tables.readers.summary import summary, why_empty
 from tyndall_tables.readers.tables import read_hourly
-from tyndall_tables.writing import with_provenance
+from tyndall_tables.writing import DECIMALS, with_provenance
 
 # What the user says of the values in a column that does not say it.
 Kind = Literal["raw", "reference"]
@@ -82,7 +83,11 @@ def _is_hourly_table(file: File, options: ReadOptions) -> bool:
 
 def _one_instrument(table: pd.DataFrame, node: str, kind: Kind | None) -> NodeHours:
     is_raw = kind == "raw" or (kind is None and Provenance.of(table).is_raw)
-    hours = with_provenance(table).rename(columns={"pm25": "pm25_raw"} if is_raw else {})
+    hours = (
+        with_provenance(table)
+        .round(DECIMALS)
+        .rename(columns={"pm25": "pm25_raw"} if is_raw else {})
+    )
     hours = hours[[name for name in (*NUMBERS, *TEXTS) if name in hours]]
     starts_s = pd.DatetimeIndex(hours.index).as_unit("s").astype("int64")
     return NodeHours(node, hours.set_axis(starts_s), kind == "reference")
@@ -172,6 +177,8 @@ class _Network:
         texts = [name for name in TEXTS if name in hours]
         words = {name: self.words[hours[name].fillna(0).to_numpy(int)] for name in texts}
         numbers = {name: hours[name].to_numpy() for name in NUMBERS if name in hours}
+        if first.layout.source.name != OWN_TABLE.name:  # Means and other units leave long tails.
+            numbers = {name: each.round(DECIMALS) for name, each in numbers.items()}
         starts_s = pd.Index(hours.index.to_numpy().round().astype(np.int64))
         columns = {name: pd.Series(each, starts_s, object) for name, each in words.items()}
         return pd.DataFrame({**numbers, **columns}, starts_s)

@@ -1,7 +1,7 @@
 """One file's rows, sorted by node on disk, so that memory does not grow with the network."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import IO, NamedTuple
 
@@ -83,7 +83,13 @@ class Spool(RecordReader):
             yield pd.DataFrame(values[placed][:, kept], utc_s[placed], [names[n] for n in kept])
 
     def without_repeats(self, values: pd.DataFrame) -> pd.DataFrame:
-        return self._without_repeats(values, self.file.dropped)
+        """Rows that only add channels, as a climate sensor's do, repeat nothing."""
+        dropped = Counter[str]()
+        merged = self._without_repeats(values, dropped)
+        repeats = values.iloc[:, 0].dropna().index.duplicated().sum()
+        dropped["repeated"] = min(dropped["repeated"], int(repeats))
+        self.file.dropped += dropped
+        return merged
 
     def finish(self) -> None:
         """Once its nodes have been read, and the step of its rows is known."""

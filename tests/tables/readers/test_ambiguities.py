@@ -73,6 +73,12 @@ def test_sites_that_only_coordinates_tell_apart_are_not_blended(read, header, pl
         assert read(each, site=places[1]).pm25.tolist()[:1] == [50]
 
 
+def test_sites_whose_fixes_wander_are_not_blended_either(read):
+    cells = [f"{45 + n % 2 / 5 + n / 1e6:.6f},7.6,10" for n in range(120)]
+    with pytest.raises(TyndallError, match="several sites"):
+        read(lines("when,lat,lon,PM2.5", *cells, count=120, step="min"))
+
+
 def test_a_sensor_that_moves_or_whose_fix_wanders_is_one_series(read):
     walk = [f"{45 + n / 500:.3f},7.6,10" for n in range(60)]
     moved = ["45.1,7.6,10"] * 30 + ["45.2,7.7,10"] * 30

@@ -59,6 +59,8 @@ def detect(name: str, table: RawTable, options: ReadOptions, purpose: Purpose) -
     serials = (re.fullmatch(roles.source.serial_in_header, each) for each in header.written)
     first_cells = {name: "".join(table.cells[c][:1]) for c, name in enumerate(header.names)}
     distance = re.fullmatch(r"\d+\.?\d*", first_cells.get("reference_distance_km", ""))
+    labels = dict(network.own_labels(roles) if purpose in ("nodes", "node") else ())
+    unread = [each for each in finder.unread(columns) if each.position not in labels.values()]
     return Layout(
         roles.source,
         with_conventions(table, roles.clock, columns[0].rows, roles.source, options),
@@ -66,11 +68,11 @@ def detect(name: str, table: RawTable, options: ReadOptions, purpose: Purpose) -
         main,
         absent,
         tuple(skipped.items()),
-        unread=tuple(each.name for each in finder.unread(columns) if tells_unread),
+        unread=tuple(each.name for each in unread if tells_unread),
         identity=tuple(roles.identity.items()),
         site=tuple((header.names[column], max(rows[column])) for column in sites),
         flags=header.written.index("flags") if "flags" in header.written else None,
-        labels=tuple(network.own_labels(roles)) if purpose in ("nodes", "node") else (),
+        labels=tuple(labels.items()),
         missing=tuple(split_list(options.missing)),
         make=options.make or "",
         scale=_scale(finder, columns[0]) if main and columns[0].quantity == "mass" else None,

@@ -9,14 +9,16 @@ import numpy as np
 import pandas as pd
 
 from tyndall_shared.geography import points_km
+from tyndall_shared.hours import HOUR_S
 from tyndall_tables.readers.layout import ClockLayout
 from tyndall_tables.readers.load.raw_table import RawTable
 from tyndall_tables.readers.times import parse_times
 
 MAX_ROWS = 1_000_000
 MIN_APART_KM = 0.05  # More than a GPS wanders.
-MIN_RETURNS = 3
-MAX_RETURN_S = 3600
+MIN_LEAPS = 3
+MAX_RETURN_S = 6 * HOUR_S
+MAX_SPEED_KM_S = 0.1  # That of a fast train.
 
 
 def are_several_sites(
@@ -42,14 +44,19 @@ def are_several_sites(
         return False
     rows = pd.concat(parts).dropna().sort_values("time", kind="stable")
     which, texts = rows["place"].factorize()
-    if not 1 < len(texts) <= len(rows) / 2:
+    if len(texts) < 2:
         return False
     points = points_km(*np.array([_degrees(text) for text in texts]).T)[which]
     located = np.isfinite(points[:, 0])
     rows, points = rows[located], points[located]
-    leaps = np.linalg.norm(np.diff(points, axis=0), axis=1) > MIN_APART_KM
+    apart_km = np.linalg.norm(np.diff(points, axis=0), axis=1)
+    leaps = apart_km > MIN_APART_KM
     was_there = rows.groupby("place")["time"].diff().to_numpy()[1:] <= MAX_RETURN_S
-    return bool((leaps & was_there).sum() >= max(MIN_RETURNS, leaps.sum() / 4))
+    # Where each unit's fix wanders, only the speed tells. Stamps may have lost their seconds.
+    too_fast = apart_km > MAX_SPEED_KM_S * np.maximum(np.diff(rows["time"]), 30)
+    few = len(texts) <= len(rows) / 2
+    returns = few and (leaps & was_there).sum() >= max(MIN_LEAPS, leaps.sum() / 4)
+    return bool(returns or too_fast.sum() >= max(MIN_LEAPS, len(rows) / 10))
 
 
 def _degrees(text: str) -> tuple[float, float]:

@@ -14,6 +14,7 @@ from tyndall_tables.readers.values import NUMBER
 
 Row = list[str]
 
+ZONE_ALONE = r"(?:\w+/[\w/]+ )?\(?(?:UTC|GMT)[-+][\d:]+\)?|\w+/UTC"
 CONVINCING_ROWS = 8  # More dated rows than a file's metadata has in a run.
 
 
@@ -85,6 +86,7 @@ def _is_data(row: Row) -> bool:
     if len(row) > 1 and any(map(is_date, row)):
         return True
     # A header may have numbers too, such as stations' codes. Short words such as `h` are flags.
+    texts = [cell for cell in texts if not (numbers and re.fullmatch(ZONE_ALONE, cell))]
     names_the_time = any(len(cell.encode()) > 3 and is_about_time(cell) for cell in texts[:4])
     return not names_the_time and (len(numbers) > 1 or not texts or any(map(is_elapsed, numbers)))
 
