@@ -1,6 +1,7 @@
 """Time `tyndall convert` on a year at 1 Hz, and on ten times the rows of usual files.
 
 python -m benchmarks.reading [--days 365] [--stamps iso|local] [--folder DIR]
+python -m benchmarks.reading --nodes 1000    times `tyndall-hub import` on their year instead
 
 The year takes about 3 GB in the folder while it runs. Peak memory is measured as on Linux.
 """
@@ -19,6 +20,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tyndall_shared.channels import CHANNELS
+from tyndall_shared.hours import TIME_FORMAT
 from tyndall_tables.readers.options import ReadOptions
 from tyndall_tables.readers.tables import read_hourly
 
@@ -49,13 +51,33 @@ def write_log(path: Path, days: int, step_s: int, stamps: str) -> int:
 
 def time_the_command(path: Path, rows: int) -> None:
     out = path.with_name("hourly.csv")
-    command = [sys.executable, "-m", "tyndall_trainer", "convert", path, "--timezone", ZONE]
+    cost = cost_of("tyndall_trainer", "convert", path, "--timezone", ZONE, "--out", out)
+    size_gb, hours = path.stat().st_size / 1e9, len(pd.read_csv(out))
+    print(f"{rows:,} rows, {size_gb:.2f} GB, to {hours:,} hours: {cost}")
+
+
+def time_the_import(folder: Path, nodes: int, days: int) -> None:
+    """Synthetic hours, in a wide table and as raw values in a long one. Publishing is included."""
+    rng, ids = np.random.default_rng(0), [f"s{number}" for number in range(nodes)]
+    with (folder / "wide.csv").open("w") as wide, (folder / "long.csv").open("w") as long:
+        for number, day in enumerate(pd.date_range("2021-01-01", periods=days, tz="UTC")):
+            times = pd.date_range(day, periods=24, freq="h").strftime(TIME_FORMAT).rename("time")
+            table = pd.DataFrame(rng.gamma(3, 4, (24, nodes)).round(1), times, ids)
+            table.to_csv(wide, header=not number)
+            rows = table.stack().rename_axis(["time", "node"]).to_frame("pm25_raw")
+            rows.assign(temperature=15.5, humidity=60.5).to_csv(long, header=not number)
+    for shape in ("wide", "long"):
+        path, store = folder / f"{shape}.csv", folder / f"{shape}.sqlite"
+        cost = cost_of("tyndall_hub", "import", path, "--store", store)
+        print(f"{nodes * days * 24:,} hours in a {shape} table: {cost}")
+
+
+def cost_of(module: str, *arguments: str | Path) -> str:
     start = time.monotonic()
-    _, status, usage = os.wait4(subprocess.Popen([*command, "--out", out]).pid, 0)
+    _, status, usage = os.wait4(subprocess.Popen([sys.executable, "-m", module, *arguments]).pid, 0)
     if status:
-        sys.exit("the conversion failed")
-    print(
-        f"{rows:,} rows, {path.stat().st_size / 1e9:.2f} GB, to {len(pd.read_csv(out)):,} hours: "
+        sys.exit(f"{arguments[0]} failed")
+    return (
         f"{time.monotonic() - start:.0f} s, {usage.ru_utime + usage.ru_stime:.0f} s of CPU, "
         f"{usage.ru_maxrss / 2**20:.2f} GiB at most"
     )
@@ -86,8 +108,12 @@ def main() -> None:
     parser.add_argument("--days", type=int, default=365, help="of the log at 1 Hz")
     parser.add_argument("--stamps", choices=DAY_FORMATS, default="iso")
     parser.add_argument("--folder", type=Path, help="default: the system's temporary folder")
+    parser.add_argument("--nodes", type=int, help="time the hub's import of so many")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=options.folder) as folder:
+        if options.nodes:
+            time_the_import(Path(folder), options.nodes, options.days)
+            return
         path = Path(folder) / "log.csv"
         time_the_command(path, write_log(path, options.days, 1, options.stamps))
         time_the_scaling(path)

@@ -7,4 +7,6 @@
 4. `periods` and `hourly` make means, `series` joins files, and `summary` says what was done.
 5. `sensors` tells units apart, and `colocation` pairs each with its reference, if their `alignment`
    in time is sound.
+
+For a hub, `network` gives the hours of one node after another, from rows that wait in a `spool`.
 """

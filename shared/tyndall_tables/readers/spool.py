@@ -106,6 +106,14 @@ class Spool(RecordReader):
     def _may_be_sparse(self) -> bool:
         return True  # A node may be. `_check_spacing` judges the whole file.
 
+    def _timed(self, cells: pd.DataFrame, *, counting: bool) -> tuple[pd.DataFrame, Doubles, Mask]:
+        """With each node's rows together, as an error code is told by the readings around it."""
+        cells, seconds, absolute = super()._timed(cells, counting=counting)
+        if "node" not in self._text_columns:
+            return cells, seconds, absolute
+        order = np.argsort(cells[self._text_columns["node"]].factorize()[0], kind="stable")
+        return cells.iloc[order], seconds[order], absolute[order]
+
     def _is_possible(self, seconds: Doubles, cells: pd.DataFrame) -> Mask:
         possible = super()._is_possible(seconds, cells)
         if self.layout.flags is not None and not possible.all():
