@@ -2,8 +2,11 @@
 
     python -m benchmarks.emulate_pi [--model FILE] [--forecaster FILE]
 
-Needs Debian 12 with qemu-user and Mosquitto. It downloads an Arm Python with apt and the node's
-wheels with pip, into a temporary folder; it changes nothing on the system and needs no root.
+It replays each make of sensor with its built-in model and the built-in forecaster, and then an
+SPS30 with a trained calibration and forecaster.
+
+Needs Debian 12 with qemu-user-static and Mosquitto. It downloads an Arm Python with apt and the
+node's wheels with pip, into a temporary folder; it changes nothing on the system and needs no root.
 """
 
 import argparse
@@ -34,6 +37,10 @@ def run(*line):
     subprocess.run(line, check=True, stdout=subprocess.DEVNULL)
 
 
+def newest_fixture(name):
+    return max(PROJECT.glob(f"tests/fixtures/v*/{name}"))
+
+
 def arm_python(folder):
     """Build an aarch64 system with the node on it, and return a command that runs its Python."""
     root, state = folder / "root", folder / "apt"
@@ -60,7 +67,7 @@ def arm_python(folder):
     # It poses as the interpreter, so that the node's child processes are emulated too.
     python, there = root / "usr/bin/python", shlex.quote(str(root))
     python.write_text(
-        f"#!/bin/sh\nexport PYTHONPATH={there}/site\nexec qemu-aarch64 -cpu cortex-a53 "
+        f"#!/bin/sh\nexport PYTHONPATH={there}/site\nexec qemu-aarch64-static -cpu cortex-a53 "
         f'-L {there} -0 "$0" {there}/usr/bin/python3.11 "$@"\n'
     )
     python.chmod(0o755)
@@ -68,37 +75,46 @@ def arm_python(folder):
 
 
 def replay(python, name, folder, broker, options):
-    """Every hour's calibrated value and interval, then the last forecast."""
+    """Every hour's calibrated value and interval, then the last forecast; and the models' ids."""
     heard = broker.subscribe(f"tyndall/{name}/#")
     run(
-        *(python, "-m", "tyndall_device", "run", "--replay", folder / "day.csv"),
-        *("--model", options.model, "--forecaster", options.forecaster, "--node-id", name),
-        *("--broker", broker.url, "--state-dir", folder / name, "--config", "/dev/null"),
+        *(python, "-m", "tyndall_device", "run", "--replay", folder / "day.csv", *options),
+        *("--node-id", name, "--broker", broker.url),
+        *("--state-dir", folder / name, "--config", "/dev/null"),
     )
-    hours = heard.wait_for("hourly", HOURS) + heard.wait_for("forecast", HOURS)[-1]["hours"]
-    return [hour[key] for hour in hours for key in ("pm25", "pm25_low", "pm25_high")]
+    hours, forecast = heard.wait_for("hourly", HOURS), heard.wait_for("forecast", HOURS)[-1]
+    keys = ("pm25", "pm25_low", "pm25_high")
+    values = [hour[key] for hour in (*hours, *forecast["hours"]) for key in keys]
+    return values, f"{hours[-1]['model']} and {forecast['model']}"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--model", default=PROJECT / "tests/fixtures/v1/model.onnx")
-    parser.add_argument("--forecaster", default=PROJECT / "tests/fixtures/v1/forecast.onnx")
-    options = parser.parse_args()
+    parser.add_argument("--model", default=newest_fixture("model.onnx"))
+    parser.add_argument("--forecaster", default=newest_fixture("forecast.onnx"))
+    trained = parser.parse_args()
+    runs = {parts: ("--parts", parts) for parts in ("sps30,sht85", "sen5x", "pms5003,sht4x")}
+    runs["trained"] = ("--model", trained.model, "--forecaster", trained.forecaster)
+    differences = []
     with tempfile.TemporaryDirectory() as name:
         folder, air = Path(name), town_air()
         starts = range(1_717_243_200, 1_717_243_200 + HOURS * 3600, 3600)
         rows = [["time", *air(0)], *([stamp(at), *map(str, air(at).values())] for at in starts)]
         (folder / "day.csv").write_text("".join(",".join(row) + "\n" for row in rows))
         python, broker = arm_python(folder), Broker(folder).start()
+        print(next((folder / "root/site").glob("onnxruntime-*")).stem, "on aarch64")
         try:
-            native = replay(sys.executable, "native", folder, broker, options)
-            emulated = replay(python, "emulated", folder, broker, options)
+            for number, (label, options) in enumerate(runs.items()):
+                native, _ = replay(sys.executable, f"native{number}", folder, broker, options)
+                emulated, models = replay(python, f"emulated{number}", folder, broker, options)
+                worst = max(abs(here - there) for here, there in zip(native, emulated, strict=True))
+                print(
+                    f"{label}: {len(native)} values of {models} differ by up to {worst:.2f} µg/m³"
+                )
+                differences.append(worst)
         finally:
             broker.stop()
-        runtime = next((folder / "root/site").glob("onnxruntime-*")).stem
-    worst = max(abs(here - there) for here, there in zip(native, emulated, strict=True))
-    print(f"{len(native)} values with {runtime} on aarch64; largest difference {worst:.2f} µg/m³")
-    raise SystemExit(worst > TOLERANCE)
+    raise SystemExit(max(differences) > TOLERANCE)
 
 
 if __name__ == "__main__":

@@ -90,7 +90,9 @@ def parser() -> argparse.ArgumentParser:
 
     install = command("install-model", "Check a calibration or a forecaster, and put it to use.")
     what = install.add_mutually_exclusive_group(required=True)
-    what.add_argument("file", type=Path, nargs="?", metavar="FILE", help="or `builtin`")
+    what.add_argument(
+        "file", type=Path, nargs="?", metavar="FILE", help="or `builtin`, or `builtin-forecaster`"
+    )
     what.add_argument(
         "--rollback",
         nargs="?",

@@ -102,6 +102,7 @@ class Config(Section, frozen=True):
     model: Path | None = None
     builtin_model: bool = True
     forecaster: Path | None = None
+    builtin_forecaster: bool = True
     exceedance_level: Annotated[float, Meta(gt=0, le=1000)] = 35.0
     keep_minutes_days: Annotated[int, Meta(ge=2, le=3650)] = 90
     trust_clock: bool = False

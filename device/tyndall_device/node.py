@@ -89,19 +89,33 @@ class Node:
         )
         self._link = NodeLink(config.mqtt, node_id, speaks_5, timer, max_incoming_bytes)
         hourly = partial(payloads.hourly, self._store, self._estimator, mode.simulated)
-        outbox = Outbox(self._link, node_id, self._store.delivery, hourly, timer, not mode.replay)
-        self._publisher = Publisher(config, node_id, self._link, outbox, self, timer)
+        self._outbox = Outbox(
+            self._link, node_id, self._store.delivery, hourly, timer, not mode.replay
+        )
+        self._publisher = Publisher(config, node_id, self._link, self._outbox, self, timer)
         kinds = get_args(Kind) if _takes_rollouts(config, mode) else ()
         self._receivers = [
             RolloutReceiver(kind, config, node_id, self._link, lambda: self._calibration.sensor)
             for kind in kinds
         ]
         self._sharer = Sharer(config, mode.simulated, timer)
+        self._faults = (
+            *sampler.faults,
+            self._timekeeper.fault,
+            *self._database.faults,
+            self._calibration.passed_over,
+            self._calibration.fault,
+            self._forecaster.fault,
+            *self._link.faults,
+            *self._sharer.faults,
+        )
         self._now = self._timekeeper.now()
         self._problems: dict[str, str] = {}
         self._hour: tuple[int, int] | None = None
         self._state_period: float | None = None
         self._sensor = SensorId()
+        # Whether more hours may be waiting to be closed.
+        self._closing = False
 
     def start(self) -> None:
         """Load the models, so that even the first hour has them."""
@@ -117,7 +131,10 @@ class Node:
 
     def step(self) -> None:
         """Take one sample, and do whatever falls due with it."""
-        now = self._now = self._timekeeper.now()
+        segment, now = self._now.segment, self._timekeeper.now()
+        self._now = now
+        if now.segment != segment:
+            self._outbox.wake()  # Hours whose time has proved wrong are queued again.
         self._averager.shift(now.shift_s)
         sample = self._sampler.read()
         if minute := self._averager.add(now.time_s, sample, self._sampler.wrong_fan_speed):
@@ -127,7 +144,9 @@ class Node:
             receiver.poll()
         new_model = self._refresh_models()
         hour = (now.segment, hour_start(now.time_s, self._mode.hour_phase_s))
-        if self._close_hours() or new_model or hour != self._hour:
+        # An hour can end only with a minute, or when the clock is corrected.
+        self._closing = bool(minute or self._closing or hour != self._hour) and self._close_hours()
+        if self._closing or new_model or hour != self._hour:
             self._hour = hour
             self._store.minutes.expire(self._config.keep_minutes_days * 1440)
             self._publisher.publish_forecast()
@@ -138,7 +157,8 @@ class Node:
         elif problems != self._problems:
             self._publisher.publish_health()
         self._problems = problems
-        self._notice_sensor()  # Last, so that the old sensor's last hour got its own model.
+        if self._sampler.particles.sensor and "pm25" not in sample:  # It may just have been found.
+            self._notice_sensor()  # Last, so that the old sensor's last hour got its own model.
 
     def catch_up(self) -> None:
         """Close every hour that has ended, however long that takes."""
@@ -185,18 +205,7 @@ class Node:
         )
 
     def problems(self) -> dict[str, str]:
-        return problems_of(
-            (
-                *self._sampler.faults,
-                self._timekeeper.fault,
-                *self._database.faults,
-                self._calibration.passed_over,
-                self._calibration.fault,
-                self._forecaster.fault,
-                *self._link.faults,
-                *self._sharer.faults,
-            )
-        )
+        return problems_of(self._faults)
 
     def delivery(self) -> DeliveryStatus:
         link = self._link
@@ -221,6 +230,7 @@ class Node:
         self._store.minutes.add(now.segment, minute, self._sampler.sensor_id)
         if self._sampler.climate.sensor:
             self._store.notes.put(_CLIMATE_NOTE, self._sampler.climate.name)
+        self._describe()
         self._sharer.add(minute, now.verified)
         self._timekeeper.update_fault()
         self._database.maintain()
@@ -229,6 +239,7 @@ class Node:
             self._clean_fan_weekly()
 
     def _notice_sensor(self) -> None:
+        self._describe()
         found, before = self._sampler.sensor_id, self._sensor
         if found == before or self._sampler.particles.sensor is None:
             return
@@ -241,12 +252,17 @@ class Node:
 
     def _refresh_models(self, wait: bool = False) -> bool:
         changed = self._calibration.refresh(wait) | self._forecaster.refresh(wait)
-        self._publisher.describe(Equipment(*self._sampler.parts, bool(self._forecaster.model)))
+        if changed:
+            self._describe()
         return changed
+
+    def _describe(self) -> None:
+        self._publisher.describe(Equipment(*self._sampler.parts, bool(self._forecaster.model)))
 
     def _close_hours(self) -> bool:
         if self._timekeeper.awaiting_sync:
             return False  # The minutes since the boot may yet turn out to complete an hour.
+        self._outbox.wake()
         return self._estimator.close_hours(self._now, HOURS_PER_STEP) > 0
 
     def _clean_fan_weekly(self) -> None:

@@ -1,5 +1,6 @@
 """How `status` and `doctor` ask a running node: a local socket, which needs no disk."""
 
+import select
 import socket
 from collections.abc import Callable
 from contextlib import suppress
@@ -31,11 +32,15 @@ class StatusServer:
         self._status = status
         self._socket = socket.socket(socket.AF_UNIX)
         self._socket.setblocking(False)
+        self._callers = select.poll()
         with suppress(OSError):  # Only Linux has sockets without a file.
             self._socket.bind(_address(state_dir))
             self._socket.listen()
+            self._callers.register(self._socket, select.POLLIN)
 
     def poll(self) -> None:
+        if not self._callers.poll(0):
+            return
         with suppress(OSError), self._socket.accept()[0] as client:
             client.settimeout(0.1)
             client.sendall(msgspec.json.encode(self._status()))

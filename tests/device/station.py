@@ -65,6 +65,7 @@ class Station:
         if broker and "mqtt" not in settings:
             settings["mqtt"] = MqttSettings(broker.url)
         settings.setdefault("builtin_model", False)  # Trying a model takes half a second.
+        settings.setdefault("builtin_forecaster", False)
         self.config = Config(state_dir=folder, **settings)
         self.mode = RunMode(
             sample_period_s=period_s,

@@ -32,7 +32,7 @@ def test_a_node_with_nothing_attached_is_ready_and_says_what_is_wrong(command, s
     assert "no node is running" in command.refuses("status")
     nobody = f"mqtt://127.0.0.1:{free_port()}"
     node = command.start("--broker", nobody, env=environment)
-    assert [listener.recv(64) for _ in range(3)] == [b"READY=1", b"WATCHDOG=1", b"WATCHDOG=1"]
+    assert [listener.recv(64) for _ in range(2)] == [b"READY=1", b"WATCHDOG=1"]
     assert "already running" in command.refuses("run", "--simulate", "--broker", nobody)
     status = command("status").stdout
     assert "SPS30: /no/port does not exist" in status and "built-in model" in status

@@ -167,7 +167,9 @@ def test_telemetry_is_off_before_the_runtime_loads_in_every_process(command, bro
     )
     (tmp_path / "hours.csv").write_text("time,pm25\n2024-06-01T12:00:00Z,7\n")
     models.calibration(command.state_dir / "model.onnx")
-    environment = {"PYTHONPATH": str(tmp_path), "HOME": str(tmp_path)}
+    command.config.write_text("builtin_forecaster = false")
+    path = os.pathsep.join(filter(None, (str(tmp_path), os.environ.get("PYTHONPATH"))))
+    environment = {"PYTHONPATH": path, "HOME": str(tmp_path)}
     command("run", "--replay", tmp_path / "hours.csv", "--broker", broker.url, env=environment)
     assert (tmp_path / "seen").read_text().split() == ["1", "1"]
 
@@ -185,6 +187,19 @@ def test_the_builtin_model_serves_whenever_no_other_is_installed(station, tmp_pa
         assert site.load_models().node.health().model.basis == expected
     install(site.config, Path("builtin"))
     assert site.load_models().node.health().model.basis == "generic"
+
+
+def test_a_fresh_node_forecasts_from_its_first_hour_until_it_has_its_own_forecaster(
+    station, tmp_path
+):
+    site = station(builtin_model=True, builtin_forecaster=True).start().run(hours=1)
+    forecast, _ = site.node.forecast()
+    assert len(forecast.hours) == 24 and {"generic_model", "short_window"} <= set(forecast.flags)
+    assert forecast.flags.count("generic_model") == 1 and 5 < forecast.hours[0].pm25 < 20
+    install(site.config, models.forecaster(tmp_path / "own.onnx"))
+    assert site.load_models().node.health().forecaster.name == "linear"
+    install(site.config, Path("builtin-forecaster"))
+    assert site.load_models().node.health().forecaster.id == forecast.model
 
 
 def test_a_system_without_the_runtime_is_advised_and_not_alarmed(station, monkeypatch):

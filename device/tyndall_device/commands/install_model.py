@@ -16,8 +16,8 @@ from tyndall_shared.model_card import Kind, ModelCard
 
 
 def install(config: Config, source: Path, force: bool = False) -> None:
-    if is_builtin(source):
-        _return_to_builtin(config)
+    if is_builtin(source) or source == Path("builtin-forecaster"):
+        _return_to_builtin(config, "calibration" if is_builtin(source) else "forecast")
         return
     model_id, card = _probed(source)
     sensor, pairings = _particle_sensor(config), Pairings(config.state_dir)
@@ -46,20 +46,23 @@ def roll_back(config: Config, kind: Kind) -> None:
         if swap_in(previous_path(target), target):
             print(f"Went back to {kind} model {model_id} ({card.name})")
             return
-    if kind != "calibration" or not config.builtin_model or not target.exists():
+    if not _wants_builtin(config, kind) or not target.exists():
         raise TyndallError(f"there is no earlier {kind} model; to have none, delete {target}")
-    _return_to_builtin(config)
+    _return_to_builtin(config, kind)
 
 
-def _return_to_builtin(config: Config) -> None:
-    if not config.builtin_model:
-        raise TyndallError("the configuration has builtin_model = false; remove that line first")
-    if config.model:
-        raise TyndallError(
-            f"the configuration names the model {config.model}; remove that line first"
-        )
-    uninstall(config.model_path("calibration"))
-    print("Went back to the built-in model")
+def _wants_builtin(config: Config, kind: Kind) -> bool:
+    return config.builtin_model if kind == "calibration" else config.builtin_forecaster
+
+
+def _return_to_builtin(config: Config, kind: Kind) -> None:
+    noun = "model" if kind == "calibration" else "forecaster"
+    if not _wants_builtin(config, kind):
+        raise TyndallError(f"the configuration has builtin_{noun} = false; remove that line first")
+    if named := config.named_models().get(kind):
+        raise TyndallError(f"the configuration names the {noun} {named}; remove that line first")
+    uninstall(config.model_path(kind))
+    print(f"Went back to the built-in {noun}")
 
 
 def _particle_sensor(config: Config) -> str:

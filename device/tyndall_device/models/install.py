@@ -34,4 +34,4 @@ def uninstall(target: Path) -> None:
 
 def _check_replaceable(target: Path) -> None:
     if is_builtin(target):
-        raise TyndallError('the configuration has model = "builtin"; remove that line first')
+        raise TyndallError('the configuration names the model "builtin"; remove that line first')

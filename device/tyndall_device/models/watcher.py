@@ -13,7 +13,7 @@ from tyndall_device.faults import FaultState
 from tyndall_device.models.pairing import REFERENCE_SENSOR, Pairings
 from tyndall_device.models.probe import Probe
 from tyndall_shared.backoff import Backoff
-from tyndall_shared.builtin import builtin_model, is_shipped, suits
+from tyndall_shared.builtin import BUILTIN_FORECASTER, builtin_model, is_shipped, suits
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.model_card import Kind
 
@@ -24,6 +24,8 @@ log = logging.getLogger("tyndall")
 
 # A failure may have been the machine's, such as a lack of memory, and not the file's.
 RETRY_S = 3600.0
+# How often to look whether a model has been installed.
+LOOK_S = 5.0
 
 
 @cache
@@ -41,10 +43,12 @@ def file_in_use(config: Config, kind: Kind, sensor: str = REFERENCE_SENSOR) -> P
 
 
 def _builtin(config: Config, kind: Kind, sensor: str) -> Path | None:
-    if kind == "calibration" and is_builtin(config.model_path(kind)):
-        return builtin_model(sensor)
-    wanted = kind == "calibration" and config.builtin_model
-    return builtin_model(sensor) if wanted and has_runtime() else None
+    if kind == "calibration":
+        path, wanted = builtin_model(sensor), config.builtin_model
+    else:  # A forecast is made from calibrated hours.
+        path = BUILTIN_FORECASTER
+        wanted = config.builtin_forecaster and file_in_use(config, "calibration") is not None
+    return path if is_builtin(config.model_path(kind)) or (wanted and has_runtime()) else None
 
 
 class ModelWatcher:
@@ -63,24 +67,30 @@ class ModelWatcher:
         self._pairings = Pairings(config.state_dir)
         self._own_path = config.model_path(kind)
         self._attached: str | None = None
-        self._seen: tuple[tuple[int, int, int] | None, str] | None = None
+        self._seen: object = None
+        self._look = Backoff(LOOK_S, LOOK_S, timer)
         self._retry = Backoff(RETRY_S, RETRY_S, timer)
         self._probe: Probe | None = None
 
     def follow(self, sensor: str | None) -> None:
         """Say which particle sensor the node has, for the next `refresh` to act on."""
         self._attached = sensor
+        self._look.reset()
         self._pair()
 
     def refresh(self, wait: bool = False) -> bool:
         """Notice a new file, and switch to it once it has passed. True when the model changes."""
+        if not (wait or self._probe or self._look.ready):
+            return False
+        self._look.fail()
         sensor = self._attached or REFERENCE_SENSOR
-        seen = (_fingerprint(self._own_path), sensor)
+        path = file_in_use(self._config, self._kind, sensor)
+        seen = (path, _fingerprint(self._own_path), sensor)
         retry = self.fault.problem and self._retry.ready and not self._probe
         if seen != self._seen or retry:
             self._seen = seen
             self.passed_over.recover()
-            self._start_probe(file_in_use(self._config, self._kind, sensor))
+            self._start_probe(path)
         elif not self._probe:
             return False
         while self._probe and (wait or self._probe.finished()):

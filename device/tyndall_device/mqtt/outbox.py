@@ -16,6 +16,8 @@ from tyndall_shared.rate_limit import RateLimit
 from tyndall_shared.topics import Topic
 
 FIRST_RETRY_S = 60.0
+# How often to look into an empty queue, which `tyndall-node resend` may have filled.
+LOOK_S = 5.0
 
 
 class HourQueue(SentRecord, Protocol):
@@ -47,10 +49,16 @@ class Outbox:
         self._requests = ResendQueue(link, node_id, queue, timer)
         self._in_flight: _InFlight | None = None
         self._retry = Backoff(FIRST_RETRY_S, HOUR_S, timer)
+        self._look = Backoff(LOOK_S, LOOK_S, timer)
         # The node's loop may sleep for a second, so the burst is what two seconds allow.
         self._pace = RateLimit(RESEND_HOURS_PER_S, 2 * RESEND_HOURS_PER_S, timer) if paced else None
 
+    def wake(self) -> None:
+        """Say that there may be something new to send."""
+        self._look.reset()
+
     def handle(self, event: Event) -> None:
+        self.wake()
         self._requests.handle(event)
         match event:
             case Connected():
@@ -68,7 +76,7 @@ class Outbox:
                     self._queue.mark_delivered(sent.hour_id, sent.verified)
 
     def send_next(self) -> None:
-        if not self._link.connected:
+        if not (self._look.ready and self._link.connected):
             return
         if not self._in_flight and self._retry.ready and (not self._pace or self._pace.ready):
             self._send_hour()
@@ -78,6 +86,8 @@ class Outbox:
         queued_id = self._queue.next_queued_id()
         hour_id = self._requests.next_id() if queued_id is None else queued_id
         if hour_id is None:
+            if not self._requests.waiting:
+                self._look.fail()
             return
         requested = queued_id is None
         if (hour := self._payload_of(hour_id)) is None:

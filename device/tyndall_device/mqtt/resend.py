@@ -65,6 +65,10 @@ class ResendQueue:
             case Received(self._request_topic, payload, False) if self._request_limit.allow():
                 self._accept(payload)
 
+    @property
+    def waiting(self) -> bool:
+        return bool(self._jobs)
+
     def next_id(self) -> int | None:
         """The next hour to send. Requests that have none left are answered."""
         while self._jobs:
