@@ -57,16 +57,16 @@ def town(sensors=8, stations=2, days=40, radius_km=4.0, seed=0):
     return Town(air, raw.round(2), measured.round(2), places, places[:stations].copy())
 
 
-def days_of(town, makes=0, calibrated=False):
-    """With the raw values as the starting ones. `town.places` may also be by day."""
-    count = town.raw.shape[1]
+def days_of(town, makes=0, calibrated=False, model=lambda raw: raw):
+    """`model` gives the starting values. `town.places` may also be by day."""
+    count, starts = town.raw.shape[1], model(town.raw)
     keys, zeros = np.arange(count), np.zeros(count, int)
     station_keys = count + np.arange(town.stations.shape[1])
     for day in range(len(town.raw) // 24):
-        raw, pm25 = town.raw[24 * day :][:24], town.stations[24 * day :][:24]
+        raw, start, pm25 = (each[24 * day :][:24] for each in (town.raw, starts, town.stations))
         places = points_km(*(town.places[day] if town.places.ndim == 3 else town.places).T)
         own = np.broadcast_to(calibrated, count)
-        sensors = Sensors(keys, places, zeros + makes, zeros, own, zeros, zeros, raw, raw)
+        sensors = Sensors(keys, places, zeros + makes, zeros, own, zeros, zeros, raw, start)
         yield Day(day, sensors, Stations(station_keys, points_km(*town.station_places.T), pm25))
 
 

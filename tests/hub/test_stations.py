@@ -140,7 +140,9 @@ def test_an_hour_is_provisional_until_the_stations_have_spoken(sqlite_store, sma
     send(sqlite_store, stations, small.stations, "pm25", slice(286, None))
     after = of(sqlite_store, sensors[3])
     assert not flagged(after, "provisional").any()
-    assert (after["pm25"] != before["pm25"]).tolist() == [False] * 286 + [True] * 2
+    pd.testing.assert_frame_equal(after[:286], before[:286])
+    assert (after["pm25"] != before["pm25"])[286:].any()
+    assert (after["pm25_high"] / after["pm25"] < before["pm25_high"] / before["pm25"])[286:].all()
 
 
 def test_the_present_value_has_the_last_correction(store, small):

@@ -172,3 +172,13 @@ def test_a_slowly_fading_sensor_is_followed():
     fading.raw[:, 5] *= np.linspace(1, 0.7, len(HOURS))
     last = slice(-240, None)
     assert run(fading).pm25[last, 5].mean() == pytest.approx(fading.air[last, 5].mean(), rel=0.1)
+
+
+def test_a_plume_is_not_lost_to_a_starting_model_that_smooths():
+    def smoothed(raw):
+        return 0.8 * raw + 0.2 * np.vstack([raw[:1], raw[:-1]])
+
+    smoky, plumes = town(), (HOURS % 100 == 99) & (LATE.start < HOURS)
+    smoky.raw[plumes, -1] *= 1 + 100 / smoky.air[plumes, -1]
+    added = run(smoky, model=smoothed).pm25 - run(town(), model=smoothed).pm25
+    assert added[plumes, -1].mean() == pytest.approx(100, rel=0.08)

@@ -1,8 +1,8 @@
 """Correcting each hour of a day, from the state at its start and the hours up to that one.
 
 Three steps: the sensor's slow gain and its make's zero; the error that the make shares in this
-hour's air, as seen by sensors nearer to the stations; and a pull of values a little below the
-stations' towards them. Arrays are [hour, sensor] unless they say otherwise.
+hour's air, as seen by sensors nearer to the stations; and a comparison with the stations, which
+can only raise the value. Arrays are [hour, sensor] unless they say otherwise.
 """
 
 from dataclasses import dataclass
@@ -30,7 +30,6 @@ from tyndall_hub.calibration.stations.state import (
 from tyndall_shared.arrays import Doubles, Mask
 
 DISTANCE_POWER = 1.5
-MAX_GAIN = 8.0
 
 # The variance of one sensor's evidence on the hourly error, at a station and for each km from it.
 EVIDENCE_VARIANCE = 0.01
@@ -38,18 +37,22 @@ EVIDENCE_VARIANCE_PER_KM = 0.02
 EVIDENCE_HALVED_KM = 50.0
 EVIDENCE_OUTLIER_SD = 5.0
 # The rest of that error is the other sensor's own, or its station's.
-SHARED = 0.8
+SHARED = 0.9
 
 # A source can only add particles, so a value above the stations' is never lowered towards them.
 # One that is below by a few standard deviations or less is raised by this share of the gap.
-PULL = 0.5
+PULL = 0.35
 SMALL_SD = 4.0
+# An excess of more standard deviations is a local source, and gets back what the model held back.
+LARGE_SD = 1.2
 
 # The interval. Part of a sensor's usual departure from the stations is real local air, and this
 # share of its variance is error. The gain is also in doubt by as much as the site may differ.
 ERROR_SHARE = 0.4
-SITE_VARIANCE_PER_ROOT_KM = 0.0045
+SITE_VARIANCE_PER_ROOT_KM = 0.0035
+MONITOR_SD = 0.04
 EXCESS_SD = 0.25
+SHORTFALL_SD = 0.4
 Z_90 = 1.645
 
 
@@ -94,11 +97,14 @@ class Correction(NamedTuple):
             + self.shared_variance * self.hourly_variance / HOURLY_VARIANCE
             + (share * self.gain_sd) ** 2
             + share * SITE_VARIANCE_PER_ROOT_KM * np.sqrt(np.fmin(self.station_km, REACH_KM))
+            + MONITOR_SD**2
             + (EXCESS_SD * excess) ** 2
         )
-        factor = np.exp(Z_90 * np.sqrt(variance))
-        low, high = (value + FLOOR) / factor - FLOOR, (value + FLOOR) * factor - FLOOR
-        return Estimate(value, np.maximum(low, 0), high)
+        # Far below the stations, the place may be clean or the sensor failing.
+        shortfall = np.fmax(np.log((expected + FLOOR) / (value + FLOOR)), 0)
+        low = (value + FLOOR) * np.exp(-Z_90 * np.sqrt(variance))
+        high = (value + FLOOR) * np.exp(Z_90 * np.sqrt(variance + (SHORTFALL_SD * shortfall) ** 2))
+        return Estimate(value, np.maximum(low - FLOOR, 0), high - FLOOR)
 
 
 @dataclass(frozen=True)
@@ -134,7 +140,7 @@ def correct(state: State, day: Day) -> Corrected:
     rows, station_rows = state.sensor_rows(day), state.station_rows(day)
     repeats = screening.repeats(day.sensors.raw, rows)
     stuck = screening.stuck_sensors(day.sensors.raw, repeats)
-    gain = np.exp(rows["terms"][:, GAIN]).clip(1 / MAX_GAIN, MAX_GAIN)
+    gain = np.exp(rows["terms"][:, GAIN])
     slow = np.where(stuck, np.nan, _with_gain(day.sensors.start, gain, rows["zero"]))
 
     distance_km = cdist(day.stations.places, day.sensors.places)
@@ -175,7 +181,9 @@ def correct(state: State, day: Day) -> Corrected:
     )
     own = correction.value(day.sensors.start)
     replaced = stuck & (expected > own + FLOOR)
-    value = np.where(replaced, expected, _raised(rows, own, expected))
+    value = np.where(
+        replaced, expected, _against_stations(rows, own, expected, day.sensors.calibrated)
+    )
     _, low, high = correction.estimate(value, expected)
     present = np.isfinite(day.stations.pm25) @ weights
     return Corrected(
@@ -244,7 +252,10 @@ def _follow(rows: Table, weighted_error: Doubles, weight: Doubles) -> tuple[Doub
     return means, variances
 
 
-def _raised(rows: Table, own: Doubles, expected: Doubles) -> Doubles:
-    gap = np.fmax(scaled(expected) - scaled(own), 0)
-    size = gap**2 / (SMALL_SD**2 * (rows["station_variance"] + unsettled(rows)))
-    return np.asarray((own + FLOOR) * np.exp(PULL * gap / (1 + size**2)) - FLOOR)
+def _against_stations(rows: Table, own: Doubles, expected: Doubles, calibrated: Mask) -> Doubles:
+    """Raise a value that is a little below the stations', and restore a large excess over them."""
+    departure = np.nan_to_num(scaled(own) - scaled(expected))
+    size = departure**2 / (rows["station_variance"] + unsettled(rows))
+    small, large = 1 / (1 + size**2 / SMALL_SD**4), size**2 / (size**2 + LARGE_SD**4)
+    raised = (own + FLOOR) * np.exp(-PULL * small * np.minimum(departure, 0)) - FLOOR
+    return np.asarray(raised + ~calibrated * rows["held_back"] * large * np.fmax(own - expected, 0))

@@ -2,11 +2,7 @@
 
 import numpy as np
 
-from tyndall_hub.calibration.stations.correction import (
-    Corrected,
-    station_weights,
-    unsettled,
-)
+from tyndall_hub.calibration.stations.correction import Corrected, station_weights, unsettled
 from tyndall_hub.calibration.stations.screening import AT_STATION_KM
 from tyndall_hub.calibration.stations.state import (
     DAY_HOURS,
@@ -39,13 +35,15 @@ ZERO_DISAGREEMENT = 0.1
 # No source takes particles away, so a local offset below nothing fades by this share a day.
 CLEAN_RATE = 0.25
 
+MAX_GAIN = 8.0
+MAX_HELD_BACK = 0.25
 # So many hours in a row count as one observation.
 CORRELATED_HOURS = 6.0
 # Departures follow Student's t with so many degrees of freedom, so a plume counts for little.
 TAILS = 3.0
 # The sensor's share in the level that the gain is fitted against. With none, air that the two
 # places do not share would be learned as a sensor that responds too little.
-OWN_SHARE = 0.2
+OWN_SHARE = 0.15
 
 # A day's weight in running means, and the most that an hour adds to a variance, in variances.
 VARIANCE_RATE = 0.06
@@ -74,15 +72,7 @@ def learn(state: State, day: Day, corrected: Corrected) -> State:
     rows["days"] += seen
     rows["days_here"] += seen
 
-    offset = rows["terms"][:, OFFSET] * (rows["level"] + FLOOR)
-    background = np.where(np.isfinite(departure), corrected.background, np.nan)
-    below = np.where(distance_km > AT_STATION_KM, np.maximum(rows["zero"] - offset, 0), 0)
-    offset += CLEAN_RATE * seen * below
-    rows["level"] = _running(rows["level"], background, LEVEL_RATE, rows["days_here"])
-    rows["terms"][:, OFFSET] = offset / (rows["level"] + FLOOR)
-    zero = _zero(rows, corrected, offset, seen, distance_km)
-    rate = np.maximum(ZERO_RATE, 2 / np.maximum(rows["days"], 2))
-    rows["zero"] += rate * seen * (zero - rows["zero"])
+    _split_offset(rows, corrected, departure, distance_km)
 
     weight_here = rows["days_here"] + 1  # The first guess counts as a day.
     for name, values in (
@@ -95,6 +85,8 @@ def learn(state: State, day: Day, corrected: Corrected) -> State:
     rows["disagreement"] += DISAGREEMENT_RATE * seen * step
     rows["moments"] = (1 - AGREEMENT_RATE) * rows["moments"] + _moments(day, corrected)
     _note_health(rows, corrected, seen)
+    held_back = np.broadcast_to(_held_back(day), departure.shape)
+    rows["held_back"] = _running(rows["held_back"], held_back, LEVEL_RATE, rows["days"] + 1)
     rows["hourly"] = corrected.hourly[-1]
     rows["hourly_variance"] = corrected.correction.hourly_variance[-1]
     rows["repeats"] = corrected.repeats[-1]
@@ -136,16 +128,13 @@ def _note_health(rows: Table, corrected: Corrected, seen: Doubles) -> None:
 def _let_drift(rows: Table, day: Day, seen: Doubles, distance_km: Doubles) -> None:
     """Add the doubt of a day's change in the offset, and that of a new place."""
     covariance = rows["covariance"]
-
     away = 1 / (1 + LOCAL_HALVED_KM / distance_km)
     covariance[:, OFFSET, OFFSET] += (ZERO_STEP**2 + away * LOCAL_STEP**2) * seen
 
     first = (rows["days_here"] == 0) & (seen > 0)
     known = day.sensors.calibrated | (rows["days"] >= KNOWN_GAIN_DAYS)
     site = np.where(known, SITE_RATIO_SD**2 * away, SITE_RATIO_SD_PER_ROOT_KM**2 * distance_km)
-    covariance[first, SITE_RATIO, SITE_RATIO] = np.where(distance_km > AT_STATION_KM, site, 0)[
-        first
-    ]
+    covariance[first, SITE_RATIO, SITE_RATIO] = site[first] * (distance_km[first] > AT_STATION_KM)
     covariance[first, OFFSET, OFFSET] = (ZERO_SD**2 + away * LOCAL_SD**2)[first]
 
 
@@ -168,20 +157,40 @@ def _fit_terms(rows: Table, corrected: Corrected, departure: Doubles, distance_k
     before = rows["covariance"]
     after = np.linalg.solve(np.eye(3) + before @ weighted @ slopes, before)
     rows["terms"] += (after @ weighted @ np.nan_to_num(departure).T[..., None])[..., 0]
+    rows["terms"][:, GAIN] = rows["terms"][:, GAIN].clip(-np.log(MAX_GAIN), np.log(MAX_GAIN))
     rows["covariance"] = after
 
 
-def _zero(
-    rows: Table, corrected: Corrected, offset: Doubles, seen: Doubles, distance_km: Doubles
-) -> Doubles:
-    """At a station the whole offset is the sensor's. Elsewhere, only what those sensors share."""
+def _split_offset(
+    rows: Table, corrected: Corrected, departure: Doubles, distance_km: Doubles
+) -> None:
+    """At a station the whole offset is the sensor's zero. Elsewhere, only what those share."""
+    seen, away = np.isfinite(departure).mean(axis=0), distance_km > AT_STATION_KM
+    offset = rows["terms"][:, OFFSET] * (rows["level"] + FLOOR)
+    offset += CLEAN_RATE * seen * away * np.maximum(rows["zero"] - offset, 0)
+    background = np.where(np.isnan(departure), np.nan, corrected.background)
+    rows["level"] = _running(rows["level"], background, LEVEL_RATE, rows["days_here"])
+    rows["terms"][:, OFFSET] = offset / (rows["level"] + FLOOR)
+
     weight = seen / (1 + np.where(seen > 0, distance_km, 0) / ZERO_DISTANCE_KM) ** 2
     weight /= 1 + (rows["disagreement"] / ZERO_DISAGREEMENT) ** 4
     total = weight @ corrected.informs
-    shared = np.where(
-        total > 0, (weight * offset) @ corrected.informs / (total + NO_ZERO_WEIGHT), rows["zero"]
-    )
-    return np.where(distance_km <= AT_STATION_KM, offset, shared)
+    shared = (weight * offset) @ corrected.informs / (total + NO_ZERO_WEIGHT)
+    zero = np.where(away, np.where(total > 0, shared, rows["zero"]), offset)
+    rate = np.maximum(ZERO_RATE, 2 / np.maximum(rows["days"], 2))
+    rows["zero"] += rate * seen * (zero - rows["zero"])
+
+
+def _held_back(day: Day) -> Doubles:
+    """How much less the starting values follow the raw ones from hour to hour than on the whole.
+
+    A generic model smooths and has an offset. That suits a town's air, and not a plume.
+    """
+    raw, start = day.sensors.raw, day.sensors.start
+    raw_steps, steps = np.diff(raw, axis=0), np.diff(start, axis=0)
+    sudden = np.nansum(steps * raw_steps, axis=0) / np.nansum(raw_steps**2, axis=0)
+    overall = np.nansum(start, axis=0) / np.nansum(raw, axis=0)
+    return np.asarray(np.clip(overall / sudden - 1, 0, MAX_HELD_BACK))
 
 
 def _moments(day: Day, corrected: Corrected) -> Doubles:
@@ -192,7 +201,7 @@ def _moments(day: Day, corrected: Corrected) -> Doubles:
     station_weight = station_weights(corrected.station_km + 1)
     total = np.nan_to_num(others) @ weights + np.nan_to_num(stations) * station_weight
     y = total / (np.isfinite(others) @ weights + station_weight)
-    x = scaled(np.exp(corrected.sensors["terms"][:, GAIN]) * day.sensors.start)
+    x = scaled(corrected.correction.gain * day.sensors.start)
     both = np.isfinite(x + y)
     x, y = np.where(both, x, 0), np.where(both, y, 0)
     return np.column_stack([each.sum(axis=0) for each in (both, x, y, x * x, y * y, x * y)])

@@ -59,6 +59,7 @@ SENSOR = np.dtype(
         ("days_here", "f8"),
         ("level", "f8"),  # The stations' usual value at this place [µg/m³].
         ("zero", "f8"),  # The part of the offset that is the make's, not the place's [µg/m³].
+        ("held_back", "f8"),  # Of a sudden rise, by the starting calibration.
         ("hourly", "f8"),
         ("hourly_variance", "f8"),
         ("station_variance", "f8"),  # Against the stations, after the hourly correction.
@@ -156,7 +157,7 @@ class State:
         )
         rows["terms"][moved, SITE_RATIO] = 0
         rows["terms"][moved, OFFSET] = (rows["zero"] / (rows["level"] + FLOOR))[moved]
-        for name in ("terms", "days", "level", "zero"):
+        for name in ("terms", "days", "level", "zero", "held_back"):
             rows[name][new] = 0
         for name in ("days_here", "disagreement", "hourly", "moments"):
             rows[name][moved] = 0
