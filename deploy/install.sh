@@ -77,6 +77,12 @@ check_options() {
         fail "--name needs --standalone, --join or --broker"
     [ -z "$name" ] || [ -n "$join$broker" ] || [ ! -e "$stands_alone" ] ||
         fail "to rename an installed node, set name in /etc/tyndall/node.toml"
+    [ -z "$username" ] || [ -n "$password_file" ] || [ -t 0 ] ||
+        fail "--username needs --password-file, or a terminal to ask on"
+    case $broker in
+    mqtt://* | mqtts://*) ;;
+    */*) fail "the broker is a name such as homeassistant.local, or mqtt[s]://HOST:PORT" ;;
+    esac
     for file in "$join" "$password_file"; do
         [ -z "$file" ] || [ -r "$file" ] || fail "cannot read $file"
     done

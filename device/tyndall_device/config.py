@@ -119,6 +119,10 @@ class Config(Section, frozen=True):
     def __post_init__(self) -> None:
         if self.node_id is not None and not NODE_ID.fullmatch(self.node_id):
             raise ValueError(f"node_id {self.node_id!r} must be 1 to 64 letters, digits, - or _")
+        if self.sps30.interface == "uart" and not (self.sps30.port or self.sensors.port):
+            raise ValueError(
+                'sps30.interface = "uart" needs a serial port, but sensors.port is off'
+            )
 
     def model_path(self, kind: Kind) -> Path:
         """Where a model is installed. For `model = "builtin"` that is no file."""

@@ -25,6 +25,7 @@ def load(tmp_path, text, **overrides):
         ("[mqtt]\nborker = 'x'", "unknown key `borker`, at `mqtt`"),
         ("[mqtt]\npassword = 'secret'", "unknown key `password`"),
         ("[sps30]\ninterface = 'spi'", "'spi', at `sps30.interface`"),
+        ("sps30.interface = 'uart'\nsensors.port = false", "sensors.port is off"),
         ("keep_minutes_days = '30'", "keep_minutes_days"),
         ("exceedance_level = nan", "exceedance_level"),
         ("model = 3", "model"),

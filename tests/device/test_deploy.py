@@ -204,6 +204,8 @@ def test_a_standalone_pi_leaves_port_80_and_a_configured_broker_to_their_owners(
     [
         (["--standalone", "--broker", "hub"], "does not go with"),
         (["--username", "me"], "needs --broker"),
+        (["--broker", "http://homeassistant.local:8123"], "a name such as"),
+        (["--broker", "hub", "--username", "me"], "needs --password-file"),
         (["--broker"], "needs a value"),
         (["--join", "/no/file"], "cannot read /no/file"),
         (["--stand-alone"], "no option"),

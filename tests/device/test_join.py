@@ -57,6 +57,25 @@ def test_joining_keeps_the_other_settings_and_the_comments(tmp_path, source):
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        'mqtt.broker = "mqtt://a"\nmqtt.username = "b"\nmqtt.keepalive_s = 9\ntrust_clock = true',
+        "mqtt.keepalive_s = 9\ntrust_clock = true",
+        'mqtt = {broker = "mqtt://a", keepalive_s = 9}\ntrust_clock = true',
+        "\ufefftrust_clock = true\r\n[mqtt]\r\nkeepalive_s = 9",
+    ],
+)
+def test_settings_may_be_written_in_any_of_tomls_ways(tmp_path, text):
+    (path := tmp_path / "node.toml").write_bytes(text.encode())
+    join.join(Enrolment.read(ROOT / "tests/fixtures/v3/enrolment.toml"), path)
+    join.join(Enrolment(broker="mqtts://elsewhere"), path)
+    kept = {"keepalive_s": 9} if text else {}
+    assert config.load(path).mqtt == config.MqttSettings("mqtts://elsewhere", **kept)
+    assert config.load(path).trust_clock == bool(text)
+
+
+@pytest.mark.parametrize(
     ("options", "cause"),
     [
         ({}, "or --broker"),

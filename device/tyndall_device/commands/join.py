@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 import tomlkit
+from tomlkit.items import Table
 
 from tyndall_device import config
 from tyndall_shared.connection import PASSWORD_CREDENTIAL
@@ -50,14 +51,16 @@ def join(joining: Enrolment, path: Path) -> None:
         settings = tomlkit.parse(path.read_text(encoding="utf-8-sig"))
     _set(settings, node_id=joining.node_id or before.node_id, name=joining.name or before.name)
     if joining.rollout_key:
-        _set(settings.setdefault("rollout", {}), public_key=joining.rollout_key)
-    mqtt = settings.setdefault("mqtt", {})
+        _set(_table(settings, "rollout"), public_key=joining.rollout_key)
+    mqtt = _table(settings, "mqtt")
     # The service cannot read the password's file, and gets it from systemd instead.
     as_service = path == config.SYSTEM_CONFIG
     password_file = PASSWORD_CREDENTIAL if joining.password and not as_service else None
     _set(mqtt, broker=joining.broker, username=joining.username, password_file=password_file)
     if not joining.broker.startswith("mqtts"):
         _set(mqtt, ca_file=None, cert_file=None, key_file=None)
+    elif joining.broker != before.mqtt.broker and mqtt.get("ca_file") == AUTHORITY_FILE:
+        _set(mqtt, ca_file=None)  # It came with the broker before.
     if joining.ca_certificate:
         _set(mqtt, ca_file=AUTHORITY_FILE)
         _write(path.with_name(AUTHORITY_FILE), joining.ca_certificate, 0o644)
@@ -69,6 +72,14 @@ def join(joining: Enrolment, path: Path) -> None:
     if as_service and shutil.which("systemctl"):
         # This does nothing if the service is not running, or not yet installed.
         subprocess.run(["systemctl", "try-restart", "tyndall-node"], stderr=subprocess.DEVNULL)
+
+
+def _table(settings: Any, name: str) -> Any:
+    """One that was written with dotted keys gets a heading, as tomlkit cannot delete from it."""
+    table = settings.setdefault(name, {})
+    if not isinstance(table, Table) or table.is_super_table():
+        settings[name] = settings.pop(name).unwrap()
+    return settings[name]
 
 
 def _set(table: Any, **values: str | None) -> None:
