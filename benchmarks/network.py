@@ -16,9 +16,10 @@ import pandas as pd
 from scipy.spatial.distance import cdist
 
 from benchmarks.tabulation import geometric_mean, show
-from tyndall_hub import alerts, interpolation
-from tyndall_hub.geography import points_km
-from tyndall_hub.store import Store, hours, ingest, nodes
+from tyndall_hub import alerts, corrections, interpolation, publishing
+from tyndall_hub.store import Store, nodes, readings
+from tyndall_hub.times import END_OF_TIME_S
+from tyndall_shared.geography import points_km
 
 HOUR, DAY = 3600, 86400
 WEEK = 7 * DAY
@@ -42,13 +43,13 @@ def stored(table: pd.DataFrame, sites: pd.DataFrame) -> Iterator[Store]:
     """A new store with that record, and its alerts."""
     with tempfile.TemporaryDirectory() as folder, Store(Path(folder, "hub.sqlite")) as store:
         with store.write() as db:
-            keys = nodes.register(db, table.columns, "imported")
+            keys = nodes.register(db, table.columns)
             places = sites[["latitude", "longitude"]].to_dict("index")
-            nodes.update(db, {key: places[site] for site, key in keys.items()})
-            long = table.rename(columns=keys).stack().dropna()
-            rows = [{"time": at, "node": key, "pm25": pm25} for (at, key), pm25 in long.items()]
-            ingest.add_hours(db, rows)
-        alerts.catch_up(store, hours.END_OF_TIME_S)
+            corrections.describe_sites(db, {n.site.key: places[n.id] for n in nodes.every(db)})
+            long = table.rename(columns=keys).stack().dropna().rename_axis(["time", "node"])
+            readings.add_columns(db, dict(long.reset_index(name="pm25")), readings.Origin.FILE)
+        publishing.update(store)
+        alerts.catch_up(store, END_OF_TIME_S)
         yield store
 
 
@@ -97,8 +98,10 @@ def map_errors(table: pd.DataFrame, sites: pd.DataFrame) -> dict[str, float]:
         hidden = np.arange(table.shape[1]) % FOLDS == fold
         known = table.loc[:, ~hidden]
         with stored(known, sites) as store:
-            interpolation.refit(store, hours.END_OF_TIME_S)
-            estimates = dict(interpolation.estimate_hours(store, points[hidden], 0, 2**40))
+            interpolation.refit(store, END_OF_TIME_S, public=False)
+            estimates = dict(
+                interpolation.estimate_hours(store, points[hidden], 0, END_OF_TIME_S, public=False)
+            )
         known = known[known.count(axis=1) >= 3]
         ours = np.moveaxis([estimates[time_s] for time_s in known.index], -1, 0)
         columns = baselines(known.to_numpy(), points[~hidden], points[hidden])

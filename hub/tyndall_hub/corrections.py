@@ -10,7 +10,6 @@ from typing import Any
 import sqlalchemy as sa
 
 from tyndall_hub.store import alerts, changes, current, nodes, readings, sites, statements
-from tyndall_hub.store.alerts import AlertKind
 from tyndall_hub.store.changes import Consumer
 from tyndall_hub.store.deployments import Deployments
 from tyndall_hub.store.nodes import Node
@@ -82,9 +81,9 @@ def resume(db: sa.Connection, node: Node, now_s: int, accept: bool = False) -> i
     """
     said = Statement(Action.RESUME, node.key, now_s, now_s)
     if accept:
-        if not (drifts := alerts.find(db, node.key, AlertKind.DRIFT, limit=1)):
+        if (factor := alerts.last_drift_factor(db, node.key)) is None:
             raise TyndallError(f"{node.id} has had no drift alert, so there is none to accept")
-        said = said._replace(action=Action.ACCEPT, accepted_ratio=drifts[0].details["factor"])
+        said = said._replace(action=Action.ACCEPT, accepted_ratio=factor)
     alerts.clear(db, [node.key], now_s)
     return say(db, [said])[0]
 

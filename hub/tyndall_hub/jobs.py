@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from functools import partial
 from typing import NamedTuple
 
-from tyndall_hub import alerts, forecasts, interpolation, publishing
+from tyndall_hub import alerts, delivery, forecasts, interpolation, publishing
 from tyndall_hub.calibration import live
 from tyndall_hub.calibration.stations import scores
 from tyndall_hub.config import Config
@@ -17,7 +17,6 @@ from tyndall_hub.store import Store
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.hours import DAY_S
 from tyndall_shared.open_meteo import OpenMeteo
-from tyndall_shared.topics import Publish
 
 log = logging.getLogger("tyndall")
 
@@ -42,7 +41,8 @@ class Job(NamedTuple):
     gives_way: bool = False
 
 
-def jobs(config: Config, publish: Publish) -> list[Job]:
+def jobs(config: Config, publish: delivery.ConfirmedPublish | None) -> list[Job]:
+    """`publish` is None on a hub that has no broker."""
     settings = config.forecast
     chosen = [
         Job("hours", 2, lambda store, _: publishing.update(store), gives_way=True),
@@ -55,9 +55,12 @@ def jobs(config: Config, publish: Publish) -> list[Job]:
             gives_way=True,
         ),
         Job("station scores", DAY_S / 4, lambda store, _: scores.update(store), heavy=True),
-        Job("map", 300, interpolation.refit, heavy=True),
-        Job("alerts", 300, partial(alerts.update, settings=config.alerts, publish=publish), True),
+        Job("map", 15, interpolation.refit, heavy=True),
+        Job("alerts", 60, partial(alerts.update, settings=config.alerts, mqtt=bool(publish)), True),
+        Job("notifications", 2, delivery.Notifier().deliver),
     ]
+    if publish:
+        chosen.append(Job("outbox", 2, partial(delivery.publish_waiting, publish=publish)))
     if settings.weather:
         service = OpenMeteo(settings.weather_url)
         chosen.append(Job("weather", 300, lambda store, now: fetch_weather(store, service, now)))

@@ -13,9 +13,9 @@ from urllib.parse import urlsplit
 import uvicorn
 
 from tyndall_hub import rollout
-from tyndall_hub.alerts.notifications import load_services
 from tyndall_hub.collector import Collector
 from tyndall_hub.config import Config
+from tyndall_hub.delivery import load_services
 from tyndall_hub.forecasts.hourly import load_forecaster
 from tyndall_hub.jobs import Scheduler, jobs
 from tyndall_hub.store import Store, configured_store

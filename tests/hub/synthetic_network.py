@@ -46,7 +46,8 @@ def add(store, table, kind="imported", simulated=False, where=None, prefix="n", 
         if kind == "reference":
             corrections.describe_nodes(db, {key: {"role": kind} for key in keys.values()})
         own_sites = zip(table, sites.register(db, ids).values(), strict=True)
-        corrections.describe_sites(db, {key: where.loc[site].to_dict() for site, key in own_sites})
+        described = {key: {**where.loc[site], "privacy": "exact"} for site, key in own_sites}
+        corrections.describe_sites(db, described)
         rows = rows.reset_index()
         add_columns(db, dict(rows.assign(node=rows.node.map(keys))), Origin.SOURCE)
     publishing.update(store)

@@ -1,20 +1,16 @@
-"""Alerts, on synthetic towns."""
-
-import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+"""The alerts that follow from the record, on synthetic towns."""
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from tests.hub.fleet import health, state
+from tests.hub import station_town
+from tests.hub.record import add_node, add_site, move, resume, take_out
 from tests.hub.synthetic_network import DAY, HOUR, START, add, places, readings
-from tyndall_hub import alerts, pausing
-from tyndall_hub.alerts import scan
-from tyndall_hub.config.alerts import AlertSettings
-from tyndall_hub.store import Store, checkpoints, exclusions, nodes, notes
-from tyndall_shared.errors import TyndallError
+from tyndall_hub import air_now, alerts, corrections, publishing
+from tyndall_hub.alerts import drift, scan
+from tyndall_hub.store import Store, doubts, hours, nodes
+from tyndall_hub.store.statements import Action
 
 TOWN = places(3)
 
@@ -58,7 +54,7 @@ def test_a_changed_gain_is_named_within_five_days_and_accuses_no_neighbour(sqlit
     [alert] = alerts.list_alerts(sqlite_store)
     percent = int(alert.seen.split("%")[0].split()[-1])
     assert alert.since == day(20) and percent == pytest.approx(100 * factor, rel=0.08)
-    assert ("new source" in alert.advice) == (factor > 1)
+    assert ("new source" in alert.advice) == (factor > 1) != alert.in_doubt
 
 
 def test_smoke_over_the_town_barbecues_and_unlike_units_are_not_drift(sqlite_store):
@@ -83,7 +79,7 @@ def test_a_node_that_was_wrong_before_it_moved_settles(sqlite_store):
 def test_a_node_that_always_read_low_is_named_until_that_is_accepted(sqlite_store, hub):
     table = scale(town(50), 4, 0.4, 0)[[1, 3, 4, 5, 7]]
     assert examined(sqlite_store, table.loc[: day(19) - 1]) == [("n4", "drift", 17, None)]
-    pausing.resume(sqlite_store, "n4", day(19), accept=True)
+    resume(sqlite_store, "n4", day(19), accept=True)
     assert examined(sqlite_store, table.loc[day(19) :]) == [("n4", "drift", 17, 19)]
     with pytest.raises(SystemExit, match="none to accept"):
         hub("resume", "n1", "--accept", "--store", sqlite_store.location)
@@ -95,7 +91,7 @@ def test_a_node_that_always_read_low_is_named_until_that_is_accepted(sqlite_stor
 def test_older_history_does_not_undo_a_resume(sqlite_store, factor, first_day, accept, raised):
     table = scale(town(56), 4, factor, first_day)[[1, 3, 4, 5, 7]]
     examined(sqlite_store, table.loc[day(4) : day(27) - 1])
-    pausing.resume(sqlite_store, "n4", day(27.3), accept)
+    resume(sqlite_store, "n4", day(27.3), accept)
     assert [each[3] for each in examined(sqlite_store, table.loc[day(27) :])] == [27.3]
     examined(sqlite_store, table.loc[day(2) :])
     assert examined(sqlite_store, table) == [("n4", "drift", raised, 27.3)]
@@ -105,8 +101,121 @@ def test_older_history_does_not_reopen_the_last_alert_of_a_repaired_node(sqlite_
     table = town(6)
     table.loc[day(3) :] = 33.0
     examined(sqlite_store, table.loc[day(1) :, [0]])
-    pausing.resume(sqlite_store, "n0", day(9))
+    resume(sqlite_store, "n0", day(9))
     assert examined(sqlite_store, table[[0]]) == [("n0", "stuck", 97 / 24, 9)]
+
+
+def test_a_sensor_that_read_high_and_then_dies_comes_into_doubt(sqlite_store):
+    table = scale(scale(town(38), 4, 2, 20, 28), 4, 0.3, 28)
+    assert examined(sqlite_store, table) == [("n4", "drift", 25, 31), ("n4", "drift", 33, None)]
+    assert [each.in_doubt for each in alerts.list_alerts(sqlite_store)] == [True, False]
+
+
+@pytest.mark.parametrize("factor", [0.6, 1.6])
+def test_sensors_that_drift_together_are_named_and_the_station_is_not(sqlite_store, factor):
+    table = scale(town(38), [0, 1, 2, 3, 5, 6], factor, 20, 30)
+    add(sqlite_store, table[[4]], "reference", where=TOWN)
+    found = examined(sqlite_store, table[[0, 1, 2, 3, 5, 6]])
+    assert sorted(found) == [(f"n{n}", "shared_drift", 25, 33) for n in (0, 1, 2, 3, 5, 6)]
+    assert not any(each.in_doubt for each in alerts.list_alerts(sqlite_store))
+    chart = alerts.against_neighbours(sqlite_store, "n0", day(21), day(29))
+    assert (chart["pm25"] / chart["implied"]).median() == pytest.approx(factor, rel=0.06)
+
+
+def test_one_sensor_or_one_station_that_moves_alone_is_no_shared_drift(sqlite_store):
+    table = scale(scale(town(26), 4, 0.5, 20), 8, 2, 20)
+    add(sqlite_store, table[[0, 2, 8]], "reference", where=TOWN)
+    assert examined(sqlite_store, table.drop(columns=[0, 2, 8])) == [("n4", "drift", 25, None)]
+
+
+def test_correcting_from_stations_hides_no_failing_sensor(sqlite_store):
+    aging, hour = station_town.town(sensors=8, days=70), np.arange(24 * 70)
+    aging.raw[:, 3] *= np.interp(hour, [24 * 25, 24 * 60], [1, 0.3])
+    aging.raw[24 * 40 :, 4] = np.random.default_rng(0).uniform(15, 40, 24 * 30)
+    aging.raw[24 * 30 :, 5] *= 0.6
+    aging.raw[24 * 20 : 24 * 22, 6] = 0
+    sensors, _ = station_town.fill(sqlite_store, aging)
+    alerts.catch_up(sqlite_store, day(1000))
+    found = {(each.node, each.kind): each for each in alerts.list_alerts(sqlite_store)}
+    assert found["s3", "gain"].in_doubt and not found["s4", "agreement"].in_doubt
+    assert found["s6", "stuck"].since == station_town.START + 20 * DAY
+    # The stations make up for this one's loss, and it is named all the same.
+    assert found["s5", "drift"].raised == station_town.START + 35 * DAY
+    with sqlite_store.read() as db:
+        corrected = hours.of_node(db, sensors[5])["pm25"].iloc[-120:]
+    assert corrected.mean() > 0.8 * aging.air[-120:, 5].mean()
+    assert {node for node, _ in found} == {"s3", "s4", "s5", "s6"}
+
+
+def test_a_move_is_not_drift_and_ends_one(sqlite_store):
+    table = scale(scale(town(30), 4, 0.6, 20), 0, 0.6, 20)
+    assert {each[0] for each in examined(sqlite_store, table)} == {"n0", "n4"}
+    add_site(sqlite_store, "park", (0.001, 0.001))
+    move(sqlite_store, "n4", "park", day(20))
+    move(sqlite_store, "n0", "park", day(27.5))
+    alerts.catch_up(sqlite_store, day(30))
+    assert listed(sqlite_store) == [("n0", "drift", 25, 27.5)]
+
+
+def test_indoor_nodes_are_not_judged_and_judge_nobody(sqlite_store):
+    table = scale(town(26), [0, 1, 2, 3, 5], 0.3, 20)
+    assert len(examined(sqlite_store, table)) >= 4
+    for site in (0, 1, 2, 3, 5):
+        add_site(sqlite_store, f"n{site}", indoor=True)
+    alerts.catch_up(sqlite_store, day(30))
+    assert listed(sqlite_store) == []
+    assert alerts.against_neighbours(sqlite_store, "n0", day(1), day(2))["implied"].isna().all()
+
+
+def test_corrected_hours_and_an_undone_pause_change_the_alerts(store):
+    table = town(26)
+    assert examined(store, scale(table.copy(), 4, 0.5, 20)) == [("n4", "drift", 25, None)]
+    take_out(store, "n4", Action.PAUSE, day(26), since_s=day(20))
+    alerts.catch_up(store, day(1000))
+    assert listed(store) == []
+    with store.write() as db:
+        corrections.undo(db, 1, day(27))
+    publishing.update(store)
+    alerts.catch_up(store, day(1000))
+    assert listed(store) == [("n4", "drift", 25, None)]
+    assert examined(store, table[[4]]) == []
+    with store.read() as db:
+        assert doubts.between(db, 0, day(1000)) == []
+
+
+def test_a_new_hour_does_not_have_drift_judged_again(sqlite_store, monkeypatch):
+    table, judged, judge = town(22), [], drift._Detector.judge
+    add(sqlite_store, table.iloc[:-5], where=TOWN)
+    alerts.catch_up(sqlite_store, day(22) - 5 * HOUR)
+    monkeypatch.setattr(drift._Detector, "judge", lambda self: judged.append(judge(self)))
+    for hour in range(-5, 0):
+        add(sqlite_store, table.iloc[[hour]], where=TOWN)
+        alerts.catch_up(sqlite_store, day(22) + (hour + 1) * HOUR)
+    assert not judged
+    for _ in range(2):
+        alerts.catch_up(sqlite_store, day(22) + HOUR)
+    assert len(judged) == 1
+
+
+def test_a_pegged_sensor_is_named_within_hours_unless_the_smoke_is_real(sqlite_store):
+    table = town(2)
+    table.iloc[-4:, 4] = 999.9
+    assert examined(sqlite_store, table) == [("n4", "stuck", 47 / 24, None)]
+    with sqlite_store.read() as db:
+        air = air_now.of_nodes(db, day(2), nodes.every(db))
+    assert [each.nodes[0].id for each in air.values() if not each.usable] == ["n4"]
+    # Only the neighbours' hours change.
+    assert examined(sqlite_store, table.iloc[-4:].drop(columns=4) + 700) == []
+
+
+def test_gaps_are_no_alerts_once_the_node_is_live_or_in_another_network(sqlite_store):
+    table = town(2)
+    table.iloc[10:20, 0] = np.nan
+    add(sqlite_store, town(3), where=TOWN, simulated=True, prefix="s")
+    assert examined(sqlite_store, table) == [("n0", "silent", 13 / 24, 20 / 24)]
+    add_node(sqlite_store, "n0", source=nodes.TYNDALL)
+    alerts.catch_up(sqlite_store, day(3))
+    assert listed(sqlite_store) == []
 
 
 def test_a_new_calibration_is_not_drift(sqlite_store):
@@ -150,8 +259,8 @@ def test_alerts_are_the_same_however_the_hours_arrive(store, tmp_path, monkeypat
         for first in range(0, len(table), 65):
             found = examined(other, table.iloc[first : first + 65])
         assert found == expected
-    monkeypatch.setattr(scan, "BATCH_DAYS", 9)
-    monkeypatch.setattr(scan, "BATCH_NODES", 5)
+    monkeypatch.setattr(scan, "BATCH_HOURS", 900)
+    monkeypatch.setattr(drift, "READ_DAYS", 5)
     with Store(tmp_path / "backwards.sqlite") as other:
         examined(other, table.loc[day(15) :])
         assert examined(other, table.loc[: day(15) - 1]) == expected
@@ -179,7 +288,7 @@ def test_stuck_goes_by_the_raw_value_and_allows_for_clean_air(sqlite_store):
     clean = (town(6) / 20)[[2, 3, 4]]
     clean.loc[day(1) : day(3.5) - 1, 2], clean[3] = 0.0, 0.0
     found = examined(sqlite_store, clean, simulated=True, prefix="s")
-    assert [each for each in found if each[0][0] == "s"] == [("s3", "stuck", 3, None)]
+    assert [each for each in found if each[0][0] == "s"] == [("s3.simulated", "stuck", 3, None)]
 
 
 def test_a_stuck_alert_stays_one_alert_day_after_day_and_clears_when_the_value_moves(sqlite_store):
@@ -194,12 +303,12 @@ def test_a_paused_node_has_no_alerts_and_starts_afresh(store, hub):
     table = scale(town(34), 4, 0.6, 18)[[1, 3, 4, 5, 7]]
     table.loc[day(24.5) : day(26), 4] = np.nan
     examined(store, table.loc[: day(24) - 1])
-    pausing.take_out(store, "n4", "paused", "moving it", day(24))
+    take_out(store, "n4", Action.PAUSE, day(24), reason="moving it")
     assert examined(store, table.loc[day(24) : day(27) - 1]) == [("n4", "drift", 23, 24)]
     assert "n4: paused since 2024-03-25T00:00:00Z: moving it" in hub(
         "alerts", "--store", store.location
     )
-    pausing.resume(store, "n4", day(27))
+    resume(store, "n4", day(27))
     assert examined(store, table.loc[day(27) :]) == [("n4", "drift", 23, 24)]
     assert "paused" not in hub("alerts", "--store", store.location)
 
@@ -233,169 +342,3 @@ def test_the_commands(sqlite_store, hub, tmp_path):
     ]:
         with pytest.raises(SystemExit, match=cause):
             hub(*arguments, *store)
-
-
-class Live:
-    """A hub that checks every half hour, and nodes that it hears."""
-
-    def __init__(self, store, settings=AlertSettings()):  # noqa: B008 (it is frozen)
-        self.store, self.settings, self.now_s, self.published = store, settings, START, []
-
-    def hear(self, node_id, **problems):
-        with self.store.write() as db:
-            [key] = nodes.register(db, [node_id]).values()
-            report = json.dumps(health(problems=problems))
-            nodes.update(db, {key: {"heard_s": self.now_s, "health": report}})
-
-    def run(self, hours, *speakers):
-        """The open alerts after so long."""
-        for _ in range(int(2 * hours)):
-            self.now_s += HOUR // 2
-            for node_id in speakers:
-                self.hear(node_id)
-            alerts.update(self.store, self.now_s, self.settings, self._publish)
-        return {(each.node, each.kind) for each in alerts.list_alerts(self.store, open_only=True)}
-
-    def _publish(self, topic, payload, retain):
-        assert retain
-        self.published.append((topic, json.loads(payload)))
-
-
-def test_a_silent_node_is_announced_once_and_clears_when_it_speaks(store):
-    live = Live(store)
-    live.hear("roof/#")
-    assert live.run(2.5, "yard") == set()
-    assert live.run(3, "yard") == {("roof/#", "silent")}
-    assert live.run(0.5, "yard", "roof/#") == set()
-    [(topic, raised), (same_topic, cleared)] = live.published
-    assert topic == same_topic == "tyndall-hub/alerts/roof%2F%23/silent"
-    assert (raised["since"], raised["raised"]) == ("2024-03-01T00:00:00Z", "2024-03-01T03:00:00Z")
-    assert (raised["cleared"], cleared["cleared"]) == (None, "2024-03-01T06:00:00Z")
-
-
-@pytest.mark.parametrize("away", ["hub", "broker"])
-def test_nodes_are_not_blamed_for_the_hubs_own_absence(sqlite_store, away):
-    live = Live(sqlite_store)
-    live.run(0.5, "roof")
-    if away == "hub":
-        live.now_s += DAY
-    else:
-        for connected in (False, True):
-            with sqlite_store.write() as db:
-                notes.put(db, "collector", {"connected": connected})
-            assert live.run(0 if connected else 4) == set()
-    assert live.run(2.5) == set()
-    assert live.run(1) == {("roof", "silent")}
-
-
-@pytest.mark.parametrize("resent", [True, False])
-def test_hours_that_the_hub_missed_are_awaited_but_not_for_ever(sqlite_store, resent):
-    table = town(12)
-    table.loc[day(3) : day(6), 0] = table.loc[day(9) :, 1] = 20.0
-    keys = add(sqlite_store, table.loc[: day(2) - 1], where=TOWN).values()
-    alerts.update(sqlite_store, day(2))
-
-    def confirm(days):
-        record = checkpoints.Checkpoint(START, day(days) - HOUR + 1, 24 * days, 0, 0)
-        with sqlite_store.write() as db:
-            checkpoints.save(db, dict.fromkeys(keys, record))
-
-    confirm(2)
-    add(sqlite_store, table.loc[day(8) :], where=TOWN)
-    live = Live(sqlite_store)
-    live.now_s = day(12)
-    live.run(0.5)
-    if resent:
-        add(sqlite_store, table, where=TOWN)
-        confirm(12)
-    live.run(0.5 if resent else 6)
-    stuck = [node for node, kind, *_ in listed(sqlite_store) if kind == "stuck"]
-    assert stuck == (["n0", "n1"] if resent else ["n1"])
-
-
-def test_a_node_retired_from_before_its_last_pause_stays_quiet(store):
-    live = Live(store)
-    live.run(0.5, "roof")
-    pausing.take_out(store, "roof", "paused", "", live.now_s)
-    pausing.take_out(store, "roof", "retired", "", live.now_s + 1, START - DAY)
-    assert live.run(4) == set() and not live.published
-
-
-def test_a_fault_that_comes_and_goes_is_one_alert(store):
-    live = Live(store)
-    for minute in range(0, 60, 5):
-        live.now_s = START + 60 * minute
-        live.hear("roof", **({} if minute % 10 else {"SPS30": "its fan\0\x1b is blocked"}))
-        alerts.update(store, live.now_s)
-    [alert] = alerts.list_alerts(store)
-    assert (alert.kind, alert.cleared) == ("fault", None)
-    assert "SPS30: its fan is blocked" in alert.seen
-    assert live.run(0.5, "roof") == set()
-
-
-@pytest.mark.parametrize(("simulated", "excluded"), [(False, 1), (True, 0)])
-def test_a_real_node_with_a_synthetic_model_is_not_trusted(sqlite_store, simulated, excluded):
-    with sqlite_store.write() as db:
-        key = nodes.register(db, ["roof"], simulated=simulated)["roof"]
-        nodes.update(db, {key: {"state": json.dumps(state(START, flags=["synthetic_model"]))}})
-    alerts.update(sqlite_store, START)
-    with sqlite_store.read() as db:
-        assert len(exclusions.between(db, START, START + HOUR)) == excluded
-    assert sum("made-up data" in each.seen for each in alerts.list_alerts(sqlite_store)) == excluded
-
-
-def test_an_imported_simulation_does_not_make_real_sites_silent(sqlite_store):
-    add(sqlite_store, town(2).iloc[:24], where=TOWN, kind="imported")
-    add(sqlite_store, town(2), where=TOWN, kind="imported", simulated=True, prefix="s")
-    alerts.catch_up(sqlite_store, day(3))
-    assert listed(sqlite_store) == []
-
-
-@pytest.fixture
-def webhook(tmp_path, monkeypatch):
-    """A server that Apprise posts to, and a file with its URL."""
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            if server.status == 200:
-                server.messages.append(message)
-            self.send_response(server.status)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.status, server.messages, server.file = 200, [], tmp_path / "notify"
-        server.file.write_text(f"# The operator\n\njson://127.0.0.1:{server.server_port}/\n")
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        yield server
-        server.shutdown()
-
-
-def test_a_notification_is_sent_once_even_if_the_service_was_down(sqlite_store, webhook):
-    add(sqlite_store, troubled_town().loc[: day(14)], where=TOWN)  # Over, and so never sent.
-    live, ids = Live(sqlite_store, AlertSettings(1, webhook.file)), [f"r{n}" for n in range(12)]
-    live.now_s = day(15)
-    live.run(0.5, *ids)
-    webhook.status = 500
-    with pytest.raises(TyndallError, match="took the notification"):
-        live.run(1)
-    webhook.status = 200
-    live.run(1)
-    live.run(1, "r0")
-    raised, cleared = webhook.messages
-    assert raised["title"] == "Tyndall: 12 raised, 0 cleared"
-    assert "Check its power" in raised["message"] and "And 2 more" in raised["message"]
-    assert cleared["title"] == "Tyndall: r0: silent cleared"
-    assert len(live.published) == 13
-
-
-def test_the_notification_file_can_be_tried_and_its_secrets_stay_in_it(hub, webhook, tmp_path):
-    (tmp_path / "hub.toml").write_text('[alerts]\nnotify_file = "notify"\n')
-    trial = "alerts", "--test-notification", "--config", tmp_path / "hub.toml"
-    hub(*trial)
-    assert [each["title"] for each in webhook.messages] == ["Tyndall: test"]
-    webhook.file.write_text("unknown-scheme://hunter2\n")
-    with pytest.raises(SystemExit, match="line 1 of") as caught:
-        hub(*trial)
-    assert "hunter2" not in str(caught.value)

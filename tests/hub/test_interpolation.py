@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from pykrige import OrdinaryKriging
 
+from tests.hub.record import add_node, add_site, move, take_out
 from tests.hub.synthetic_network import (
     DAY,
     DEGREES_PER_KM,
@@ -15,13 +16,15 @@ from tests.hub.synthetic_network import (
     places,
     readings,
 )
-from tyndall_hub import alerts, interpolation, pausing
-from tyndall_hub.geography import nearest, points_km
+from tyndall_hub import alerts, interpolation
+from tyndall_hub.geography import nearest
 from tyndall_hub.interpolation import months
 from tyndall_hub.interpolation.field import interpolate
 from tyndall_hub.interpolation.kriging import Neighbourhoods, weighted
 from tyndall_hub.interpolation.learning import learn
-from tyndall_hub.store import nodes
+from tyndall_hub.store import Store, sites
+from tyndall_hub.store.statements import Action
+from tyndall_shared.geography import points_km
 
 
 def at_km(*spots):
@@ -29,10 +32,10 @@ def at_km(*spots):
     return points_km(*(np.array(spots, float) * DEGREES_PER_KM).T)
 
 
-def estimated(table, *spots, sites=None):
-    sites = places() if sites is None else sites
-    structure, _ = learn(table, sites)
-    return interpolate(structure, table, sites, structure.targets(at_km(*spots)))
+def estimated(table, *spots, where=None):
+    where = places() if where is None else where
+    model, _ = learn(table, where)
+    return interpolate(model, table, where, model.targets(at_km(*spots)))
 
 
 def prepared(store, table, **more):
@@ -69,7 +72,7 @@ def test_a_site_is_left_out_even_where_others_share_its_place():
 def test_hidden_sites_are_estimated_better_than_by_the_mean_and_their_intervals_hold():
     table, hidden = readings(14, side=5, slope=0.15), [6, 13, 17]
     known = table.drop(columns=hidden).mask(np.random.default_rng(1).random((336, 22)) < 0.1)
-    found = estimated(known, (1, 1), (2, 3), (3, 2), sites=places(5))
+    found = estimated(known, (1, 1), (2, 3), (3, 2), where=places(5))
     truth = table[hidden].to_numpy()
     plain = known.mean(axis=1).to_numpy()[:, None]
     assert np.std(found.pm25 - truth) < 0.5 * np.std(plain - truth)
@@ -77,11 +80,11 @@ def test_hidden_sites_are_estimated_better_than_by_the_mean_and_their_intervals_
 
 
 def test_the_quoted_error_is_that_of_a_node_left_out():
-    """With independent noise and no structure it cannot be below the noise, as a fit's would be."""
+    """With independent noise and no pattern it cannot be below the noise, as a fit's would be."""
     table = pd.DataFrame(20 + np.random.default_rng(0).normal(0, 2, (200, 16)))
     _, accuracy = learn(table, places())
     assert 2 < accuracy.rmse < 2.3 and 0.85 < accuracy.coverage < 0.95
-    assert (accuracy.nodes, accuracy.hours, round(accuracy.mean)) == (16, 200, 20)
+    assert (accuracy.sites, accuracy.hours, round(accuracy.mean)) == (16, 200, 20)
 
 
 @pytest.mark.parametrize(
@@ -100,6 +103,15 @@ def test_a_spot_that_is_always_dirty_is_not_taken_for_a_bad_unit():
     table[5] *= 5
     found, own = estimated(table, (1, 1)), table[5].to_numpy()
     assert np.mean(found.pm25[:, 0] / own) > 0.9 and np.mean(found.high[:, 0] >= own) > 0.9
+
+
+@pytest.mark.parametrize("gain", [1.8, 3, 10])
+def test_a_site_that_steadily_reads_high_does_not_blow_up_the_interval(gain):
+    table = readings(10, noise=0.15).iloc[:, :12].copy()
+    table[5] *= gain
+    top = estimated(table, (1, 1), (1, 1.5), (2, 3), where=places().iloc[:12]).high
+    assert np.median(top[:, 0] / table[5]) < 3 and top.max() < 2 * table[5].max()
+    assert np.mean(top[:, 0] >= table[5]) > 0.9
 
 
 def test_a_town_wide_peak_of_one_hour_keeps_its_height():
@@ -122,9 +134,8 @@ def test_a_reference_monitor_counts_for_more_and_a_wide_interval_for_less(sqlite
     table = readings(5, slope=0.01) * np.random.default_rng(3).uniform(0.85, 1.15, 16)
     widths = pd.DataFrame(0.2, table.index, table.columns)
     widths[10] = 0.6
-    keys = add(sqlite_store, table, pm25_low=table * (1 - widths), pm25_high=table * (1 + widths))
-    with sqlite_store.write() as db:
-        nodes.update(db, {keys[5]: {"kind": "reference"}})
+    add(sqlite_store, table, pm25_low=table * (1 - widths), pm25_high=table * (1 + widths))
+    add_node(sqlite_store, "n5", role="reference")
     interpolation.refit(sqlite_store, end_of(table))
 
     def influence(site):
@@ -147,7 +158,7 @@ def test_any_record_gives_ordered_finite_estimates(seed):
     )
     values = random.choice([-2, 0, 0, 5, 900][: 2 + seed % 4], (1 + seed * 4, count)).astype(float)
     values[1:][random.random(values[1:].shape) < 0.5] = np.nan
-    found = estimated(pd.DataFrame(values), (0, 0), (9, 9), sites=sites)
+    found = estimated(pd.DataFrame(values), (0, 0), (9, 9), where=sites)
     any_site = np.isfinite(values).any(axis=1)
     assert np.isnan(found.pm25[~any_site]).all()
     low, pm25, high = (each[any_site] for each in (found.low, found.pm25, found.high))
@@ -159,7 +170,7 @@ def test_the_surface_follows_the_air_and_fades_away_from_the_nodes(store):
     table.iloc[-1] = 10 + 5 * places()["latitude"] / DEGREES_PER_KM
     hour_s = prepared(store, table)
     surface = interpolation.surface(store, hour_s)
-    assert surface.nodes == 16
+    assert surface.sites == 16
     assert surface.south < 0 < 3 * DEGREES_PER_KM < surface.north
     assert surface.pm25[0].mean() > 22 > 13 > surface.pm25[-1].mean()
     assert surface.certainty[32, 32] > 0.8 > 0.3 > surface.certainty[0, 0]
@@ -168,7 +179,7 @@ def test_the_surface_follows_the_air_and_fades_away_from_the_nodes(store):
     )
     assert inside.pm25 == pytest.approx(20, abs=1.5)
     assert outside.high - outside.low > 3 * (inside.high - inside.low)
-    assert interpolation.accuracy(store).nodes == 16
+    assert interpolation.accuracy(store).sites == 16
     with pytest.raises(interpolation.NoEstimateError, match="within 50 km"):
         interpolation.estimate(store, hour_s, 1, 1)
 
@@ -183,35 +194,93 @@ def test_a_network_across_the_date_line_with_one_node_abroad_has_a_small_surface
 
 def test_with_too_few_nodes_there_is_no_surface_and_a_reason(sqlite_store):
     table = readings(2)
-    with pytest.raises(interpolation.NoEstimateError, match="this network has 2"):
+    with pytest.raises(interpolation.NoEstimateError, match="there are 2"):
         interpolation.surface(sqlite_store, prepared(sqlite_store, table[[0, 1]]))
     table.iloc[-1, 2:] = np.nan
-    with pytest.raises(interpolation.NoEstimateError, match="this hour has 2"):
+    with pytest.raises(interpolation.NoEstimateError, match="there are 2"):
         interpolation.surface(sqlite_store, prepared(sqlite_store, table))
 
 
 def test_stuck_paused_and_simulated_nodes_do_not_inform_the_map(sqlite_store):
     table = readings(3)
     hour_s = prepared(sqlite_store, table * 40, simulated=True, prefix="s")
-    assert interpolation.surface(sqlite_store, hour_s).nodes == 16
+    assert interpolation.surface(sqlite_store, hour_s).sites == 16
     truth = table.iloc[-1].copy()
     table[5], table[6] = 900.0, table[6] * 30
     add(sqlite_store, table)
-    pausing.take_out(sqlite_store, "n6", "paused", "on the bench", end_of(table), START)
+    take_out(sqlite_store, "n6", Action.PAUSE, end_of(table), START)
     prepared(sqlite_store, table)
     surface = interpolation.surface(sqlite_store, hour_s)
-    assert surface.nodes == 14 and surface.pm25.max() < 1.2 * truth.max()
+    assert surface.sites == 14 and surface.pm25.max() < 1.2 * truth.max()
+
+
+def test_a_moved_nodes_past_stays_where_it_was_and_indoors_is_not_mapped(sqlite_store):
+    table = readings(4)
+    table.iloc[20, 5], table.iloc[70, 5] = 200.0, 300.0
+    add(sqlite_store, table)
+    add_site(sqlite_store, "hall", (0, 0), indoor=True, privacy="exact")
+    move(sqlite_store, "n5", "hall", START + 2 * DAY)
+    interpolation.refit(sqlite_store, end_of(table), public=False)
+    spots = at_km((1, 1), (0, 0))
+    found = dict(interpolation.estimate_hours(sqlite_store, spots, 0, end_of(table), False))
+    (old, new), later = (np.array(found[START + hour * HOUR])[:, 0] for hour in (20, 70))
+    assert old > 150 and new < 60 and later.max() < 1.2 * table.iloc[70].drop(5).max()
+
+
+def test_a_node_that_reads_high_for_days_stays_on_the_map(sqlite_store):
+    table = readings(26, side=3)
+    table.iloc[-6 * 24 :, 4] *= 4
+    hour_s = prepared(sqlite_store, table, where=places(3))
+    assert [each.kind for each in alerts.list_alerts(sqlite_store)] == ["drift"]
+    found = interpolation.estimate_hours(sqlite_store, at_km((1, 1)), hour_s - 5 * DAY, hour_s)
+    assert np.mean([spot[0] for _, [spot] in found]) > 0.9 * table.iloc[-121:-1, 4].mean()
+
+
+def test_present_values_are_mapped_at_once_even_before_anything_is_learned(sqlite_store):
+    table = readings(2)
+    add(sqlite_store, table)
+    with sqlite_store.read() as db:
+        smoke = {site.key: 150.0 + site.key % 3 for site in sites.every(db)}
+    now = interpolation.CurrentValues(end_of(table), smoke)
+    for _ in range(2):
+        assert np.allclose(interpolation.surface(sqlite_store, now).pm25, 151, rtol=0.1)
+        assert interpolation.estimate(sqlite_store, now, 0.01, 0.01).low > 120
+        assert interpolation.surface(sqlite_store, START).sites == 16
+        interpolation.refit(sqlite_store, end_of(table))
+    with pytest.raises(interpolation.NoEstimateError) as caught:
+        interpolation.surface(sqlite_store, now._replace(pm25=dict(list(smoke.items())[:2])))
+    assert (caught.value.reason, caught.value.count) == (interpolation.Lacking.SITES, 2)
+
+
+def test_the_public_map_tells_nothing_of_true_places_or_hidden_sites(tmp_path):
+    """Two towns differ only in those. They do so at once, before the map has been learned again."""
+    answers = []
+    for nudge_km, factor in [(0, 1), (0.05, 3)]:
+        table, where = readings(3, side=3), places(3) + 0.1 * DEGREES_PER_KM
+        table[8] *= factor
+        where.loc[[4, 8]] += nudge_km * DEGREES_PER_KM
+        with Store(tmp_path / f"{factor}.sqlite") as store:
+            hour_s, found = prepared(store, table, where=where), []
+            add_site(store, "n4", privacy="approximate")
+            add_site(store, "n8", privacy="hidden")
+            for _ in range(2):
+                found += interpolation.surface(store, hour_s)
+                found += interpolation.estimate(store, hour_s, 0.01, 0.01)
+                interpolation.refit(store, end_of(table))
+            private = interpolation.estimate(store, hour_s, 0.01, 0.01, public=False)
+            answers.append((found, interpolation.accuracy(store), private))
+    np.testing.assert_equal(answers[0][0], answers[1][0])
+    assert answers[0][1] == answers[1][1] and answers[0][2] != answers[1][2]
 
 
 def test_a_month_is_learned_again_only_when_it_has_changed(sqlite_store, monkeypatch):
     learned = []
     monkeypatch.setattr(months, "learn", lambda *given: learned.append(1) or learn(*given))
     table = readings(34, side=2)
-    for hours, count in [(-60, 2), (-59, 2), (None, 3)]:
-        prepared(sqlite_store, table.iloc[:hours], where=places(2))
+    for first, end, count in [(0, -40, 2), (-40, -39, 2), (-39, -22, 2), (-22, None, 3)]:
+        prepared(sqlite_store, table.iloc[first:end], where=places(2))
         assert len(learned) == count
-    with sqlite_store.write() as db:
-        nodes.update(db, {nodes.keys(db)["n0"]: {"latitude": 0.1}})
+    add_site(sqlite_store, "n0", (0.1, 0))
     interpolation.refit(sqlite_store, end_of(table))
     assert len(learned) == 5
 

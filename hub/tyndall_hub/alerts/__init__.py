@@ -1,7 +1,31 @@
-"""Alerts for a node that is silent, stuck, reporting a fault, or drifting from its neighbours."""
+"""Alerts: telling the operator of a node that has gone wrong.
 
-from tyndall_hub.alerts.formatting import DescribedAlert
-from tyndall_hub.alerts.job import catch_up, update
+`scan` and `drift` work from the record alone, so their alerts are the same however it came about.
+`live` works from what the nodes say now.
+"""
+
+from tyndall_hub.alerts import announcing, drift, live, scan
 from tyndall_hub.alerts.queries import against_neighbours, list_alerts
+from tyndall_hub.alerts.wording import TITLES
+from tyndall_hub.config.alerts import AlertSettings
+from tyndall_hub.store import Store
+from tyndall_hub.store.alerts import DescribedAlert
+from tyndall_shared.hours import HOUR_S
 
-__all__ = ["DescribedAlert", "against_neighbours", "catch_up", "list_alerts", "update"]
+__all__ = ["TITLES", "DescribedAlert", "against_neighbours", "catch_up", "list_alerts", "update"]
+
+DEFAULTS = AlertSettings()
+
+
+def catch_up(store: Store, now_s: int, settings: AlertSettings = DEFAULTS) -> None:
+    """Raise and clear what the published hours call for, each at the time when it showed."""
+    scan.follow_changes(store, settings.silent_hours * HOUR_S)
+    drift.judge_new_days(store, now_s)
+
+
+def update(store: Store, now_s: int, settings: AlertSettings = DEFAULTS, mqtt: bool = True) -> None:
+    """A running hub's job: catch up, check what the nodes say now, and announce the changes."""
+    catch_up(store, now_s, settings)
+    with store.write() as db:
+        live.check_nodes(db, now_s, settings.silent_hours * HOUR_S)
+        announcing.announce_changes(db, now_s, settings, mqtt)

@@ -1,22 +1,27 @@
-"""Drift: a node's ratio to its neighbours has moved, and stayed moved for days.
+"""Drift: a sensor's ratio to others has moved, and stayed moved for days.
 
 Each neighbour is compared on its own and the median is taken, so one bad node accuses nobody.
-Smoke over the whole town leaves ratios alone, and a barbecue is gone from a day's median.
+Smoke over the whole town leaves ratios alone, and a barbecue is gone from a day's median. Sensors
+that drift together keep their ratios too, so they are also compared with the nearest stations.
+A reference is never judged.
 """
 
-from collections import deque
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
+from msgspec.structs import replace
 
-from tyndall_hub.alerts.comparison import MIN_NEIGHBOURS, NEIGHBOURS
+from tyndall_hub.alerts.network import MAX_DISTANCE_KM, NEIGHBOURS, Network
+from tyndall_hub.geography import Indices, nearest
 from tyndall_hub.medians import median
-from tyndall_hub.neighbours import Neighbours
-from tyndall_hub.store.alerts import AlertKind, StoredAlert
+from tyndall_hub.store import Store, alerts, hours
+from tyndall_hub.store.alerts import AlertKind, Drift, NodeDay, StoredAlert
+from tyndall_hub.times import END_OF_TIME_S
 from tyndall_shared.arrays import Doubles, Mask
-from tyndall_shared.hours import DAY_S
+from tyndall_shared.geography import points_km
+from tyndall_shared.hours import DAY_S, HOUR_S
 
 # Added to both sides of a ratio, which clean air would otherwise make wild [µg/m³].
 OFFSET = 0.5
@@ -27,6 +32,9 @@ BASELINE_DAYS, MIN_BASELINE_DAYS = 42, 10
 GAP_DAYS = 2
 HISTORY_DAYS = BASELINE_DAYS + GAP_DAYS + RECENT_DAYS
 MIN_HISTORY_DAYS = MIN_BASELINE_DAYS + GAP_DAYS + RECENT_DAYS
+# A node's neighbours are chosen from so many. With too few, one bad one could decide the median.
+CANDIDATES, MIN_NEIGHBOURS = 20, 3
+STATIONS = 3
 
 # Ratios are logarithms. The recent median must have moved by a third up or a quarter down, and by
 # twice the baseline's scatter from day to day. Every recent day must have moved half as far.
@@ -36,152 +44,283 @@ LOW, CLOSE_KM = float(np.log(0.5)), 10
 # A node that has agreed with its neighbours for so long was probably wrong before it moved.
 SETTLED_DAYS = 14
 
+# A day is judged so long after its end, when most of its hours have come.
+WAIT_S = HOUR_S
+READ_DAYS = 16
+# How often the judging starts over if another process changes the days meanwhile.
+TRIES = 3
+KINDS = AlertKind.DRIFT, AlertKind.SHARED_DRIFT
 
-class Ratios(NamedTuple):
-    """One day's view of the nodes. Arrays are [recent day, node], [node] or [node, candidate]."""
 
-    # Against the baseline, and against the close neighbours as they read.
-    shifts: Doubles
-    levels: Doubles
-    scatter: Doubles
+def judge_new_days(store: Store, now_s: int) -> None:
+    """Judge every midnight after the last that still holds, for all nodes, in one step.
+
+    A node that drifts is no yardstick for others, so one node's change can reach all of them.
+    """
+    for _ in range(TRIES):
+        with store.read() as db:
+            before, network = alerts.progress(db), Network(db)
+            old = [each for kind in KINDS for each in alerts.find(db, kind=kind)]
+        end_s = max((now_s - WAIT_S) // DAY_S * DAY_S, before.judged_s)
+        detector = _Detector(network, _as_of(old, before.judged_s))
+        for day_s, days in _stored_days(store, list(network.nodes), before.judged_s, end_s):
+            detector.add_day(day_s, days)
+            if day_s >= before.judged_s:
+                detector.judge()
+        new = detector.alerts()
+        with store.write() as db:
+            if alerts.progress(db) == before:
+                alerts.replace(db, old, new)
+                if end_s != before.judged_s:
+                    alerts.set_judged(db, end_s)
+                return
+
+
+def _as_of(stored: Iterable[StoredAlert], time_s: int) -> list[StoredAlert]:
+    """Copies of them as they were then, the oldest first."""
+    found = []
+    for alert in sorted(stored, key=lambda each: each.raised_s):
+        if alert.raised_s > time_s:
+            break
+        if (alert.cleared_s or END_OF_TIME_S) > time_s:
+            alert = replace(alert, cleared_s=None, details=replace(alert.details, settled=False))
+        found.append(alert)
+    return found
+
+
+def _stored_days(
+    store: Store, keys: list[int], judged_s: int, end_s: int
+) -> Iterable[tuple[int, list[NodeDay]]]:
+    """Each day that any node has, from as far back as the first to be judged needs."""
+    with store.read() as db:
+        first_s, last_s = hours.span(db) or (0, 0)
+    end_s = min(end_s, last_s + HOUR_S)
+    if judged_s < end_s:
+        start_s = max(judged_s - (HISTORY_DAYS - 1) * DAY_S, first_s // DAY_S * DAY_S)
+        for from_s in range(start_s, end_s, READ_DAYS * DAY_S):
+            with store.read() as db:
+                days = alerts.node_days(db, keys, from_s, min(from_s + READ_DAYS * DAY_S, end_s))
+            days.sort(key=lambda day: day.start_s)
+            yield from ((at, list(some)) for at, some in groupby(days, lambda day: day.start_s))
+
+
+class _View(NamedTuple):
+    """The nodes at one midnight. Arrays are by node, or as noted."""
+
+    # [day, node, other] and [node, other]
+    recent: Doubles
     usual: Doubles
-    usual_level: Doubles
+    # How far the ratio has moved, and whether that is drift.
+    shift: Doubles
+    moved: Mask
 
 
-class DriftDetector:
-    """Goes through a record day by day, and never looks past the day that it judges."""
+class _Comparison:
+    """The last weeks of each node's daily ratio to each of its nearest others, of some kind."""
 
-    def __init__(
-        self,
-        pm25: pd.DataFrame,
-        candidates: Neighbours,
-        stored_alerts: Iterable[StoredAlert],
-        restarts: Iterable[tuple[int, int]],
-        accepted: Sequence[tuple[int, int, float]],
-    ) -> None:
-        """`pm25` is [hour, key] from a UTC midnight on, and has every candidate's column.
+    def __init__(self, nodes: int, others: int, min_others: int) -> None:
+        self.min_others = min_others
+        # A row past the nodes' stands for no other, and never has a value.
+        self.others = np.full((nodes, others), nodes)
+        self.distance_km = np.full((nodes, others), np.inf)
+        self.logs = np.full((HISTORY_DAYS, nodes + 1, 24), np.nan, np.float32)
+        self._ratios = np.full((HISTORY_DAYS, nodes, others), np.nan, np.float32)
+        self._new_days = 0
 
-        `stored_alerts` are the drift alerts so far, oldest first. `restarts` are the keys and times
-        before which a node's record says nothing about it any more, as after a repair.
-        `accepted` are the operator's `accepted_levels`.
-        """
-        self._start_s, self._candidates = int(pm25.index[0]), candidates
-        self._column = {int(key): column for column, key in enumerate(pm25.columns)}
-        self._own = pm25.columns.get_indexer(pd.Index(candidates.nodes))
-        self._others = pm25.columns.get_indexer(pd.Index(candidates.keys.ravel())).reshape(
-            candidates.keys.shape
-        )
-        self._ratios = self._daily_ratios(pm25.to_numpy(float))
-        self._excluded = np.zeros((len(self._ratios), len(self._column)), bool)
-        self._restarts = [(time_s, key) for key, time_s in restarts if key in self._column]
-        self._open: dict[int, StoredAlert] = {}
-        self._accepted = accepted
-        # Another node's alert may have been found first, and yet lie ahead.
-        self._upcoming = deque(each for each in stored_alerts if each.node in self._column)
+    def add_day(self, days_later: int, rows: Indices, values: Sequence[bytes]) -> None:
+        step = min(days_later, HISTORY_DAYS)
+        for history in (self.logs, self._ratios):
+            history[:-step] = history[step:]
+            history[-step:] = np.nan
+        pm25 = np.frombuffer(b"".join(values), "<f4").reshape(-1, 24)
+        self.logs[-1, rows] = np.log(pm25.clip(min=0) + OFFSET)
+        self._new_days = min(self._new_days + step, HISTORY_DAYS)
 
-    def judge(self, end_s: int, due: Mask) -> list[StoredAlert]:
-        """The alerts that arise or clear at that midnight, of the nodes that are `due`."""
-        while self._upcoming and self._upcoming[0].raised_s <= end_s:
-            self._remember(self._upcoming.popleft())
-        for time_s, key in self._restarts:
-            if time_s <= end_s:
-                self._excluded[: self._day(time_s + DAY_S - 1), self._column[key]] = True
-        day = self._day(end_s)
-        if day < RECENT_DAYS:
-            return []
-        recent = self._ratios[day - RECENT_DAYS : day].copy()
-        recent[self._excluded[day - RECENT_DAYS : day, self._others]] = np.nan
-        seen = self._compare(recent, day - RECENT_DAYS - GAP_DAYS)
-        nodes = self._candidates.nodes
-        shift = median(seen.shifts, 0, MIN_RECENT_DAYS)
-        level = median(seen.levels, 0, MIN_RECENT_DAYS)
-        accepted = {key: factor for time_s, key, factor in self._accepted if time_s <= end_s}
-        floor = LOW + np.log([min(accepted.get(key, 1), 1) for key in nodes.tolist()])
-        moved = np.abs(shift) > np.maximum(SHIFT, SCATTERS * seen.scatter)
-        moved &= ~(seen.shifts * np.sign(shift) < SHIFT / 2).any(axis=0)
-        low = (seen.usual_level < floor) & (level < floor)
-
-        changed = []
-        for row in np.flatnonzero(due & (moved | low | np.isin(nodes, list(self._open)))).tolist():
-            key = int(nodes[row])
-            if alert := self._open.get(key):
-                if not self._clears(alert, recent[:, row], row, floor[row], end_s):
-                    continue
-                alert.cleared_s = end_s
-            elif moved[row]:
-                pairs = zip(self._candidates.keys[row].tolist(), seen.usual[row], strict=True)
-                usual = {str(other): float(ratio) for other, ratio in pairs if np.isfinite(ratio)}
-                alert = _drift_alert(key, RECENT_DAYS, end_s, shift[row], usual=usual)
-            else:
-                alert = _drift_alert(key, MIN_HISTORY_DAYS, end_s, level[row])
-            self._remember(alert)
-            changed.append(alert)
-        return changed
-
-    def _daily_ratios(self, pm25: Doubles) -> Doubles:
-        """[day, node, candidate]: the median over the day of the node's ratio to the candidate."""
-        ratios = np.empty((len(pm25) // 24, *self._others.shape))
-        for day in range(len(ratios)):
-            hours = np.log(pm25[24 * day : 24 * (day + 1)].T.clip(min=0) + OFFSET, order="C")
-            ratios[day] = median(hours[self._own, None] - hours[self._others], -1, MIN_DAY_HOURS)
-        ratios[:, np.isinf(self._candidates.distance_km)] = np.nan
-        return ratios
-
-    def _compare(self, recent: Doubles, baseline_end: int) -> Ratios:
-        days = slice(max(baseline_end - BASELINE_DAYS, 0), max(baseline_end, 1))
-        excluded = self._excluded[days, self._own, None] | self._excluded[days, self._others]
-        baseline = np.where(excluded, np.nan, self._ratios[days])
+    def view(self, points: Doubles, subjects: Indices, among: Indices, unusable: Mask) -> _View:
+        """Compare the `subjects` with the nearest `among` some rows. `unusable` is [day, row]."""
+        self._choose_others(points, subjects, among)
+        void = unusable[:, self.others]
+        recent = np.where(void[-RECENT_DAYS:], np.nan, self._ratios[-RECENT_DAYS:])
+        void = void[:BASELINE_DAYS] | unusable[:BASELINE_DAYS, :-1, None]
+        baseline = np.where(void, np.nan, self._ratios[:BASELINE_DAYS])
         usual = median(baseline, 0, MIN_BASELINE_DAYS)
         usable = np.isfinite(usual) & (np.isfinite(recent).sum(axis=0) > RECENT_DAYS / 2)
         usual[~usable | (usable.cumsum(axis=1) > NEIGHBOURS)] = np.nan
-        close = np.where(self._candidates.distance_km <= CLOSE_KM, usual, np.nan)
-        return Ratios(
-            shifts=median(recent - usual, -1, MIN_NEIGHBOURS),
-            levels=median(np.where(np.isfinite(close), recent, np.nan), -1, MIN_NEIGHBOURS),
-            # The median deviation, scaled to a normal distribution's standard one.
-            scatter=1.48 * median(np.abs(median(baseline - usual, -1, MIN_NEIGHBOURS)), 0),
-            usual=usual,
-            usual_level=median(close, -1, MIN_NEIGHBOURS),
-        )
+        shifts = median(recent - usual, -1, self.min_others)
+        shift = median(shifts, 0, MIN_RECENT_DAYS)
+        moved = (np.abs(shift) > SHIFT) & ~(shifts * np.sign(shift) < SHIFT / 2).any(axis=0)
+        # The median deviation, scaled to a normal distribution's standard one.
+        deviations = median(baseline[:, moved] - usual[moved], -1, self.min_others)
+        moved[moved] = np.abs(shift[moved]) > SCATTERS * 1.48 * median(np.abs(deviations), 0)
+        return _View(recent, usual, shift, moved)
 
-    def _clears(
-        self, alert: StoredAlert, recent: Doubles, row: int, floor: float, end_s: int
-    ) -> bool:
-        """`recent` is [day, candidate]. The baseline is the one from before the drift."""
+    def _choose_others(self, points: Doubles, subjects: Indices, among: Indices) -> None:
+        """And work out the ratios that are new."""
+        count, before = len(self.others), self.others
+        self.others = np.full_like(before, count)
+        self.distance_km = np.full(before.shape, np.inf)
+        if len(subjects) and len(among):
+            themselves = np.where(np.isin(subjects, among), among.searchsorted(subjects), -1)
+            index, km = nearest(points[among], points[subjects], before.shape[1], themselves)
+            self.others[subjects] = np.where(km <= MAX_DISTANCE_KM, among[index], count)
+            self.distance_km[subjects] = km
+        changed = np.flatnonzero((self.others != before).any(axis=1))
+        old_days = HISTORY_DAYS - self._new_days
+        for day in range(0 if len(changed) else old_days, HISTORY_DAYS):
+            rows, logs = changed if day < old_days else np.arange(count), self.logs[day]
+            differences = logs[rows, None] - logs[self.others[rows]]
+            self._ratios[day, rows] = median(differences, -1, MIN_DAY_HOURS)
+        self._new_days = 0
+
+
+class _Detector:
+    """Goes through a record day by day. What it finds at a midnight depends on the `HISTORY_DAYS`
+    before and on the alerts so far, and not on where it began. A node's row is its place by id.
+    """
+
+    def __init__(self, network: Network, earlier: Iterable[StoredAlert]) -> None:
+        known = list(network.nodes.values())
+        self._network, self._keys, count = network, list(network.nodes), len(known)
+        self._row = {key: row for row, key in enumerate(self._keys)}
+        self._alerts = [each for each in earlier if each.node in self._row]
+        self._references = np.array([node.role == "reference" for node in known], bool)
+        # Simulated nodes stand in a world of their own.
+        self._world_km = 1e6 * np.array([node.simulated for node in known], float)
+        self._neighbours = _Comparison(count, CANDIDATES, MIN_NEIGHBOURS)
+        self._stations = _Comparison(count, STATIONS, 1)
+        self._end_s = 0
+        # Of each node's newest day: its place and model, and the day since which it has had those.
+        self._setups: list[tuple[float, float, str | None] | None] = [None] * count
+        self._places, self._began_s = np.zeros((count, 2)), np.zeros(count, np.int64)
+
+    def alerts(self) -> list[StoredAlert]:
+        self._stop_alerts(END_OF_TIME_S)
+        return self._alerts
+
+    def add_day(self, start_s: int, days: Sequence[NodeDay]) -> None:
+        days_later = (start_s + DAY_S - self._end_s) // DAY_S
+        self._end_s, rows = start_s + DAY_S, np.array([self._row[day.node] for day in days])
+        self._neighbours.add_day(days_later, rows, [day.pm25 for day in days])
+        # A drift that the stations have corrected is no shared drift.
+        self._stations.add_day(days_later, rows, [day.corrected or day.pm25 for day in days])
+        for row, day in zip(rows.tolist(), days, strict=True):
+            # A new calibration moves a node's level on purpose.
+            if (setup := (day.latitude, day.longitude, day.model)) != self._setups[row]:
+                self._setups[row], self._places[row], self._began_s[row] = setup, setup[:2], start_s
+
+    def judge(self) -> None:
+        """Raise and clear alerts at the end of the day that was added last."""
+        self._stop_alerts(self._end_s)
+        reported = np.isfinite(self._neighbours.logs[-RECENT_DAYS:, :-1]).any(axis=2)
+        present, due = reported.any(axis=0), reported[-1] & ~self._references
+        for row in np.flatnonzero(due).tolist():
+            due[row] = not self._network.is_excluded(self._keys[row], self._end_s)
+        points = points_km(*self._places.T) + self._world_km[:, None]
+        sensors = np.flatnonzero(present & ~self._references)
+        unusable = self._unusable(AlertKind.DRIFT)
+        view = self._neighbours.view(points, sensors, np.flatnonzero(present), unusable)
+        self._judge_alone(view, due)
+        if self._references.any():
+            stations, unusable = np.flatnonzero(present & self._references), self._unusable(*KINDS)
+            self._judge_together(self._stations.view(points, sensors, stations, unusable), due)
+
+    def _judge_alone(self, view: _View, due: Mask) -> None:
+        close = np.where(self._neighbours.distance_km <= CLOSE_KM, view.usual, np.nan)
+        levels = median(np.where(np.isfinite(close), view.recent, np.nan), -1, MIN_NEIGHBOURS)
+        level, floor = median(levels, 0, MIN_RECENT_DAYS), self._floors()
+        low = (median(close, -1, MIN_NEIGHBOURS) < floor) & (level < floor)
+        free = due & ~self._under(AlertKind.DRIFT)
+        self._clear(AlertKind.DRIFT, self._neighbours, view, due, floor)
+        for row in np.flatnonzero(free & (view.moved | low)).tolist():
+            if view.moved[row]:
+                details, days = self._shift(self._neighbours, view, row), RECENT_DAYS
+            else:
+                details, days = Drift(float(np.exp(level[row]))), MIN_HISTORY_DAYS
+            # A sensor that reads high may have found a local source, so it is still believed.
+            self._raise(row, AlertKind.DRIFT, days, details, in_doubt=details.factor < 1)
+
+    def _judge_together(self, view: _View, due: Mask) -> None:
+        """The sensors stay on the map: without them all, there would be none."""
+        around = median(np.append(view.shift, np.nan)[self._neighbours.others], -1)
+        together = view.moved & (around * np.sign(view.shift) > SHIFT / 2)
+        free = due & ~self._under(*KINDS)
+        self._clear(AlertKind.SHARED_DRIFT, self._stations, view, due, self._floors())
+        for row in np.flatnonzero(free & together).tolist():
+            details = self._shift(self._stations, view, row)
+            self._raise(row, AlertKind.SHARED_DRIFT, RECENT_DAYS, details, in_doubt=False)
+
+    def _shift(self, comparison: _Comparison, view: _View, row: int) -> Drift:
+        known = np.isfinite(view.usual[row])
+        keys = [self._keys[other] for other in comparison.others[row, known]]
+        usual = dict(zip(keys, view.usual[row, known].tolist(), strict=True))
+        return Drift(float(np.exp(view.shift[row])), usual)
+
+    def _raise(self, row: int, kind: AlertKind, days: int, details: Drift, in_doubt: bool) -> None:
+        times = self._end_s - days * DAY_S, self._end_s, None
+        self._alerts.append(StoredAlert(self._keys[row], kind, *times, in_doubt, details))
+
+    def _clear(
+        self, kind: AlertKind, comparison: _Comparison, view: _View, due: Mask, floors: Doubles
+    ) -> None:
+        """An alert is judged against the baseline from before it, however long it lasts."""
 
         def typical(ratios: Doubles) -> float:
-            return float(median(median(ratios, -1, MIN_NEIGHBOURS), 0, MIN_RECENT_DAYS - 1))
+            return float(median(median(ratios, -1, comparison.min_others), 0, MIN_RECENT_DAYS - 1))
 
-        nearest = np.isfinite(recent).cumsum(axis=1) <= NEIGHBOURS
-        level = typical(np.where(nearest, recent, np.nan))
-        if "usual" in alert.details:
-            keys = self._candidates.keys[row]
-            usual = np.array([alert.details["usual"].get(str(key), np.nan) for key in keys])
-            if abs(typical(recent - usual)) < SHIFT / 2:
-                return True
-            settled = end_s - alert.since_s >= SETTLED_DAYS * DAY_S and abs(level) < SHIFT / 2
-        else:
-            settled = level > floor + SHIFT
-        if settled:
-            alert.details["settled"] = True
-        return settled
+        keys = np.append(self._keys, 0)
+        for alert in (each for each in self._open(kind) if due[self._row[each.node]]):
+            row, details = self._row[alert.node], alert.details
+            assert isinstance(details, Drift)
+            recent = view.recent[:, row]
+            nearest_ones = np.isfinite(recent).cumsum(axis=1) <= NEIGHBOURS
+            level = typical(np.where(nearest_ones, recent, np.nan))
+            if details.usual is None:
+                back, settled = False, level > floors[row] + SHIFT
+            else:
+                usual = [details.usual.get(key, np.nan) for key in keys[comparison.others[row]]]
+                # Also if it has gone the other way, which is a new alert.
+                back = typical(recent - usual) * np.sign(details.factor - 1) < SHIFT / 2
+                lasted = self._end_s - alert.since_s >= SETTLED_DAYS * DAY_S
+                settled = lasted and abs(level) < SHIFT / 2
+            if back or settled:
+                alert.cleared_s, alert.details = self._end_s, replace(details, settled=not back)
 
-    def _remember(self, alert: StoredAlert) -> None:
-        """Keep the days of a drift out of every baseline, and out of other nodes' comparisons."""
-        key, days = alert.node, self._excluded[:, self._column[alert.node]]
-        days[self._day(alert.since_s) :] = True
-        if alert.cleared_s is None:
-            self._open[key] = alert
-            return
-        self._open.pop(key, None)
-        days[self._day(alert.cleared_s) :] = False
-        if alert.details.get("settled"):
-            self._restarts.append((alert.cleared_s, key))
+    def _unusable(self, *kinds: AlertKind) -> Mask:
+        """[day, row]: the days of such alerts, and those before a node began anew."""
+        ends_s = self._end_s - DAY_S * np.arange(HISTORY_DAYS)[::-1]
+        began_s = np.append(self._began_s, 0)
+        for key, times_s in self._network.restarts_s.items():
+            if times_s and key in self._row:
+                past_s = (each for each in times_s if each <= self._end_s)
+                began_s[self._row[key]] = max([began_s[self._row[key]], *past_s])
+        during = np.zeros((HISTORY_DAYS, len(began_s)), bool)
+        for alert in self._alerts:
+            cleared_s, row = alert.cleared_s or END_OF_TIME_S, self._row[alert.node]
+            if cleared_s > self._end_s - HISTORY_DAYS * DAY_S and alert.kind in kinds:
+                during[:, row] |= (ends_s > alert.since_s) & (ends_s <= cleared_s)
+                if isinstance(alert.details, Drift) and alert.details.settled:
+                    began_s[row] = max(began_s[row], cleared_s)
+        return during | (ends_s[:, None] - DAY_S < began_s)
 
-    def _day(self, time_s: int) -> int:
-        return max(time_s - self._start_s, 0) // DAY_S
+    def _floors(self) -> Doubles:
+        """The ratio under which each node is low, allowing for what the operator has accepted."""
+        floors = np.full(len(self._keys), LOW)
+        for said in sorted(self._network.accepted, key=lambda each: each.start_s):
+            if said.start_s <= self._end_s and said.node in self._row:
+                floors[self._row[said.node]] = LOW + np.log(min(said.accepted_ratio or 1, 1))
+        return floors
 
+    def _open(self, *kinds: AlertKind) -> list[StoredAlert]:
+        return [each for each in self._alerts if each.cleared_s is None and each.kind in kinds]
 
-def _drift_alert(key: int, days: int, end_s: int, ratio: float, **details: object) -> StoredAlert:
-    details["factor"] = float(np.exp(ratio))
-    return StoredAlert(key, AlertKind.DRIFT, end_s - days * DAY_S, end_s, None, True, details)
+    def _under(self, *kinds: AlertKind) -> Mask:
+        return np.isin(self._keys, [each.node for each in self._open(*kinds)])
+
+    def _stop_alerts(self, until_s: int) -> None:
+        """Where the operator ended one. A move does too: the node then has other neighbours."""
+        stops_s, restarts_s = self._network.stops_s, self._network.restarts_s
+        for alert in self._open(*KINDS):
+            times_s = stops_s[alert.node] + restarts_s[alert.node]
+            alert.cleared_s = min(
+                (s for s in times_s if alert.raised_s < s <= until_s), default=None
+            )

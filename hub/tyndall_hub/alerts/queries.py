@@ -2,12 +2,15 @@
 
 import numpy as np
 import pandas as pd
+import sqlalchemy as sa
 
-from tyndall_hub.alerts.comparison import find_candidates, neighbours_median
-from tyndall_hub.alerts.drift import OFFSET
-from tyndall_hub.alerts.formatting import DescribedAlert, describe
-from tyndall_hub.store import Store, alerts, doubts, hours, nodes
-from tyndall_hub.store.alerts import AlertKind
+from tyndall_hub.alerts.drift import CANDIDATES, KINDS, OFFSET
+from tyndall_hub.alerts.network import Network, hours_of, neighbours_median
+from tyndall_hub.alerts.wording import describe
+from tyndall_hub.store import Store, alerts, doubts, nodes
+from tyndall_hub.store.alerts import AlertKind, DescribedAlert, Drift
+from tyndall_hub.store.deployments import Deployment
+from tyndall_hub.times import END_OF_TIME_S
 
 
 def list_alerts(
@@ -15,28 +18,55 @@ def list_alerts(
 ) -> list[DescribedAlert]:
     """Of the node with that id or of all, the newest first."""
     with store.read() as db:
-        chosen = nodes.every(db) if node is None else [nodes.require(db, node)]
-        key = None if node is None else chosen[0].key
-        stored_alerts = alerts.find(db, key, open_only=open_only, limit=limit)
-    by_key = {each.key: each for each in chosen}
-    return [describe(each, by_key[each.node]) for each in stored_alerts if each.node in by_key]
+        return described(db, node, open_only, limit)
+
+
+def described(
+    db: sa.Connection, node: str | None = None, open_only: bool = False, limit: int | None = None
+) -> list[DescribedAlert]:
+    key = None if node is None else nodes.require(db, node).key
+    stored = alerts.find(db, key, open_only=open_only, limit=limit)
+    known = {each.key: each for each in nodes.with_keys(db, {each.node for each in stored})}
+    found = (describe(each, known[each.node]) for each in stored if each.node in known)
+    return sorted(found, key=lambda each: (-each.raised, each.node, each.kind))
 
 
 def against_neighbours(store: Store, node: str, start_s: int, end_s: int) -> pd.DataFrame:
-    """The node's `pm25` and what its neighbours have `implied`, by hour [Unix s].
+    """The node's `pm25`, and what those around it in each hour have `implied`, by hour [Unix s].
 
-    That is their median, each scaled by the node's ratio to it before a drift in that time, if any.
+    That is their median. If the node drifted in that time, it is the median of those that it
+    drifted from, each scaled by the node's earlier ratio to it, and no station has corrected any.
     """
     with store.read() as db:
-        subject = nodes.require(db, node)
-        keys = find_candidates([subject], nodes.every(db)).of(0)
-        own = hours.wide(db, start_s, end_s, keys=[subject.key])[subject.key]
-        others = doubts.trusted(db, start_s, end_s, keys).to_numpy()
-        drifts = alerts.find(db, subject.key, AlertKind.DRIFT)
-    for alert in drifts:
-        overlaps = alert.since_s < end_s and (alert.cleared_s or end_s) > start_s
-        if overlaps and (usual := alert.details.get("usual")):
-            factors = np.exp([usual.get(str(key), np.nan) for key in keys])
-            others = ((others + OFFSET) * factors - OFFSET).clip(min=0)
-            break
-    return pd.DataFrame({"pm25": own, "implied": neighbours_median(others)})
+        key, network = nodes.require(db, node).key, Network(db)
+        stays = [each for each in network.deployments.between(start_s, end_s) if each.node == key]
+        return pd.concat(
+            _against(db, network, stay, max(stay.start_s, start_s), min(stay.end_s, end_s))
+            for stay in stays
+        )
+
+
+def _against(
+    db: sa.Connection, network: Network, stay: Deployment, start_s: int, end_s: int
+) -> pd.DataFrame:
+    drifts = (
+        (alert.kind, alert.details.usual)
+        for kind in KINDS
+        for alert in alerts.find(db, stay.node, kind)
+        if alert.since_s < end_s and (alert.cleared_s or END_OF_TIME_S) > start_s
+        if isinstance(alert.details, Drift)
+    )
+    kind, usual = next(drifts, (None, None))
+    around = network.neighbours(stay, start_s, end_s)
+    around = [each for each in around if each.node in usual] if usual else around[:CANDIDATES]
+    found = hours_of(db, [stay, *around], start_s, end_s)
+    values = found.to_numpy(copy=True)
+    if kind == AlertKind.DRIFT:
+        fixed = hours_of(db, [stay, *around], start_s, end_s, "pm25_fixed").to_numpy()
+        values = np.where(np.isnan(fixed), values, fixed)
+    trusted = doubts.without(found.iloc[:, 1:], doubts.between(db, start_s, end_s)).notna()
+    others = np.where(trusted, values[:, 1:], np.nan)
+    if usual:
+        factors = np.exp([usual[each.node] for each in around])
+        others = ((others + OFFSET) * factors - OFFSET).clip(min=0)
+    return pd.DataFrame({"pm25": values[:, 0], "implied": neighbours_median(others)}, found.index)

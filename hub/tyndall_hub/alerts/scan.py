@@ -1,187 +1,339 @@
-"""Examining the hours that are new in the store, whether that is one hour or ten years."""
+"""Going through the hours that have changed, node by node, whether that is one hour or ten years.
 
-from collections.abc import Sequence
-from functools import cache, partial
+That finds stuck values and gaps, and keeps the days that `drift` works from. Each node is gone
+through from a little before its first change to the end of its record.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import groupby, pairwise
+from statistics import mode
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import sqlalchemy as sa
+from numpy.typing import NDArray
 
-from tyndall_hub.alerts import drift, service, silence, stuck
-from tyndall_hub.alerts.comparison import find_candidates, neighbours_median
-from tyndall_hub.geography import compact_groups
-from tyndall_hub.neighbours import Neighbours
-from tyndall_hub.store import Store, alerts, doubts, exclusions, hours
-from tyndall_hub.store.alerts import AlertKind, Span, StoredAlert
-from tyndall_hub.store.nodes import Node
+from tyndall_hub.alerts.network import NEIGHBOURS, Network, hours_of, neighbours_median
+from tyndall_hub.calibration.stations import concerns
+from tyndall_hub.store import Store, alerts, changes, hours
+from tyndall_hub.store.alerts import AlertKind, Departure, NodeDay, Silence, StoredAlert, Stuck
+from tyndall_hub.store.changes import Change, Consumer
 from tyndall_hub.times import END_OF_TIME_S, Period
+from tyndall_shared import stuck
 from tyndall_shared.arrays import Doubles
-from tyndall_shared.geography import points_km
 from tyndall_shared.hours import DAY_S, HOUR_S
 
-# The nodes and days that are examined at once, which bounds the memory.
-BATCH_NODES, BATCH_DAYS = 128, 70
-# The earlier hours in which a run of equal or missing values may have begun.
-LOOKBACK_S = 96 * HOUR_S
+# The hours that are read at once, which bounds the memory.
+BATCH_HOURS = 50_000
+# How far before a change to look for the start of the run of equal values that it may belong to.
+LOOKBACKS_S = (HOUR_S, DAY_S, 8 * DAY_S, 64 * DAY_S, END_OF_TIME_S)
+# An hour that starts between UTC's, as in India, counts for the nearest.
+HALF_HOUR_S = HOUR_S // 2 - 1
+
+Times = NDArray[np.int64]
 
 
-def examine(store: Store, network: Sequence[Node], until_s: dict[int, int], silent_s: int) -> None:
-    """Each node goes on from where it was left, so one that sends its hours late misses nothing.
+class _Hours(NamedTuple):
+    """One node's, oldest first."""
 
-    It stops wherever the operator paused or resumed the node, which cleared its alerts. So hours
-    that are examined late, or a second time, do not undo what the operator did.
-    """
-    network = [node for node in network if node.first_hour_s is not None]
-    records = {node.key: _record(node, until_s[node.key]) for node in network}
-    done = _examined(store, network, records)
+    times_s: Times
+    sites: Times
+    models: NDArray[np.object_]
+    published: Doubles
+    # Before any correction from stations.
+    fixed: Doubles
+    # The raw value if there is one, as a calibration makes a stuck one move with the weather.
+    # It is NaN in an excluded hour.
+    measured: Doubles
+
+
+class _Findings(NamedTuple):
+    """A node's stuck values and gaps from `start_s` on, and its days from that one on."""
+
+    start_s: int
+    alerts: list[StoredAlert]
+    days: list[NodeDay]
+
+
+def follow_changes(store: Store, silent_s: int) -> None:
+    with store.write() as db:
+        network = Network(db)
+        _mark_changed_facts(db, network, silent_s)
+        _mark_repeating_nodes(db)
+        pending: defaultdict[int, list[Change]] = defaultdict(list)
+        for change in changes.pending(db, Consumer.ALERTS):
+            pending[change.node].append(change)
+    for lookback_s in LOOKBACKS_S:
+        for from_s, keys in list(_batches(network, pending, lookback_s)):
+            for key in _examine(store, network, {k: pending[k] for k in keys}, from_s, silent_s):
+                del pending[key]
+    with store.write() as db:
+        _find_ended_records(db, silent_s)
+
+
+def _mark_changed_facts(db: sa.Connection, network: Network, silent_s: int) -> None:
+    facts = set(network.facts(silent_s))
+    if changed := facts ^ alerts.known_facts(db):
+        first_s = {key: node.first_hour_s or END_OF_TIME_S for key, node in network.nodes.items()}
+        times = [(key, max(time_s, first_s.get(key, END_OF_TIME_S))) for key, time_s, _ in changed]
+        marked = (Period(key, at_s, at_s + 1) for key, at_s in times if at_s < END_OF_TIME_S)
+        changes.mark(db, [Consumer.ALERTS], marked)
+        alerts.judge_again_after(db, _day_start(min(time_s for _, time_s in times) - 1))
+        alerts.set_known_facts(db, facts)
+
+
+def _mark_repeating_nodes(db: sa.Connection) -> None:
+    """Whether they were stuck depends on their neighbours' hours too."""
+    marked = []
+    for _, group in groupby(changes.pending(db, Consumer.ALERTS), lambda each: each.block):
+        starts_s, ends_s = zip(*(each.period[1:] for each in group), strict=True)
+        days = alerts.repeating_days(db, min(starts_s) - DAY_S, max(ends_s) + HOUR_S)
+        marked += [Period(key, day_s, day_s + 1) for key, day_s in days]
+    changes.mark(db, [Consumer.ALERTS], marked)
+
+
+def _batches(
+    network: Network, pending: dict[int, list[Change]], lookback_s: int
+) -> Iterator[tuple[int, list[int]]]:
+    """Nodes whose hours are read together, from a midnight or from 0."""
+    alike: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
+    for key, of_node in pending.items():
+        node = network.nodes.get(key)
+        first_s, last_s = (node.first_hour_s or 0, node.last_hour_s or 0) if node else (0, 0)
+        from_s = _day_start(min(of_node[0].start_s, last_s) - HOUR_S - lookback_s)
+        count = (last_s - max(from_s, first_s)) // HOUR_S + 1
+        alike[from_s if from_s > first_s else 0].append((key, count))
+    for from_s, some in alike.items():
+        batch = np.cumsum([count for _, count in some]) // BATCH_HOURS
+        for _, rows in groupby(range(len(some)), batch.item):
+            yield from_s, [some[row][0] for row in rows]
+
+
+def _examine(
+    store: Store, network: Network, pending: dict[int, list[Change]], from_s: int, silent_s: int
+) -> list[int]:
+    """Returns the nodes for which `from_s` was early enough."""
+    found: dict[int, _Findings] = {}
     with store.read() as db:
-        actions = service.action_times(db)
-    while waiting := [node for node in network if done[node.key] < records[node.key].end_s]:
-        end_s = min(done[node.key] for node in waiting) + BATCH_DAYS * DAY_S
-        existing = [node for node in network if records[node.key].start_s < end_s]
-        for subjects in _nearby_groups([node for node in waiting if done[node.key] < end_s]):
-            due = {}
-            for key in (node.key for node in subjects):
-                stops_s = [each for each in map(_hour_start, actions[key]) if each > done[key]]
-                due[key] = Span(done[key], min(end_s, records[key].end_s, *stops_s))
-            found = _find(store, subjects, find_candidates(subjects, existing), due, silent_s)
-            done |= {key: span.end_s for key, span in due.items()}
-            with store.write() as db:
-                alerts.save(db, found)
-                alerts.set_examined(db, {key: Span(records[key].start_s, done[key]) for key in due})
-                for key, span in due.items():
-                    for time_s in _actions_reached(actions[key], span, records[key]):
-                        alerts.clear_earlier(db, key, time_s)
+        stored = alerts.of_nodes(db, pending, from_s - HOUR_S)
+        for key, own in _read_hours(db, network, list(pending), from_s):
+            start_s = _last_new_value_s(own, pending[key][0].start_s, from_s) if from_s else 0
+            if start_s is not None:
+                earlier = [each for each in stored if each.node == key and each.since_s < start_s]
+                found[key] = _find(db, network, key, own, start_s, earlier, silent_s)
+        departures = [network.stop(_concern_alert(each)) for each in concerns.find(db, found)]
+    with store.write() as db:
+        done = [change for key in found for change in pending[key]]
+        settled = changes.settle(db, done)
+        # These have changed again, or another process has dealt with them from newer hours.
+        unsure = {change.node for change in set(done) - set(settled)}
+        changes.mark(db, [Consumer.ALERTS], (c.period for c in settled if c.node in unsure))
+        kept = {key: each for key, each in found.items() if key not in unsure}
+        _save(db, network, kept, [each for each in departures if each.node in kept], from_s)
+    return list(found)
 
 
-def _actions_reached(times_s: list[int], examined: Span, record: Span) -> list[int]:
-    """Those up to the hour at which the examination stopped, or all if no hours are left."""
-    end_s = examined.end_s + HOUR_S if examined.end_s < record.end_s else END_OF_TIME_S
-    return sorted(each for each in times_s if examined.start_s <= each < end_s)
+def _save(
+    db: sa.Connection,
+    network: Network,
+    found: dict[int, _Findings],
+    departures: list[StoredAlert],
+    from_s: int,
+) -> None:
+    def is_outdated(alert: StoredAlert) -> bool:
+        node, start_s = network.nodes.get(alert.node), found[alert.node].start_s
+        if node is None or isinstance(alert.details, Departure):
+            return True
+        if isinstance(alert.details, Silence) and node.imported:
+            return start_s < alert.since_s <= (node.last_hour_s or END_OF_TIME_S)
+        return alert.kind == AlertKind.STUCK and alert.since_s >= start_s
+
+    def is_gap_of_live_node(alert: StoredAlert) -> bool:
+        return alert.details == Silence(imported=True) and not network.nodes[alert.node].imported
+
+    old = [
+        each
+        for each in alerts.of_nodes(db, found)
+        if is_outdated(each) or is_gap_of_live_node(each)
+    ]
+    alerts.replace(db, old, departures + [each for one in found.values() for each in one.alerts])
+    stored = alerts.node_days(db, found, from_s)
+    old_days = [each for each in stored if each.start_s >= _day_of(found[each.node].start_s)]
+    # A run that ended early on the first day has not been looked at again.
+    still = {day[:2] for day in old_days if day.repeating and day.start_s < found[day.node].start_s}
+    new_days = (
+        day._replace(repeating=True) if day[:2] in still else day
+        for one in found.values()
+        for day in one.days
+    )
+    if (first_s := alerts.replace_days(db, old_days, new_days)) is not None:
+        alerts.judge_again_after(db, first_s)
 
 
-def _hour_start(time_s: int) -> int:
-    return time_s // HOUR_S * HOUR_S
+def _read_hours(
+    db: sa.Connection, network: Network, keys: list[int], from_s: int
+) -> Iterator[tuple[int, _Hours]]:
+    columns = "pm25", "pm25_fixed", "pm25_raw", "model"
+    known = [key for key in keys if key in network.nodes]
+    rows = hours.between(db, from_s - HALF_HOUR_S, END_OF_TIME_S, columns, known)
+    fixed = rows["pm25_fixed"].fillna(rows["pm25"])
+    excluded = hours.touched(rows, (each for key in known for each in network.excluded[key]))
+    every = (
+        rows["time"].to_numpy(),
+        network.deployments.sites_of(rows["node"], rows["time"]),
+        rows["model"].to_numpy(object),
+        rows["pm25"].to_numpy(),
+        fixed.to_numpy(),
+        np.where(excluded, np.nan, rows["pm25_raw"].fillna(fixed)),
+    )
+    firsts, ends = (rows["node"].to_numpy().searchsorted(keys, side) for side in ("left", "right"))
+    for key, first, end in zip(keys, firsts, ends, strict=True):
+        yield key, _Hours(*(each[first:end] for each in every))
 
 
-def _nearby_groups(network: Sequence[Node]) -> list[list[Node]]:
-    """Nodes that stand together share their neighbours, whose hours are then read only once."""
-    points = points_km(*np.array([(n.latitude or 0, n.longitude or 0) for n in network]).T)
-    return [[network[row] for row in rows] for rows in compact_groups(points, BATCH_NODES)]
+def _last_new_value_s(own: _Hours, before_s: int, from_s: int) -> int | None:
+    """The last hour before then that differs from the one before it. No run or gap spans it."""
+    known = np.isfinite(own.measured) & (own.times_s < before_s)
+    times_s = own.times_s[known][1:][np.diff(own.measured[known]) != 0]
+    return int(times_s[-1]) if len(times_s) and times_s[-1] >= from_s else None
 
 
 def _find(
-    store: Store, subjects: list[Node], candidates: Neighbours, due: dict[int, Span], silent_s: int
-) -> list[StoredAlert]:
-    with store.read() as db:
-        batch = _Batch(db, candidates, due)
-        found = batch.find_stuck_and_silent(subjects, silent_s)
-        return found + batch.find_drift(found)
+    db: sa.Connection,
+    network: Network,
+    key: int,
+    own: _Hours,
+    start_s: int,
+    earlier: Sequence[StoredAlert],
+    silent_s: int,
+) -> _Findings:
+    """`earlier` has the node's alerts that stand."""
+    if not len(own.times_s):
+        return _Findings(start_s, [], [])
+    found, repeating_s = [], set[int]()
+    known = np.isfinite(own.measured) & (own.times_s >= start_s)
+    times_s, values = own.times_s[known], own.measured[known]
+    # A run begins anew where the operator has ended its alert.
+    cuts = [0, *times_s.searchsorted(sorted(network.stops_s[key])).tolist(), len(values)]
+    for offset, limit in pairwise(cuts):
+        for first, end in stuck.suspect_runs(values[offset:limit]):
+            first, end = first + offset, end + offset
+            judged_s = times_s[first : min(end, first + stuck.AT_LIMIT_HOURS)]
+            repeating_s.update(map(_day_of, judged_s.tolist()))
+            others = _neighbours_read(db, network, key, judged_s)
+            for run in stuck.stuck_runs(values[first : first + len(judged_s)], others):
+                times = int(judged_s[0]), int(judged_s[run.noticed]) + HOUR_S
+                cleared_s = int(times_s[end]) if end < len(values) else None
+                details = Stuck(float(values[first]))
+                alert = StoredAlert(key, AlertKind.STUCK, *times, cleared_s, True, details)
+                found.append(network.stop(alert))
+    stuck_periods = [each for each in (*earlier, *found) if each.kind == AlertKind.STUCK]
+    days = list(_days(network, key, own, start_s, stuck_periods, repeating_s))
+    if network.nodes[key].imported:
+        times_s = own.times_s[own.times_s >= start_s]
+        for gap in np.flatnonzero(np.diff(times_s) >= HOUR_S + silent_s).tolist():
+            period = Period(key, int(times_s[gap]) + HOUR_S, int(times_s[gap + 1]))
+            found += _silences(network, period, silent_s)
+    return _Findings(start_s, found, days)
 
 
-def _record(node: Node, until_s: int) -> Span:
-    """The node's hours up to then, as the UTC hours that `hours.wide` counts them for."""
-    first_s, last_s = (
-        ((time_s or 0) + HOUR_S // 2 - 1) // HOUR_S * HOUR_S
-        for time_s in (node.first_hour_s, node.last_hour_s)
-    )
-    return Span(first_s, min(last_s + HOUR_S, _hour_start(until_s)))
+def _neighbours_read(db: sa.Connection, network: Network, key: int, times_s: Times) -> Doubles:
+    """Their median in each of those hours, around where the node stood in the first."""
+    slots_s = (times_s + HALF_HOUR_S) // HOUR_S * HOUR_S
+    period = int(slots_s[0]), int(slots_s[-1]) + HOUR_S
+    stay = next(each for each in network.stays[key] if times_s[0] < each.end_s)
+    others, count = network.neighbours(stay, *period), 2 * NEIGHBOURS
+    while True:
+        values = hours_of(db, others[:count], *period).loc[slots_s].to_numpy()
+        if count >= len(others) or np.isfinite(values).sum(axis=1).min() >= NEIGHBOURS:
+            return neighbours_median(values)
+        count *= 4
 
 
-def _examined(store: Store, network: Sequence[Node], records: dict[int, Span]) -> dict[int, int]:
-    """Up to when each node has been examined. One that has gained older hours starts over."""
-    with store.read() as db:
-        spans = alerts.examined_spans(db)
-    older = [n for n in network if n.key in spans and records[n.key].start_s < spans[n.key].start_s]
-    if older:
-        with store.write() as db:
-            alerts.forget(db, [node.key for node in older], (AlertKind.STUCK, AlertKind.DRIFT))
-            alerts.forget(db, [node.key for node in older if node.imported], (AlertKind.SILENT,))
-            spans = alerts.examined_spans(db)
-    return {
-        key: spans[key].end_s if key in spans else each.start_s for key, each in records.items()
-    }
-
-
-class _Batch:
-    """Some nodes' hours that are `due`, with as much before them as the rules need."""
-
-    def __init__(self, db: sa.Connection, candidates: Neighbours, due: dict[int, Span]) -> None:
-        self._db, self._candidates, self._due = db, candidates, due
-        self._starts_s, self._ends_s = np.array(list(due.values())).T
-        start_s, self._end_s = int(self._starts_s.min()), int(self._ends_s.max())
-        self._runs_from_s = start_s - LOOKBACK_S
-        self._midnights_s = range((start_s // DAY_S + 1) * DAY_S, self._end_s + 1, DAY_S)
-        self._from_s = self._runs_from_s
-        if self._midnights_s:
-            self._from_s = self._midnights_s[0] - drift.HISTORY_DAYS * DAY_S
-        self._paused = [each.period for each in exclusions.between(db)]
-        keys = np.union1d(candidates.nodes, candidates.keys).tolist()
-        self._stored = hours.wide(db, self._from_s, self._end_s, keys=keys)
-
-    def find_stuck_and_silent(self, subjects: Sequence[Node], silent_s: int) -> list[StoredAlert]:
-        stored = self._stored.loc[self._runs_from_s :]
-        pm25, own = doubts.without(stored, self._paused), list(self._due)
-        # A calibration turns a stuck reading into one that moves with the weather.
-        raw = hours.wide(self._db, self._runs_from_s, self._end_s, "pm25_raw", own)
-        readings = doubts.without(raw.where(raw.notna(), stored[own]), self._paused).to_numpy()
-        current = {(each.node, each.kind): each for each in alerts.find(self._db, open_only=True)}
-
-        def implied(row: int, count: int) -> Doubles:
-            return neighbours_median(pm25[self._candidates.of(row)].to_numpy()[:count])
-
-        found = []
-        for row, node in enumerate(subjects):
-            key, (start_s, end_s) = node.key, self._due[node.key]
-            count = (end_s - self._runs_from_s) // HOUR_S
-            history = key, stored.index.to_numpy()[:count], readings[:count, row]
-            neighbours = cache(partial(implied, row, count))
-            found += stuck.find_stuck(
-                *history, neighbours, start_s, current.get((key, AlertKind.STUCK))
+def _days(
+    network: Network,
+    key: int,
+    own: _Hours,
+    start_s: int,
+    while_stuck: Sequence[StoredAlert],
+    repeating_s: set[int],
+) -> Iterator[NodeDay]:
+    """From the day of `start_s` on. A day has the site and the model of most of its hours."""
+    valued = np.isfinite(own.measured) & (own.times_s + HALF_HOUR_S >= _day_of(start_s))
+    own = _Hours(*(each[valued] for each in own))
+    day, hour = np.divmod((own.times_s + HALF_HOUR_S) // HOUR_S, 24)
+    numbers, firsts, row = np.unique(day, return_index=True, return_inverse=True)
+    kept = np.ones(len(day), bool)
+    for alert in while_stuck:
+        kept[
+            slice(*own.times_s.searchsorted([alert.since_s, alert.cleared_s or END_OF_TIME_S]))
+        ] = 0
+    switches = (own.sites[1:] != own.sites[:-1]) | (own.models[1:] != own.models[:-1])
+    for mixed in np.unique(row[1:][switches]):
+        rows = np.flatnonzero(row == mixed)
+        setups = list(zip(own.sites[rows], own.models[rows], strict=True))
+        usual = mode(setups)
+        firsts[mixed] = rows[setups.index(usual)]
+        kept[rows] &= [each == usual for each in setups]
+    fixed, published = np.full((2, len(numbers), 24), np.nan, "<f4")
+    cells = row[kept], hour[kept]
+    fixed[cells], published[cells] = own.fixed[kept], own.published[kept]
+    for number, first, *values in zip(numbers.tolist(), firsts, fixed, published, strict=True):
+        site, (before, after) = network.sites[own.sites[first]], (v.tobytes() for v in values)
+        if site.latitude is not None and site.longitude is not None and not site.indoor:
+            yield NodeDay(
+                *(key, number * DAY_S, site.latitude, site.longitude, own.models[first]),
+                *(before, None if after == before else after, number * DAY_S in repeating_s),
             )
-            if node.imported:
-                gaps = silence.find_gaps(
-                    *history, silent_s, start_s, current.get((key, AlertKind.SILENT))
-                )
-                found += [each for each in gaps if not self._begins_in_pause(each)]
-        return found
-
-    def find_drift(self, just_found: list[StoredAlert]) -> list[StoredAlert]:
-        if not self._midnights_s:
-            return []
-        while_stuck = {
-            (each.node, each.raised_s): each.cleared_s or END_OF_TIME_S
-            for each in (*alerts.find(self._db, kind=AlertKind.STUCK), *just_found)
-            if each.kind == AlertKind.STUCK
-        }
-        excluded = self._paused + [Period(*start, end_s) for start, end_s in while_stuck.items()]
-        restarts = service.restarts(self._db)
-        detector = drift.DriftDetector(
-            doubts.without(self._stored, excluded),
-            self._candidates,
-            reversed(alerts.find(self._db, kind=AlertKind.DRIFT)),
-            restarts + _model_changes(self._db, self._from_s, self._end_s, self._stored.columns),
-            service.accepted_levels(self._db),
-        )
-        found = []
-        for end_s in self._midnights_s:
-            paused = [key for key, start_s, until_s in self._paused if start_s < end_s <= until_s]
-            due = (self._starts_s < end_s) & (end_s <= self._ends_s)
-            found += detector.judge(end_s, due & ~np.isin(self._candidates.nodes, paused))
-        return found
-
-    def _begins_in_pause(self, alert: StoredAlert) -> bool:
-        return any(
-            key == alert.node and start_s <= alert.raised_s and alert.since_s < end_s
-            for key, start_s, end_s in self._paused
-        )
 
 
-def _model_changes(
-    db: sa.Connection, start_s: int, end_s: int, keys: pd.Index
-) -> list[tuple[int, int]]:
-    """A new calibration moves a node's level on purpose."""
-    models = hours.daily_models(db, start_s, end_s, keys)
-    before = models.groupby("node")["model"].shift()
-    changes = models[before.notna() & (models["model"] != before)]
-    return list(zip(changes["node"].tolist(), changes["time"].tolist(), strict=True))
+def _silences(network: Network, gap: Period, silent_s: int) -> Iterator[StoredAlert]:
+    """An alert for each part of a gap that is long enough, and that the operator did not excuse."""
+    key = gap.node
+    said_s = [*network.stops_s[key], *(end for each in network.excluded[key] for end in each[1:])]
+    edges_s = {*gap[1:], *(each for each in said_s if gap.start_s < each < gap.end_s)}
+    for since_s, end_s in pairwise(sorted(edges_s)):
+        if end_s - since_s >= silent_s and not network.is_excluded(key, since_s):
+            times = since_s, since_s + silent_s, end_s if end_s < END_OF_TIME_S else None
+            yield StoredAlert(key, AlertKind.SILENT, *times, details=Silence(imported=True))
+
+
+def _find_ended_records(db: sa.Connection, silent_s: int) -> None:
+    """Imports are never up to date, so a node is silent only if others' hours go on without it."""
+    network = Network(db)
+    last_s = {
+        key: node.last_hour_s
+        for key, node in network.nodes.items()
+        if node.imported and node.last_hour_s and not node.simulated
+    }
+    newest_s = max(last_s.values(), default=0) + HOUR_S
+    ends = (Period(key, time_s + HOUR_S, END_OF_TIME_S) for key, time_s in last_s.items())
+    found = (alert for gap in ends for alert in _silences(network, gap, silent_s))
+    stored = alerts.of_nodes(db, last_s, min(last_s.values(), default=0))
+    alerts.replace(
+        db,
+        (
+            each
+            for each in stored
+            if each.kind == AlertKind.SILENT and each.since_s > last_s[each.node]
+        ),
+        (each for each in found if each.raised_s <= newest_s),
+    )
+
+
+def _concern_alert(concern: concerns.Concern) -> StoredAlert:
+    """A gain that has risen makes up for a sensor that has come to read low."""
+    kind, times = AlertKind(concern.kind), (concern.since_s, concern.raised_s, concern.cleared_s)
+    reads_low = kind == AlertKind.GAIN and concern.value > concern.usual
+    return StoredAlert(
+        concern.node, kind, *times, reads_low, Departure(concern.value, concern.usual)
+    )
+
+
+def _day_start(time_s: int) -> int:
+    return time_s // DAY_S * DAY_S
+
+
+def _day_of(hour_s: int) -> int:
+    return _day_start(hour_s + HALF_HOUR_S)

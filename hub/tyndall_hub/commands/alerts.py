@@ -11,13 +11,12 @@ import typer
 from tyndall_hub import config as settings
 from tyndall_hub.commands import options
 from tyndall_shared.errors import TyndallError
+from tyndall_shared.files import check_not_input
 from tyndall_shared.hours import stamp
 
 if TYPE_CHECKING:
     from tyndall_hub.alerts import DescribedAlert
     from tyndall_hub.store import Store
-
-COLUMNS = ("node", "kind", "raised", "cleared", "since", "seen", "advice")
 
 
 def command(
@@ -32,35 +31,35 @@ def command(
     config: options.ConfigOption = None,
 ) -> None:
     """Show the nodes that are silent, stuck, faulty or drifting, and what to do about each."""
-    from tyndall_hub import alerts, export
-    from tyndall_hub.alerts import notifications
+    from tyndall_hub import alerts, delivery, export
+    from tyndall_hub.alerts import announcing, wording
     from tyndall_hub.store import configured_store
 
+    if out:
+        check_not_input(out, [config])
     loaded = settings.load(config, store=store)
     if test_notification:
         if (services := loaded.alerts.notify_file) is None:
             raise TyndallError("set alerts.notify_file to a file of Apprise URLs first")
-        notifications.notify(
-            services, "Tyndall: test", "Alerts from the hub will arrive like this."
-        )
+        delivery.send_now(services, "Tyndall: test", "Alerts from the hub will arrive like this.")
         print("Sent.")
         return
     with configured_store(loaded, create=False) as opened:
         options.publish(opened)
-        alerts.catch_up(opened, int(time.time()), loaded.alerts)
+        alerts.catch_up(opened, now_s := int(time.time()), loaded.alerts)
         found = alerts.list_alerts(opened, node, open_only=not out, limit=None)
         if out:
-            rows = [
-                [each[name] for name in COLUMNS] for each in map(notifications.fields, found[::-1])
-            ]
-            options.write_csv(out, [export.csv_text([COLUMNS, *rows])], opened)
+            rows = [list(wording.fields(each).values()) for each in reversed(found)]
+            options.write_csv(out, [export.csv_text([wording.COLUMNS, *rows])], opened)
             print(f"Wrote {len(found)} alerts to {out}", file=sys.stderr)
         else:
-            _show(opened, found, node)
+            with opened.read() as db:
+                sources = [] if node else announcing.unheard_sources(db, now_s, loaded.alerts)
+            _show(opened, sources + found, node)
 
 
 def _show(store: "Store", found: "list[DescribedAlert]", node: str | None) -> None:
-    from tyndall_hub.store import exclusions, nodes
+    from tyndall_hub.store import exclusions, nodes, outbox
 
     for alert in found:
         print(f"{alert.node}: {alert.kind} since {stamp(alert.since)}")
@@ -70,6 +69,9 @@ def _show(store: "Store", found: "list[DescribedAlert]", node: str | None) -> No
         print("No alert is open.")
     with store.read() as db:
         out_of_service, keys = exclusions.out_of_service(db), nodes.keys(db)
+        waiting, oldest_s = outbox.waiting(db)
+    if oldest_s and not node:
+        print(f"The outbox has {options.counted(waiting, 'message')}, since {stamp(oldest_s)}.")
     for node_id, key in keys.items():
         if node in (None, node_id) and (period := out_of_service.get(key)):
             note = f": {period.reason}" if period.reason else ""

@@ -40,19 +40,19 @@ def command(
     with configured_store(loaded, create=False) as opened:
         options.publish(opened)
         alerts.catch_up(opened, now_s, loaded.alerts)
-        interpolation.refit(opened, now_s)
+        interpolation.refit(opened, now_s, public=False)
         with opened.read() as db:
             start_s, end_s = options.period_s(db, first, last)
             simulated = nodes.all_simulated(db)
-        hours = interpolation.estimate_hours(opened, targets, start_s, end_s)
+        hours = interpolation.estimate_hours(opened, targets, start_s, end_s, public=False)
         options.write_csv(out, export.estimates_csv(list(places), hours, simulated), opened)
-        accuracy = interpolation.accuracy(opened, end_s - 1)
+        accuracy = interpolation.accuracy(opened, end_s - 1, public=False)
     print(f"Wrote the estimates to {out}", file=sys.stderr)
     if simulated:
         print("They come from simulated nodes, and say nothing about real air.", file=sys.stderr)
     elif accuracy:
         print(
-            f"With each of {accuracy.nodes} nodes left out in turn, the last month's error was "
+            f"With each of {accuracy.sites} sites left out in turn, the last month's error was "
             f"{accuracy.rmse:.1f} µg/m³ (RMSE) at a mean of {accuracy.mean:.1f}",
             file=sys.stderr,
         )

@@ -1,4 +1,4 @@
-"""PM2.5 at any place, from the sites' readings and the network's structure. Units: µg/m³, km.
+"""PM2.5 at any place, from the sites' readings and a model of the network. Units: µg/m³, km.
 
 A reading is the site's usual level, a factor that holds for weeks, times the hour's air. The two
 are kriged apart: units differ mostly in the first, and weather moves the second.
@@ -24,12 +24,15 @@ MAX_SMOOTHING_CHANGE = 0.15
 PLUME_FACTOR = 2.0
 # How much of a spiky site's peak the estimate takes. The interval allows for all of it.
 SPIKY_SHARE = 0.25
+# One site that always reads apart makes the quantiles large, and the scatter beside it too. Their
+# product would be absurd, so the scatter counts at most so many times.
+MAX_SCATTERS = 2.0
 # Sites closer than this count as one place when a plume is spread.
 SAME_PLACE_KM = 0.05
 
 
 class Sites(NamedTuple):
-    """What `Structure` says of each of some sites."""
+    """What `SpatialModel` says of each of some sites."""
 
     levels: Doubles
     nuggets_km: Doubles
@@ -43,7 +46,7 @@ class Targets(NamedTuple):
     levels: Doubles
 
 
-class Structure(msgspec.Struct, frozen=True):
+class SpatialModel(msgspec.Struct, frozen=True):
     """What was learned about a network. The long tuples have an entry for each site."""
 
     sites: tuple[int, ...]
@@ -63,7 +66,7 @@ class Structure(msgspec.Struct, frozen=True):
     # A left-out site's usual kriging variance, and its usual error in square roots.
     variance_km: float = 1.0
     noise: float = 1.0
-    # The 5th and 95th percentiles of left-out sites' errors, in spreads.
+    # The 5th and 95th percentiles of left-out sites' errors, as `Kriged.score` gives them.
     quantiles: tuple[float, float] = (-1.645, 1.645)
 
     def of_sites(self, sites: pd.Index, points: Doubles) -> Sites:
@@ -103,14 +106,24 @@ class Kriged(NamedTuple):
     scatter: Doubles
     variance_km: Doubles
 
-    def spread(self, structure: Structure) -> Doubles:
-        """The scale of the error, in square roots."""
-        relative_variance = (self.variance_km + structure.nugget_km) / structure.variance_km
-        return np.asarray(np.sqrt((self.scatter**2 + structure.noise**2) * relative_variance))
+    def error(self, model: SpatialModel, score: float) -> Doubles:
+        """The error in square roots that has that score."""
+        parts = min(abs(score), MAX_SCATTERS) * self.scatter, score * model.noise
+        return np.asarray(np.sign(score) * np.hypot(*parts) * self._remoteness(model))
+
+    def score(self, model: SpatialModel, errors: Doubles) -> Doubles:
+        """Errors in square roots, as multiples of what the scatter and the distance imply."""
+        squares = (errors / self._remoteness(model)) ** 2
+        usual = squares / (self.scatter**2 + model.noise**2)
+        large = (squares - (MAX_SCATTERS * self.scatter) ** 2) / model.noise**2
+        return np.asarray(np.sign(errors) * np.sqrt(np.maximum(usual, large)))
+
+    def _remoteness(self, model: SpatialModel) -> Doubles:
+        return np.sqrt((self.variance_km + model.nugget_km) / model.variance_km)
 
 
 def interpolate(
-    structure: Structure,
+    model: SpatialModel,
     readings: pd.DataFrame,
     places: pd.DataFrame,
     targets: Targets,
@@ -122,12 +135,14 @@ def interpolate(
     """
     places = places.loc[readings.columns]
     points = points_km(places["latitude"], places["longitude"])
-    sites = structure.of_sites(readings.columns, points)
-    values = smoothed(readings.to_numpy(float), structure.smoothing, rows)
+    sites = model.of_sites(readings.columns, points)
+    values = smoothed(readings.to_numpy(float), model.smoothing, rows)
     around = Neighbourhoods(np.isfinite(values), points, targets.points)
     kriged = krige(around, values, sites, targets.levels)
-    centre, spread = root(kriged.pm25), kriged.spread(structure)
-    low, high = ((centre + each * spread).clip(min=0) ** 2 - OFFSET for each in structure.quantiles)
+    low, high = (
+        (root(kriged.pm25) + kriged.error(model, score)).clip(min=0) ** 2 - OFFSET
+        for score in model.quantiles
+    )
     nearest_km = around.distance_km[..., 0]
     parts = kriged.pm25, low.clip(0, kriged.pm25), high.clip(kriged.pm25)
     pm25, low, high = (np.where(np.isinf(nearest_km), np.nan, each) for each in parts)

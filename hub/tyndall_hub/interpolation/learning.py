@@ -1,4 +1,4 @@
-"""Learning a network's structure from its own record, by leaving each site out in turn."""
+"""Learning a model of a network from its own record, by leaving each site out in turn."""
 
 import msgspec
 import numpy as np
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tyndall_hub.geography import Indices, nearest
 from tyndall_hub.interpolation.field import (
     Kriged,
-    Structure,
+    SpatialModel,
     krige,
     plume_threshold,
     root,
@@ -16,7 +16,8 @@ from tyndall_hub.interpolation.field import (
 )
 from tyndall_hub.interpolation.kriging import NEIGHBOURS, NUGGETS, TINY, Neighbourhoods, weighted
 from tyndall_hub.interpolation.levels import level_nuggets, log_levels_of
-from tyndall_shared.arrays import Doubles
+from tyndall_hub.medians import median
+from tyndall_shared.arrays import Doubles, Mask
 from tyndall_shared.geography import points_km
 
 MIN_SITES = 3
@@ -30,6 +31,8 @@ NOISY = 2.0
 # A site is spiky if, in a share of its hours between these, it has a plume that its two nearest
 # lack. With fewer it is an event, and with more a steady source.
 SPIKY = (0.1, 0.5)
+# A plume does not count if the site reads so many times its neighbours some hours before and after.
+LASTING_FACTOR, LASTING_HOURS = 1.5, 5
 
 
 class Accuracy(msgspec.Struct, frozen=True):
@@ -40,11 +43,11 @@ class Accuracy(msgspec.Struct, frozen=True):
     # The share of readings inside 90 % intervals that were sized on the other half of the sites.
     coverage: float
     mean: float
-    nodes: int
+    sites: int
     hours: int
 
 
-def learn(readings: pd.DataFrame, sites: pd.DataFrame) -> tuple[Structure, Accuracy] | None:
+def learn(readings: pd.DataFrame, sites: pd.DataFrame) -> tuple[SpatialModel, Accuracy] | None:
     """None if no hour of `readings` [consecutive hour, site] has enough sites.
 
     `sites` has `latitude`, `longitude` and, if known, `uncertainty`: the width of a site's own
@@ -64,7 +67,7 @@ def learn(readings: pd.DataFrame, sites: pd.DataFrame) -> tuple[Structure, Accur
     log_levels = log_levels_of(values, usable)
     reference = sites["uncertainty"].to_numpy() == 0
     for_levels = level_nuggets(points, log_levels, reach_km * relative, reference)
-    structure = Structure(
+    model = SpatialModel(
         sites=tuple(int(key) for key in readings.columns),
         places=tuple(zip(sites["latitude"].tolist(), sites["longitude"].tolist(), strict=True)),
         log_levels=tuple(log_levels.tolist()),
@@ -74,12 +77,16 @@ def learn(readings: pd.DataFrame, sites: pd.DataFrame) -> tuple[Structure, Accur
         smoothing=0.0,
         reach_km=reach_km,
     )
-    trial = _LeaveOneOut(structure, values, usable, points)
-    return trial.with_intervals(trial.with_spiky_sites(trial.with_nuggets(structure, relative)))
+    trial = _LeaveOneOut(model, values, usable, points)
+    return trial.with_intervals(trial.with_spiky_sites(trial.with_nuggets(model, relative)))
 
 
 def _relative_nuggets(uncertainty: Doubles) -> Doubles:
-    """Each site's nugget over an ordinary one's. Half is the place's, and half the instrument's."""
+    """Each site's nugget over an ordinary one's.
+
+    A nugget has two causes: air that varies over a few metres, and the instrument's error. They
+    are taken as equal at an ordinary site, and the second grows with the stated uncertainty.
+    """
     stated = uncertainty[uncertainty > 0]
     ratio = uncertainty / (np.median(stated) if len(stated) else 1)
     return np.asarray(0.5 + 0.5 * np.nan_to_num(ratio, nan=1).clip(max=4) ** 2)
@@ -89,21 +96,21 @@ class _LeaveOneOut:
     """Every site estimated from the others, in a sample of the hours."""
 
     def __init__(
-        self, structure: Structure, values: Doubles, usable: Indices, points: Doubles
+        self, model: SpatialModel, values: Doubles, usable: Indices, points: Doubles
     ) -> None:
         count = min(max(SAMPLE_READINGS // len(points), MIN_HOURS), len(usable))
         # At random, since even steps could keep hitting one time of day.
         self._hours = np.random.default_rng(0).choice(usable, count, replace=False)
         self._values, self._truth = values, values[self._hours].clip(min=0)
         self._around = Neighbourhoods(np.isfinite(self._truth), points)
-        self._levels, self._points = np.exp(structure.log_levels), points
+        self._levels, self._points = np.exp(model.log_levels), points
 
-    def with_nuggets(self, structure: Structure, relative: Doubles) -> Structure:
+    def with_nuggets(self, model: SpatialModel, relative: Doubles) -> SpatialModel:
         """The nugget and smoothing that predict the hour's air best, and more for noisy sites."""
         truth = root(self._truth / self._levels)
         air = {each: root(self._blended(each) / self._levels) for each in SMOOTHINGS}
         results = []
-        for nugget in structure.reach_km * np.array(NUGGETS):
+        for nugget in model.reach_km * np.array(NUGGETS):
             weights, variance = self._around.weights(nugget * relative)
             for smoothing in SMOOTHINGS:
                 squares = (truth - weighted(weights, self._around.gather(air[smoothing]))) ** 2
@@ -114,25 +121,26 @@ class _LeaveOneOut:
         scale = max(np.nanmedian(observed / expected), TINY)
         excess = np.nan_to_num(observed / scale - NOISY * expected).clip(min=0)
         nuggets = tuple((nugget * relative + excess).tolist())
-        return replace(structure, nuggets_km=nuggets, nugget_km=float(nugget), smoothing=smoothing)
+        return replace(model, nuggets_km=nuggets, nugget_km=float(nugget), smoothing=smoothing)
 
-    def with_spiky_sites(self, structure: Structure) -> Structure:
+    def with_spiky_sites(self, model: SpatialModel) -> SpatialModel:
         nearby = self._around.gather(self._truth)
         threshold = plume_threshold(nearby)
         alone = (self._truth > threshold) & ~(nearby[..., :2] > threshold[..., None]).any(axis=-1)
-        share = alone.sum(axis=0) / np.isfinite(self._truth).sum(axis=0).clip(min=1)
+        spikes = alone & ~(self._is_raised(-LASTING_HOURS) & self._is_raised(LASTING_HOURS))
+        share = spikes.sum(axis=0) / np.isfinite(self._truth).sum(axis=0).clip(min=1)
         spiky = (share > SPIKY[0]) & (share < SPIKY[1])
-        return replace(structure, spiky=tuple(np.compress(spiky, structure.sites).tolist()))
+        return replace(model, spiky=tuple(np.compress(spiky, model.sites).tolist()))
 
-    def with_intervals(self, structure: Structure) -> tuple[Structure, Accuracy]:
-        kriged, seen = self._left_out(structure), np.isfinite(self._truth)
+    def with_intervals(self, model: SpatialModel) -> tuple[SpatialModel, Accuracy]:
+        kriged, seen = self._left_out(model), np.isfinite(self._truth)
         errors = root(self._truth) - root(kriged.pm25)
-        structure = replace(
-            structure,
-            variance_km=float(np.median(kriged.variance_km[seen])) + structure.nugget_km,
+        model = replace(
+            model,
+            variance_km=float(np.median(kriged.variance_km[seen])) + model.nugget_km,
             noise=max(float(np.median(np.abs(errors[seen]))), TINY),
         )
-        scores = errors / kriged.spread(structure)
+        scores = kriged.score(model, errors)
         low, high = _quantiles(scores[seen])
         misses = (kriged.pm25 - self._truth)[seen]
         accuracy = Accuracy(
@@ -140,14 +148,18 @@ class _LeaveOneOut:
             mae=float(np.mean(np.abs(misses))),
             coverage=_coverage(scores[:, seen.any(axis=0)]),
             mean=float(np.mean(self._truth[seen])),
-            nodes=int(seen.any(axis=0).sum()),
+            sites=int(seen.any(axis=0).sum()),
             hours=len(self._hours),
         )
-        return replace(structure, quantiles=(low, high)), accuracy
+        return replace(model, quantiles=(low, high)), accuracy
 
-    def _left_out(self, structure: Structure) -> Kriged:
-        sites = structure.of_sites(pd.Index(structure.sites), self._points)
-        blended, implied = self._blended(structure.smoothing), structure.levels_at(None)
+    def _is_raised(self, hours_later: int) -> Mask:
+        values = self._values.take(self._hours + hours_later, axis=0, mode="clip")
+        return values > LASTING_FACTOR * median(self._around.gather(values), axis=-1)
+
+    def _left_out(self, model: SpatialModel) -> Kriged:
+        sites = model.of_sites(pd.Index(model.sites), self._points)
+        blended, implied = self._blended(model.smoothing), model.levels_at(None)
         parts = [
             krige(Neighbourhoods(np.isfinite(some), self._points), some, sites, implied)
             # A few hours at a time in a large network, which bounds the memory.

@@ -1,4 +1,8 @@
-"""Each site's usual level, and how far it speaks for its surroundings rather than for its unit."""
+"""Each site's usual level, and the weight that it gets when the levels are interpolated.
+
+A level far from all those around it more likely comes from the sensor's gain than from the air,
+so it gets a large nugget, and with it little weight.
+"""
 
 import numpy as np
 from scipy.spatial.distance import cdist

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
-from tyndall_hub.store import alerts, hours
+from tyndall_hub.store import alerts, hours, nodes
 from tyndall_hub.times import END_OF_TIME_S, Period
+from tyndall_shared.flags import Flag
 from tyndall_shared.hours import HOUR_S
 
 
@@ -25,11 +26,11 @@ def between(db: sa.Connection, start_s: int, end_s: int) -> list[Period]:
 def without(wide: pd.DataFrame, periods: Iterable[Period]) -> pd.DataFrame:
     """A table from `hours.wide`, with NaN in every hour that one of the periods touches."""
     values, times = wide.to_numpy(float, copy=True), wide.index.to_numpy()
-    columns = {int(key): column for column, key in enumerate(wide.columns)}
+    keys = wide.columns.to_numpy()
     for key, start_s, end_s in periods:
-        if key in columns and start_s < end_s:
+        if start_s < end_s:
             first, last = np.searchsorted(times, [start_s - HOUR_S + 1, end_s])
-            values[first:last, columns[key]] = np.nan
+            values[first:last, keys == key] = np.nan
     return pd.DataFrame(values, wide.index, wide.columns, copy=False)
 
 
@@ -41,5 +42,17 @@ def trusted(db: sa.Connection, start_s: int, end_s: int, keys: list[int]) -> pd.
 def trusted_sites(
     db: sa.Connection, start_s: int, end_s: int, sites: Sequence[int]
 ) -> pd.DataFrame:
-    """Those sites' PM2.5 by hour, from the nodes that were not in doubt."""
-    return hours.wide_of_sites(db, start_s, end_s, sites, without=between(db, start_s, end_s))
+    """Those sites' PM2.5 by hour, from the nodes that measured it and were not in doubt."""
+    return hours.wide_of_sites(db, start_s, end_s, sites, without=untrusted(db, start_s, end_s))
+
+
+def untrusted(db: sa.Connection, start_s: int, end_s: int) -> list[Period]:
+    """Those periods, and the hours in which the stations' value stands in for a failed sensor's."""
+    hour = hours.table.c
+    query = sa.select(hour.node, hour.time, hour.time + HOUR_S).where(
+        nodes.among(db, hour.node, None),
+        hour.time.between(start_s - HOUR_S, end_s),
+        hour.pm25_fixed.is_not(None),
+        hour.flags.contains(Flag.SENSOR_FAULT.value),
+    )
+    return between(db, start_s, end_s) + [Period(*row) for row in db.execute(query)]

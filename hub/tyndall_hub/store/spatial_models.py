@@ -1,92 +1,70 @@
-"""The spatial structure of the network, as learned for each month, and what it is learned from."""
+"""The map's model of the network for each month, from the true places and from the public ones."""
 
-from collections.abc import Collection
-from typing import NamedTuple
+from collections.abc import Collection, Mapping
+from typing import Literal
 
-import pandas as pd
 import sqlalchemy as sa
 
-from tyndall_hub.store import hours, nodes
-from tyndall_hub.store.tables import frame, metadata, upsert
+from tyndall_hub.store import hours
+from tyndall_hub.store.tables import fetch, listed, metadata, upsert
 
 table = sa.Table(
     "spatial_models",
     metadata,
-    sa.Column("start_s", sa.BigInteger, primary_key=True, autoincrement=False),
-    sa.Column("simulated", sa.Boolean, primary_key=True),
+    sa.Column("public", sa.Boolean, primary_key=True),
+    sa.Column("month_s", sa.BigInteger, primary_key=True, autoincrement=False),
+    # Of what it was learned from, by which to tell that it is out of date.
     sa.Column("digest", sa.Text, nullable=False),
-    sa.Column("month_hours", sa.BigInteger, nullable=False),
-    sa.Column("readings", sa.BigInteger, nullable=False),
     # As JSON. NULL where too few sites reported.
-    sa.Column("structure", sa.Text),
+    sa.Column("model", sa.Text),
     sa.Column("accuracy", sa.Text),
 )
 
 
-class Fingerprint(NamedTuple):
-    """What a month's structure was learned from, by which to tell that it is out of date."""
-
-    # Of the sites, their places and their exclusions.
-    digest: str
-    month_hours: int
-    readings: int
-
-
-def fingerprints(db: sa.Connection, simulated: bool) -> dict[int, Fingerprint]:
+def digests(db: sa.Connection, public: bool) -> dict[int, str]:
     """By the start of the month."""
-    query = sa.select(table.c.start_s, *(table.c[name] for name in Fingerprint._fields))
-    rows = db.execute(query.where(table.c.simulated == simulated))
-    return {start_s: Fingerprint(*fingerprint) for start_s, *fingerprint in rows}
+    query = sa.select(table.c.month_s, table.c.digest).where(table.c.public == public)
+    return dict(fetch(db, query))
+
+
+def set_digests(db: sa.Connection, public: bool, new: Mapping[int, str]) -> None:
+    upsert(db, table, [{"public": public, "month_s": each, "digest": new[each]} for each in new])
 
 
 def save(
     db: sa.Connection,
-    start_s: int,
-    simulated: bool,
-    fingerprint: Fingerprint,
-    structure: str | None,
+    public: bool,
+    month_s: int,
+    digest: str,
+    model: str | None,
     accuracy: str | None,
 ) -> None:
-    learned = {"structure": structure, "accuracy": accuracy}
-    upsert(
-        db,
-        table,
-        [{"start_s": start_s, "simulated": simulated, **fingerprint._asdict(), **learned}],
-    )
+    values = public, month_s, digest, model, accuracy
+    upsert(db, table, [dict(zip(table.c.keys(), values, strict=True))])
 
 
-def in_force(db: sa.Connection, simulated: bool, time_s: int, column: str) -> str | None:
+def remove(db: sa.Connection, months_s: Collection[int]) -> None:
+    db.execute(table.delete().where(listed(table.c.month_s, months_s)))
+
+
+def in_force(
+    db: sa.Connection, public: bool, time_s: int, column: Literal["model", "accuracy"]
+) -> str | None:
     """That column of the last month that had begun by then, or else of the first."""
-    learned = sa.select(table.c[column]).where(
-        table.c.simulated == simulated, table.c.structure.is_not(None)
-    )
-    earlier = learned.where(table.c.start_s <= time_s).order_by(table.c.start_s.desc())
+    learned = sa.select(table.c[column]).where(table.c.public == public, table.c.model.is_not(None))
+    earlier = learned.where(table.c.month_s <= time_s).order_by(table.c.month_s.desc())
     found: str | None = db.scalar(earlier.limit(1))
-    return found or db.scalar(learned.order_by(table.c.start_s).limit(1))
-
-
-def sites(db: sa.Connection) -> pd.DataFrame:
-    """The nodes that have a place and hours, by key. Simulated ones only if there is no other."""
-    simulated = nodes.all_simulated(db)
-    rows = [
-        (node.key, node.role, node.last_hour_s, node.latitude, node.longitude)
-        for node in nodes.every(db)
-        if node.simulated == simulated and node.site.placed_outdoors and node.last_hour_s
-    ]
-    columns = ["key", "kind", "last_hour_s", "latitude", "longitude"]
-    return pd.DataFrame(rows, columns=columns).set_index("key")
+    return found or db.scalar(learned.order_by(table.c.month_s).limit(1))
 
 
 def relative_widths(
     db: sa.Connection, start_s: int, end_s: int, keys: Collection[int]
-) -> "pd.Series[float]":
-    """The mean width of each node's own intervals over its mean value, where it gives any."""
+) -> dict[int, float | None]:
+    """Of each node that has a value then: its intervals' mean width over its mean value, if any."""
     hour = hours.table.c
-    width = sa.func.avg(hour.pm25_high - hour.pm25_low) / (sa.func.abs(sa.func.avg(hour.pm25)) + 1)
-    query = sa.select(hour.node, sa.cast(width, sa.Double).label("width")).where(
-        nodes.among(db, hour.node, keys),
-        hour.time >= start_s,
-        hour.time < end_s,
-        hour.pm25_high > hour.pm25_low,
+    width = sa.func.avg(sa.func.nullif(hour.pm25_high - hour.pm25_low, 0))
+    relative = sa.cast(width / (sa.func.abs(sa.func.avg(hour.pm25)) + 1), sa.Double)
+    query = sa.select(hour.node, relative).where(
+        listed(hour.node, keys), hour.time >= start_s, hour.time < end_s, hour.pm25.is_not(None)
     )
-    return frame(db, query.group_by(hour.node)).set_index("node")["width"]
+    return dict(fetch(db, query.group_by(hour.node)))

@@ -70,7 +70,7 @@ def surface(
         band_edges=list(index.edges),
     )
     note = (
-        f"The shading is an estimate from {found.nodes} sensors, and fades where little is known."
+        f"The shading is an estimate from {found.sites} sensors, and fades where little is known."
     )
     return Surface(grid=grid, note=f"{note} {error_in_words(store, hour_s)}".strip())
 

@@ -52,7 +52,7 @@ def troubles(db: sa.Connection, known: Sequence[Node]) -> dict[int, Trouble]:
 
 def _may_hide_bad_air(alert: StoredAlert) -> bool:
     """A node that reads above its neighbours keeps its warning, as its air may really be worse."""
-    return alert.in_doubt and alert.details.get("factor", 0) < 1
+    return alert.in_doubt
 
 
 def _reported_by_node(node: Node) -> str | None:

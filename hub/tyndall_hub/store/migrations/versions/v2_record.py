@@ -23,7 +23,7 @@ def upgrade() -> None:
         op.execute("ALTER TABLE old_nodes ALTER COLUMN key DROP DEFAULT")
         op.execute("DROP SEQUENCE nodes_key_seq")
     _hours_become_readings(db)
-    _rename(db, "examined", "alert_cursors")
+    op.drop_table("examined")  # The record is gone through again for its alerts.
     op.drop_index("alerts_by_spoils_cleared_s")
     op.execute("ALTER TABLE alerts RENAME COLUMN spoils TO in_doubt")
     op.create_index("alerts_by_in_doubt_cleared_s", "alerts", ["in_doubt", "cleared_s"])
@@ -40,7 +40,11 @@ def upgrade() -> None:
     _write_statements(db)
     for table in ("old_nodes", "maintenance", "stale_days"):
         op.drop_table(table)
-    op.execute("DELETE FROM notes WHERE name = 'accepted_levels'")
+    _copy_announced_alerts(db)
+    op.execute(
+        "DELETE FROM notes "
+        "WHERE name IN ('accepted_levels', 'announced_on_mqtt', 'notified', 'listening')"
+    )
 
 
 def _create_new_tables(db: sa.Connection) -> None:
@@ -146,6 +150,16 @@ def _accepted_levels(db: sa.Connection) -> list[tuple[int, int, float]]:
         if (details := json.loads(text)).get("accepted"):
             found.add((time_s, key, details["factor"]))
     return sorted(found)
+
+
+def _copy_announced_alerts(db: sa.Connection) -> None:
+    """So that they are not announced again."""
+    noted = "SELECT name, CAST(value AS TEXT) FROM notes"
+    notes: dict[str, str] = dict(db.exec_driver_sql(noted).tuples().all())
+    told = json.loads(notes.get("notified") or notes.get("announced_on_mqtt") or "[]")
+    names = "node", "kind", "since", "raised", "cleared", "seen", "advice", "in_doubt"
+    rows = {tuple(each[:2]): dict(zip(names, [*each, True], strict=True)) for each in told}
+    _insert(db, "announced_alerts", list(rows.values()))
 
 
 def _whole_blocks(
