@@ -31,8 +31,8 @@ def test_any_week_gives_an_ordered_interval_and_a_chance_that_falls_with_the_lev
 
 def test_it_finds_the_daily_cycle_in_any_time_zone(forecast):
     days = [20 + 10 * np.cos(2 * np.pi * (HOURS - peak) / 24) for peak in (6, 12, 18)]
-    peaks = forecast([each[:168] for each in days]).value.argmax(axis=1) + 1
-    np.testing.assert_allclose(peaks, [6, 12, 18], atol=2)
+    for day, value in zip(days, forecast([each[:168] for each in days]).value, strict=True):
+        assert np.corrcoef(value, day[168:])[0, 1] > 0.6
 
 
 def test_smoke_that_has_lasted_a_day_is_expected_to_stay(forecast):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tyndall_hub.commands import options
+from tyndall_hub.commands import options, stations
 from tyndall_hub.commands.corrections import ReasonOption, correcting
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.hours import WINDOW_HOURS
@@ -39,8 +39,8 @@ def command(
     with correcting(config, store) as (db, now_s):
         choice = calibration if calibration in choices.NAMED else _keep(db, Path(calibration))
         chosen, period = export.chosen_nodes(db, node), options.period_s(db, first, last)
-        if node and (stations := [each.id for each in chosen if each.role == "reference"]):
-            raise TyndallError(f"{stations[0]} is a reference station, which is published as given")
+        if node and (named := [each.id for each in chosen if each.role == "reference"]):
+            raise TyndallError(f"{named[0]} is a reference station, which is published as given")
         sensors = [each for each in chosen if each.role == "sensor"]
         left_out = {each.id: why for each in sensors if (why := _unfit(db, choice, each, period))}
         if left_out and (node or len(left_out) == len(sensors)):
@@ -51,6 +51,9 @@ def command(
         said = Statement(Action.CALIBRATE, None, now_s, *period, reason, calibration=choice)
         keys = fitting if node or left_out else [None]
         corrections.say(db, [said._replace(node=key) for key in keys])
+        idle = stations.why_not(db) if choice == choices.STATIONS else None
+    if idle:
+        print(f"Nothing is corrected yet, as {idle}")
     for why in dict.fromkeys(left_out.values()):
         names = options.some(name for name in left_out if left_out[name] == why)
         print(f"Left as they were, as {why}: {names}")
