@@ -1,6 +1,6 @@
 """Months of bad luck for one node, on simulated sensors and time, with a real Mosquitto.
 
-python -m benchmarks.soak [--days 90] [--seed 0]
+python -m benchmarks.soak [--days 90] [--seed 0] [--parts sps30,sht85]
 """
 
 import argparse
@@ -21,12 +21,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--days", type=float, default=90)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--parts", default="sps30,sht85", help="a particle and a climate sensor")
     options = parser.parse_args()
     logging.disable()
     with tempfile.TemporaryDirectory() as folder:
         broker = Broker(Path(folder)).start()
         try:
-            soak = Soak(Path(folder), broker, options.seed)
+            soak = Soak(Path(folder), broker, options.seed, options.parts)
             soak.site.start()
             soak.run(options.days * 2 / 3, mishaps_per_day=6)
             # A restart would hide a leak, so one node lives through the last third.

@@ -19,7 +19,7 @@ from tyndall_device.record.rescue import PAGE_BYTES
 from tyndall_device.simulation.faults import Fault
 
 DAY = 24 * HOUR
-SPS30_FAULTS = (
+PARTICLE_FAULTS = (
     "UNPLUGGED",
     "NOISY",
     "ABSURD",
@@ -30,7 +30,7 @@ SPS30_FAULTS = (
     "ZEROS",
     "STUCK",
 )
-SHT85_FAULTS = ("UNPLUGGED", "NOISY", "ABSURD", "CORRUPT", "STUCK")
+CLIMATE_FAULTS = ("UNPLUGGED", "NOISY", "ABSURD", "CORRUPT", "STUCK")
 # An hour needs 45 minutes. A kill, or a correction of the clock, may cost it one each time.
 SURE_MINUTES = 48
 
@@ -41,13 +41,14 @@ def truth(time_s):
 
 
 class Soak:
-    def __init__(self, folder, broker, seed):
+    def __init__(self, folder, broker, seed, parts="sps30,sht85"):
         self.random, self.broker = random.Random(seed), broker
         self.site = Station(
             folder,
             broker,
             quiet_air(truth),
             state_period_s=600,
+            parts=parts,
             model=models.calibration(folder / "model.onnx"),
             forecaster=models.forecaster(folder / "forecast.onnx"),
             keep_minutes_days=7,
@@ -65,7 +66,7 @@ class Soak:
         self._repairs, self._order, self._broken = [], itertools.count(), set()
 
     def run(self, days, mishaps_per_day, restarts=True):
-        kinds = [self.fail_sps30, self.fail_sht85, self.step_clock]
+        kinds = [self.fail_particle_sensor, self.fail_climate_sensor, self.step_clock]
         kinds += [self.stop_broker, self.stall_broker, self.drop_subscriber]
         if restarts:
             kinds += [self.kill, self.cut_power, self.damage_store]
@@ -87,11 +88,11 @@ class Soak:
             self.archive.drain()
         self._give_up_on_clock()
 
-    def fail_sps30(self):
-        self._fail("SPS30 fault", self.site.rig.particles, SPS30_FAULTS)
+    def fail_particle_sensor(self):
+        self._fail("particle sensor fault", self.site.rig.particles, PARTICLE_FAULTS)
 
-    def fail_sht85(self):
-        self._fail("SHT85 fault", self.site.rig.climate, SHT85_FAULTS)
+    def fail_climate_sensor(self):
+        self._fail("climate sensor fault", self.site.rig.climate, CLIMATE_FAULTS)
 
     def stop_broker(self):
         """The subscriber comes back later than the node, and so misses the backlog."""

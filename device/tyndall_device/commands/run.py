@@ -13,7 +13,7 @@ from tyndall_device.clock import SystemClock
 from tyndall_device.config import Config
 from tyndall_device.models.probe import Probe
 from tyndall_device.node import DeliveryStatus, Node, RunMode
-from tyndall_device.record.lock import lock_state_dir
+from tyndall_device.record.store import lock_state_dir
 from tyndall_device.sensors.buses import Buses
 from tyndall_device.sensors.sampler import Sampler
 from tyndall_device.status_socket import NodeStatus, StatusServer

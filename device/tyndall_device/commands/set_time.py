@@ -10,10 +10,9 @@ from tyndall_device.config import Config
 from tyndall_device.estimator import RecordEstimator
 from tyndall_device.models.watcher import ModelWatcher
 from tyndall_device.record import database
-from tyndall_device.record.lock import lock_state_dir
 from tyndall_device.record.rows import UnverifiedRun
 from tyndall_device.record.schema import existing_store
-from tyndall_device.record.store import Store
+from tyndall_device.record.store import Store, lock_state_dir
 from tyndall_device.record.timekeeper import NodeTime
 from tyndall_device.status_socket import read_status
 from tyndall_shared.errors import TyndallError

@@ -1,9 +1,9 @@
 """Which hours wait for the broker, and which it has acknowledged."""
 
 from tyndall_device.clock import Period
+from tyndall_device.record.queries import IN_PERIOD, Queries
 from tyndall_device.record.rows import VERIFIED, SentHours
 from tyndall_device.record.schema import DELIVERED, QUEUED
-from tyndall_device.record.sql import IN_PERIOD, Queries
 
 
 class DeliveryQueue(Queries):

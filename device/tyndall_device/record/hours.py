@@ -4,10 +4,16 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tyndall_device.clock import Period
-from tyndall_device.record.notes import put_note
+from tyndall_device.record.queries import (
+    IN_PERIOD,
+    MEANS,
+    Queries,
+    insert_row,
+    means_from,
+    put_note,
+)
 from tyndall_device.record.rows import Estimate, Hour, SensorId
 from tyndall_device.record.schema import SUMMED_NOTE, SUPERSEDED
-from tyndall_device.record.sql import IN_PERIOD, MEANS, Queries, insert_row, means_from
 from tyndall_shared.flags import Flag
 from tyndall_shared.hours import HOUR_S
 

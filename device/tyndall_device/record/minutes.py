@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tyndall_device.clock import Period, hour_start
-from tyndall_device.record.notes import Notes
+from tyndall_device.record.queries import IN_PERIOD, MEANS, Notes, Queries, insert_row, means_from
 from tyndall_device.record.rescue import MINUTES_IN_MEMORY
 from tyndall_device.record.rows import (
     VERIFIED,
@@ -15,7 +15,6 @@ from tyndall_device.record.rows import (
     SensorId,
     SlidingWindow,
 )
-from tyndall_device.record.sql import IN_PERIOD, MEANS, Queries, insert_row, means_from
 from tyndall_shared.channels import CHANNELS
 from tyndall_shared.flags import Flag
 from tyndall_shared.hours import COMPLETE_SHARE, HOUR_S, MINUTE_S

@@ -1,10 +1,9 @@
 """Moving stored rows between verified and unverified time."""
 
 from tyndall_device.record.minutes import COMPLETE_MINUTES
-from tyndall_device.record.notes import Notes, put_note
+from tyndall_device.record.queries import Notes, Queries, put_note
 from tyndall_device.record.rows import VERIFIED, UnverifiedRun
 from tyndall_device.record.schema import QUEUED, SUMMED_NOTE, SUPERSEDED
-from tyndall_device.record.sql import Queries
 from tyndall_shared.hours import HOUR_S, MINUTE_S
 
 
