@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from functools import partial
 from typing import NamedTuple
 
-from tyndall_hub import alerts, delivery, forecasts, interpolation, publishing
+from tyndall_hub import advisories, alerts, delivery, forecasts, interpolation, publishing
 from tyndall_hub.calibration import live
 from tyndall_hub.calibration.stations import scores
 from tyndall_hub.config import Config
@@ -43,7 +43,7 @@ class Job(NamedTuple):
 
 def jobs(config: Config, publish: delivery.ConfirmedPublish | None) -> list[Job]:
     """`publish` is None on a hub that has no broker."""
-    settings = config.forecast
+    settings, rules = config.forecast, advisories.read_rules(config)
     chosen = [
         Job("hours", 2, lambda store, _: publishing.update(store), gives_way=True),
         Job("current readings", 2, live.update),
@@ -57,6 +57,7 @@ def jobs(config: Config, publish: delivery.ConfirmedPublish | None) -> list[Job]
         Job("station scores", DAY_S / 4, lambda store, _: scores.update(store), heavy=True),
         Job("map", 15, interpolation.refit, heavy=True),
         Job("alerts", 60, partial(alerts.update, settings=config.alerts, mqtt=bool(publish)), True),
+        Job("advisories", 10, partial(advisories.update, rules=rules, mqtt=bool(publish))),
         Job("notifications", 2, delivery.Notifier().deliver),
     ]
     if publish:

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 import uvicorn
 
 from tyndall_hub import rollout
+from tyndall_hub.advisories import read_rules
 from tyndall_hub.collector import Collector
 from tyndall_hub.config import Config
 from tyndall_hub.delivery import load_services
@@ -53,8 +54,9 @@ def running(config: Config) -> Iterator[Hub]:
     # The jobs read these files afresh each time, but it is better to hear of a wrong one now.
     if config.forecast.model:
         load_forecaster(config.forecast.model)
-    if config.alerts.notify_file:
-        load_services(config.alerts.notify_file)
+    for notified in (config.alerts, *(rule.settings for rule in read_rules(config))):
+        if notified.notify_file:
+            load_services(notified.notify_file)
     stop = threading.Event()
     with _listen(config.web.listen) as listener, configured_store(config, create=True) as store:
         collector = Collector(

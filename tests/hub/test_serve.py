@@ -145,7 +145,7 @@ def test_a_light_command_loads_only_what_it_needs(sqlite_store, tmp_path, argume
 def test_every_example_in_the_shipped_settings_is_valid(tmp_path):
     shipped = (ROOT / "deploy/hub.toml").read_text()
     assert config.load(ROOT / "deploy/hub.toml") == config.Config()
-    examples = re.sub(r"(?m)^# (\w+ = )", r"\1", shipped).replace('"mqtt://', '"mqtts://')
+    examples = re.sub(r"(?m)^# (\w+ = |\[\[)", r"\1", shipped).replace('"mqtt://', '"mqtts://')
     (tmp_path / "hub.toml").write_text(examples)
     assert config.load(tmp_path / "hub.toml").forecast.model == tmp_path / "forecast.onnx"
 

@@ -27,6 +27,9 @@ def command(
     test_notification: Annotated[
         bool, typer.Option("--test-notification", help="Only send a test to alerts.notify_file.")
     ] = False,
+    test_advisory: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only send an example of that advisory.")
+    ] = None,
     store: options.StoreOption = None,
     config: options.ConfigOption = None,
 ) -> None:
@@ -44,6 +47,9 @@ def command(
         delivery.send_now(services, "Tyndall: test", "Alerts from the hub will arrive like this.")
         print("Sent.")
         return
+    if test_advisory is not None:
+        _send_example(loaded, test_advisory)
+        return
     with configured_store(loaded, create=False) as opened:
         options.publish(opened)
         alerts.catch_up(opened, now_s := int(time.time()), loaded.alerts)
@@ -56,6 +62,21 @@ def command(
             with opened.read() as db:
                 sources = [] if node else announcing.unheard_sources(db, now_s, loaded.alerts)
             _show(opened, sources + found, node)
+
+
+def _send_example(loaded: settings.Config, name: str) -> None:
+    from tyndall_hub import advisories, delivery
+
+    rules = {rule.name: rule for rule in advisories.read_rules(loaded)}
+    if name not in rules:
+        raise TyndallError(
+            f"no advisory is called {name!r}; there are: {', '.join(rules) or 'none'}"
+        )
+    title, text, _ = advisories.example(rules[name])
+    print(f"{title}\n\n{text}")
+    if notify_file := rules[name].settings.notify_file:
+        delivery.send_now(notify_file, title, text)
+        print("\nSent.")
 
 
 def _show(store: "Store", found: "list[DescribedAlert]", node: str | None) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
-from tyndall_hub.config.alerts import AlertSettings
+from tyndall_hub.config.alerts import AdvisorySettings, AlertSettings
 from tyndall_hub.config.forecast import ForecastSettings
 from tyndall_hub.config.web import WebSettings
 from tyndall_shared.broker import MqttSettings
@@ -38,6 +38,7 @@ class Config(Section, frozen=True):
     mqtt: MqttSettings = MqttSettings()
     web: WebSettings = WebSettings()
     alerts: AlertSettings = AlertSettings()
+    advisory: tuple[AdvisorySettings, ...] = ()
     forecast: ForecastSettings = ForecastSettings()
 
     def __post_init__(self) -> None:

@@ -155,7 +155,7 @@ def _accepted_levels(db: sa.Connection) -> list[tuple[int, int, float]]:
 def _copy_announced_alerts(db: sa.Connection) -> None:
     """So that they are not announced again."""
     noted = "SELECT name, CAST(value AS TEXT) FROM notes"
-    notes: dict[str, str] = dict(db.exec_driver_sql(noted).tuples().all())
+    notes: dict[str, str] = dict(db.exec_driver_sql(noted).all())
     told = json.loads(notes.get("notified") or notes.get("announced_on_mqtt") or "[]")
     names = "node", "kind", "since", "raised", "cleared", "seen", "advice", "in_doubt"
     rows = {tuple(each[:2]): dict(zip(names, [*each, True], strict=True)) for each in told}

@@ -1,0 +1,19 @@
+"""Advisories: telling people when the air at a site turns bad, gets worse, and is better again."""
+
+from tyndall_hub.advisories.queries import Bulletin, SiteAdvisory, bulletins, in_force
+from tyndall_hub.advisories.rules import Rule, read_rules
+from tyndall_hub.advisories.watching import update
+from tyndall_hub.advisories.wording import example
+from tyndall_hub.store.advisories import AdvisoryKind
+
+__all__ = [
+    "AdvisoryKind",
+    "Bulletin",
+    "Rule",
+    "SiteAdvisory",
+    "bulletins",
+    "example",
+    "in_force",
+    "read_rules",
+    "update",
+]

@@ -1,0 +1,238 @@
+"""Following each site's present value, and deciding when a message goes out."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import tzinfo
+from typing import NamedTuple
+from urllib.parse import quote
+
+import msgspec
+import sqlalchemy as sa
+
+from tyndall_hub import air_now
+from tyndall_hub.advisories.rules import Rule
+from tyndall_hub.advisories.wording import category_name, word
+from tyndall_hub.air_now import Air
+from tyndall_hub.forecasts.hourly import LIFE_S
+from tyndall_hub.store import Store, advisories, forecasts, nodes, outbox, rollups, sites
+from tyndall_hub.store.advisories import AdvisoryKind, Message, SiteState, SiteValue
+from tyndall_hub.store.forecasts import StoredForecast
+from tyndall_hub.store.sites import Site
+from tyndall_shared.errors import TyndallError
+from tyndall_shared.flags import Flag
+from tyndall_shared.hours import DAY_S, HOUR_S, MINUTE_S, stamp
+
+FORMAT_VERSION = 1
+# A message waits so long for other sites that are about to call for the same.
+GATHER_S = 2 * MINUTE_S
+# The next message of each kind waits so long, so that smoke which crosses a town sends few.
+SPACING_S = {
+    AdvisoryKind.BAD: 10 * MINUTE_S,
+    AdvisoryKind.WORSE: 10 * MINUTE_S,
+    AdvisoryKind.CLEAR: 30 * MINUTE_S,
+    AdvisoryKind.FORECAST: HOUR_S,
+}
+# After any message about a site, no forecast is sent for it for so long.
+FORECAST_QUIET_S = 12 * HOUR_S
+# After a longer break in a site's values, its minutes are counted afresh.
+MAX_BREAK_S = 15 * MINUTE_S
+# With no value for so long, an advisory ends without an all-clear, so that new smoke is news.
+LAPSE_S = DAY_S
+
+
+class _Scene(NamedTuple):
+    """The mappings are by site key. `air` has only the sites with a value that may be used."""
+
+    now_s: int
+    sites: Mapping[int, Site]
+    air: Mapping[int, Air]
+    forecasts: Mapping[int, StoredForecast]
+    last_sent_s: Mapping[tuple[str, str], int]
+    zone: tzinfo
+
+
+def update(store: Store, now_s: int, rules: Sequence[Rule], mqtt: bool = True) -> None:
+    """Put what is due into the outbox. Raises, after that, if a rule names a site in vain."""
+    with store.read() as db:
+        before = {each[:3]: each for each in advisories.site_states(db)}
+        if not (rules or before):
+            return
+        scene = _read_scene(db, now_s, any(rule.settings.forecast_hours for rule in rules))
+    after: dict[tuple[str, bool, int], SiteState] = {}
+    due: list[tuple[Rule, Message]] = []
+    for rule in rules:
+        keys = [(rule.name, rule.settings.private, key) for key in _covered(rule, scene)]
+        states = {key[2]: _follow(rule, before.get(key) or SiteState(*key), scene) for key in keys}
+        due += [(rule, each) for each in _messages(rule, states, scene)]
+        after |= {each[:3]: each for each in states.values() if each.pending or each.told_s}
+    if after != before:
+        with store.write() as db:
+            advisories.save_states(
+                db, (new for key, new in after.items() if new != before.get(key))
+            )
+            advisories.remove_states(db, (old for key, old in before.items() if key not in after))
+            for rule, message in due:
+                _send(db, rule, message, scene, mqtt)
+            if mqtt:
+                outbox.publish(db, _endings(before, after, due, scene), now_s)
+    for rule in rules:
+        _check_sites(rule, scene)
+
+
+def _read_scene(db: sa.Connection, now_s: int, with_forecasts: bool) -> _Scene:
+    known = nodes.every(db)
+    # As on the map, a simulation speaks only where there is no real node.
+    known = [node for node in known if not node.simulated] or known
+    air = {
+        key: each
+        for key, each in air_now.of_sites(db, now_s, known).items()
+        if each.usable and (each.nodes[0].simulated or Flag.SYNTHETIC_MODEL not in each.flags)
+    }
+    made = forecasts.between(db, now_s - LIFE_S + 1, now_s) if with_forecasts else []
+    ahead = {each.site: each for each in made if Flag.SYNTHETIC_MODEL not in each.flags}
+    last_sent_s = advisories.last_sent(db, now_s - max(SPACING_S.values()))
+    return _Scene(now_s, sites.by_key(db), air, ahead, last_sent_s, rollups.clock_zone(db))
+
+
+def _covered(rule: Rule, scene: _Scene) -> list[int]:
+    return [key for key, site in scene.sites.items() if rule.covers(site)]
+
+
+def _follow(rule: Rule, state: SiteState, scene: _Scene) -> SiteState:
+    """Note what the site's value calls for now."""
+    if scene.now_s - state.seen_s > MAX_BREAK_S:
+        state = state._replace(pending=None)
+    if scene.now_s - state.seen_s > LAPSE_S and state.site not in scene.air:
+        state = state._replace(since_s=None)
+    if (air := scene.air.get(state.site)) is None:
+        return state
+    assert air.pm25 is not None and air.time_s is not None
+    if rule.is_over(air.pm25):
+        state = state._replace(over_s=max(state.over_s, air.time_s))
+    wanted = _called_for(rule, state, air, scene)
+    if wanted != state.pending:
+        # An all-clear's minutes are counted by the readings, so that silence adds none.
+        began_s = air.time_s if wanted == AdvisoryKind.CLEAR else scene.now_s
+        state = state._replace(pending=wanted and wanted.value, pending_s=began_s)
+    if state.pending or state.since_s:  # To the minute, so that it is seldom written.
+        state = state._replace(seen_s=scene.now_s // MINUTE_S * MINUTE_S)
+    return state
+
+
+def _called_for(rule: Rule, state: SiteState, air: Air, scene: _Scene) -> AdvisoryKind | None:
+    assert air.pm25 is not None and air.time_s is not None
+    if state.since_s is None:
+        if rule.is_over(air.pm25):
+            return AdvisoryKind.BAD
+        quiet = scene.now_s - state.told_s < FORECAST_QUIET_S
+        return None if quiet or not _forecast(rule, state.site, scene) else AdvisoryKind.FORECAST
+    if rule.index.level_of(air.pm25) > rule.index.level_of(state.pm25):
+        return AdvisoryKind.WORSE
+    # A stored hour can be from before the smoke, if the site's live sensor has fallen silent.
+    measured_s = air.time_s if air.live else air.time_s - HOUR_S
+    return AdvisoryKind.CLEAR if rule.is_clear(air.pm25) and measured_s >= state.over_s else None
+
+
+def _forecast(rule: Rule, site: int, scene: _Scene) -> SiteValue | None:
+    if not rule.settings.forecast_hours or (forecast := scene.forecasts.get(site)) is None:
+        return None
+    end_s = scene.now_s + rule.settings.forecast_hours * HOUR_S
+    hours = zip(forecast.starts_s, forecast.hours[:, 0].tolist(), strict=True)
+    over = {
+        at_s: pm25 for at_s, pm25 in hours if scene.now_s < at_s <= end_s and rule.is_over(pm25)
+    }
+    return SiteValue(site, max(over.values()), min(over)) if over else None
+
+
+def _messages(rule: Rule, states: dict[int, SiteState], scene: _Scene) -> Iterator[Message]:
+    """One of each kind at most, for all the sites that are due. It updates their `states`."""
+    now_s = scene.now_s
+    for kind in AdvisoryKind:
+        waiting = [
+            each for each in states.values() if each.pending == kind and each.site in scene.air
+        ]
+        overdue_s = {each.site: _overdue_s(rule, each, scene) for each in waiting}
+        ready = [site for site, late_s in overdue_s.items() if late_s >= 0]
+        if not ready or (len(ready) < len(waiting) and max(overdue_s.values()) < GATHER_S):
+            continue
+        if now_s - scene.last_sent_s.get((rule.name, kind), 0) < SPACING_S[kind]:
+            continue
+        values = []
+        for site in ready:
+            expected = _forecast(rule, site, scene) if kind == AdvisoryKind.FORECAST else None
+            values.append(expected or SiteValue(site, scene.air[site].pm25 or 0))
+            since_s = {AdvisoryKind.BAD: now_s, AdvisoryKind.WORSE: states[site].since_s}.get(kind)
+            states[site] = states[site]._replace(
+                since_s=since_s, pm25=values[-1].pm25, told_s=now_s, pending=None
+            )
+        others = len({site for site, each in states.items() if each.since_s} - set(ready))
+        yield Message(rule.name, rule.settings.private, kind, now_s, values, others)
+
+
+def _overdue_s(rule: Rule, state: SiteState, scene: _Scene) -> int:
+    """For how long the site has been due for its message. It is negative until then."""
+    if state.pending == AdvisoryKind.FORECAST:
+        return 0
+    until_s = scene.air[state.site].time_s if state.pending == AdvisoryKind.CLEAR else scene.now_s
+    return (until_s or 0) - state.pending_s - rule.settings.minutes * MINUTE_S
+
+
+def _send(db: sa.Connection, rule: Rule, message: Message, scene: _Scene, mqtt: bool) -> None:
+    advisories.add_message(db, message)
+    if file := rule.settings.notify_file:
+        title, text, _ = word(rule, message, scene.sites, rule.language, scene.zone)
+        is_clear = message.kind == AdvisoryKind.CLEAR
+        outbox.notify(db, file, title, text, scene.now_s, life_s=DAY_S, void_if_overtaken=is_clear)
+    if mqtt:
+        of_sites = (message._replace(sites=[each], still_in_force=0) for each in message.sites)
+        outbox.publish(db, (_publication(rule, each, scene) for each in of_sites), scene.now_s)
+
+
+def _publication(rule: Rule, message: Message, scene: _Scene) -> tuple[str, bytes]:
+    """Of a message about one site."""
+    [value] = message.sites
+    site = scene.sites[value.site]
+    payload = {
+        "format_version": FORMAT_VERSION,
+        "advisory": rule.name,
+        "site": site.id,
+        "name": site.name,
+        "kind": message.kind,
+        "in_force": message.kind in (AdvisoryKind.BAD, AdvisoryKind.WORSE),
+        "time": stamp(message.time_s),
+        "pm25": round(value.pm25, 1),
+        "category": category_name(rule, value.pm25, rule.language),
+        **word(rule, message, scene.sites, rule.language, scene.zone)._asdict(),
+    }
+    return _topic(rule.name, message.private, site), msgspec.json.encode(payload)
+
+
+def _endings(
+    before: Mapping[tuple[str, bool, int], SiteState],
+    after: Mapping[tuple[str, bool, int], SiteState],
+    due: Sequence[tuple[Rule, Message]],
+    scene: _Scene,
+) -> Iterator[tuple[str, bytes]]:
+    """An empty payload for each advisory that has lapsed at a site, or no longer covers it."""
+    told = {(rule.name, each.site) for rule, message in due for each in message.sites}
+    for key, old in before.items():
+        new = after.get(key)
+        lapsed = old.since_s and new and not new.since_s and (old.advisory, old.site) not in told
+        if lapsed or (old.told_s and not new):
+            yield _topic(old.advisory, old.private, scene.sites[old.site]), b""
+
+
+def _topic(advisory: str, private: bool, site: Site) -> str:
+    root = "tyndall-hub/private-advisories" if private else "tyndall-hub/advisories"
+    return f"{root}/{quote(site.id, safe='')}/{quote(advisory, safe='')}"
+
+
+def _check_sites(rule: Rule, scene: _Scene) -> None:
+    by_id = {site.id: site for site in scene.sites.values()}
+    for site_id in rule.settings.sites or ():
+        if site_id not in by_id:
+            raise TyndallError(f"{rule.name} names {site_id!r}, and the store has no such site")
+        if not rule.covers(by_id[site_id]):
+            raise TyndallError(
+                f"{rule.name} leaves out {site_id!r}, which is hidden. If its readers may know of "
+                "that site, set `private = true`"
+            )
