@@ -13,6 +13,7 @@ from tyndall_hub.calibration import live
 from tyndall_hub.calibration.stations import scores
 from tyndall_hub.config import Config
 from tyndall_hub.forecasts.weather import fetch_weather
+from tyndall_hub.reports.schedule import Schedule
 from tyndall_hub.store import Store
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.hours import DAY_S
@@ -62,6 +63,8 @@ def jobs(config: Config, publish: delivery.ConfirmedPublish | None) -> list[Job]
     ]
     if publish:
         chosen.append(Job("outbox", 2, partial(delivery.publish_waiting, publish=publish)))
+    if config.report:
+        chosen.append(Job("reports", 600, Schedule(config).update, heavy=True))
     if settings.weather:
         service = OpenMeteo(settings.weather_url)
         chosen.append(Job("weather", 300, lambda store, now: fetch_weather(store, service, now)))

@@ -57,6 +57,9 @@ def running(config: Config) -> Iterator[Hub]:
     for notified in (config.alerts, *(rule.settings for rule in read_rules(config))):
         if notified.notify_file:
             load_services(notified.notify_file)
+    for report in config.report:
+        if report.notify_file:
+            load_services(report.notify_file)
     stop = threading.Event()
     with _listen(config.web.listen) as listener, configured_store(config, create=True) as store:
         collector = Collector(

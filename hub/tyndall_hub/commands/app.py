@@ -11,6 +11,7 @@ from tyndall_hub.commands import (
     estimate,
     export,
     import_,
+    report,
     rollout,
     serve,
     stations,
@@ -33,6 +34,7 @@ app.command("add-node")(broker.add_node)
 app.command("import")(import_.command)
 app.command("export")(export.command)
 app.command("summary")(summary.command)
+app.command("report")(report.command)
 app.command("estimate")(estimate.command)
 app.command("alerts")(alerts.command)
 app.command("calibrate")(calibrate.command)

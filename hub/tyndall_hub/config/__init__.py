@@ -9,6 +9,7 @@ from msgspec import Meta
 
 from tyndall_hub.config.alerts import AdvisorySettings, AlertSettings
 from tyndall_hub.config.forecast import ForecastSettings
+from tyndall_hub.config.report import ReportSettings
 from tyndall_hub.config.web import WebSettings
 from tyndall_shared.broker import MqttSettings
 from tyndall_shared.errors import TyndallError
@@ -40,6 +41,7 @@ class Config(Section, frozen=True):
     alerts: AlertSettings = AlertSettings()
     advisory: tuple[AdvisorySettings, ...] = ()
     forecast: ForecastSettings = ForecastSettings()
+    report: tuple[ReportSettings, ...] = ()
 
     def __post_init__(self) -> None:
         if self.timezone is not None:
