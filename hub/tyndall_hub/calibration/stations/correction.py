@@ -36,6 +36,8 @@ EVIDENCE_VARIANCE = 0.01
 EVIDENCE_VARIANCE_PER_KM = 0.02
 EVIDENCE_HALVED_KM = 50.0
 EVIDENCE_OUTLIER_SD = 5.0
+# A sensor that has kept so far from the others for the last day or two gives no evidence.
+ASTRAY_SD = 1.5
 # The rest of that error is the other sensor's own, or its station's.
 SHARED = 0.9
 
@@ -142,9 +144,12 @@ def correct(state: State, day: Day) -> Corrected:
     stuck = screening.stuck_sensors(day.sensors.raw, repeats)
     gain = np.exp(rows["terms"][:, GAIN])
     slow = np.where(stuck, np.nan, _with_gain(day.sensors.start, gain, rows["zero"]))
+    astray = rows["disagreement"] ** 2 > ASTRAY_SD**2 * rows["neighbour_variance"]
 
     distance_km = cdist(day.stations.places, day.sensors.places)
-    screened = screening.screen(day.stations, station_rows, scaled(slow), distance_km)
+    screened = screening.screen(
+        day.stations, station_rows, scaled(np.where(astray, np.nan, slow)), distance_km
+    )
     weights = station_weights(distance_km)
     total = screened.believed @ weights
     station_km = total ** (-1 / DISTANCE_POWER)
@@ -162,7 +167,7 @@ def correct(state: State, day: Day) -> Corrected:
     error = scaled(np.where(nearest_km <= AT_STATION_KM, background, expected)) - scaled(slow)
     around = np.where(screened.believed, np.nan_to_num(screened.shared), 0) @ weights / total
     disagreement = error - around
-    evidence_weight = _evidence_weight(rows, disagreement, station_km)
+    evidence_weight = ~astray * _evidence_weight(rows, disagreement, station_km)
     # A sensor whose gain is still catching up with it must not pass that on.
     evidence = np.nan_to_num(error - rows["disagreement"])
     hourly, hourly_variance = _follow(
