@@ -61,7 +61,10 @@ class Service:
         if attachments and not plugin.attachment_support:
             body, attachments = f"{NOT_ATTACHED}\n\n{body}", None
         title, body = (MENTION.sub("@\u200b", text) for text in (title, body))
-        files = [AttachMemory(content, name) for name, content in (attachments or {}).items()]
+        files = [
+            AttachMemory(content, name)  # type: ignore[no-untyped-call]
+            for name, content in (attachments or {}).items()
+        ]
         body = _shortened(body, MAX_PARTS * plugin.body_maxlen)
         return bool(self.apprise.notify(body, title, body_format="text", attach=files or None))
 

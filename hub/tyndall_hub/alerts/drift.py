@@ -211,7 +211,7 @@ class _Detector:
     def judge(self) -> None:
         """Raise and clear alerts at the end of the day that was added last."""
         self._stop_alerts(self._end_s)
-        reported = np.isfinite(self._neighbours.logs[-RECENT_DAYS:, :-1]).any(axis=2)
+        reported = np.isfinite(self._neighbours.logs[-RECENT_DAYS:, :-1]).sum(axis=2) > 0
         present, due = reported.any(axis=0), reported[-1] & ~self._references
         for row in np.flatnonzero(due).tolist():
             due[row] = not self._network.is_excluded(self._keys[row], self._end_s)

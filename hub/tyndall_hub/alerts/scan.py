@@ -21,7 +21,7 @@ from tyndall_hub.store.alerts import AlertKind, Departure, NodeDay, Silence, Sto
 from tyndall_hub.store.changes import Change, Consumer
 from tyndall_hub.times import END_OF_TIME_S, Period
 from tyndall_shared import stuck
-from tyndall_shared.arrays import Doubles
+from tyndall_shared.arrays import Doubles, Mask
 from tyndall_shared.hours import DAY_S, HOUR_S
 
 # The hours that are read at once, which bounds the memory.
@@ -46,6 +46,9 @@ class _Hours(NamedTuple):
     # The raw value if there is one, as a calibration makes a stuck one move with the weather.
     # It is NaN in an excluded hour.
     measured: Doubles
+
+    def rows(self, chosen: slice | Mask) -> "_Hours":
+        return self._make(each[chosen] for each in self)
 
 
 class _Findings(NamedTuple):
@@ -179,7 +182,7 @@ def _read_hours(
     rows = hours.between(db, from_s - HALF_HOUR_S, END_OF_TIME_S, columns, known)
     fixed = rows["pm25_fixed"].fillna(rows["pm25"])
     excluded = hours.touched(rows, (each for key in known for each in network.excluded[key]))
-    every = (
+    every = _Hours(
         rows["time"].to_numpy(),
         network.deployments.sites_of(rows["node"], rows["time"]),
         rows["model"].to_numpy(object),
@@ -189,7 +192,7 @@ def _read_hours(
     )
     firsts, ends = (rows["node"].to_numpy().searchsorted(keys, side) for side in ("left", "right"))
     for key, first, end in zip(keys, firsts, ends, strict=True):
-        yield key, _Hours(*(each[first:end] for each in every))
+        yield key, every.rows(slice(first, end))
 
 
 def _last_new_value_s(own: _Hours, before_s: int, from_s: int) -> int | None:
@@ -261,7 +264,7 @@ def _days(
 ) -> Iterator[NodeDay]:
     """From the day of `start_s` on. A day has the site and the model of most of its hours."""
     valued = np.isfinite(own.measured) & (own.times_s + HALF_HOUR_S >= _day_of(start_s))
-    own = _Hours(*(each[valued] for each in own))
+    own = own.rows(valued)
     day, hour = np.divmod((own.times_s + HALF_HOUR_S) // HOUR_S, 24)
     numbers, firsts, row = np.unique(day, return_index=True, return_inverse=True)
     kept = np.ones(len(day), bool)

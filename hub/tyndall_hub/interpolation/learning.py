@@ -155,7 +155,7 @@ class _LeaveOneOut:
 
     def _is_raised(self, hours_later: int) -> Mask:
         values = self._values.take(self._hours + hours_later, axis=0, mode="clip")
-        return values > LASTING_FACTOR * median(self._around.gather(values), axis=-1)
+        return np.asarray(values > LASTING_FACTOR * median(self._around.gather(values), axis=-1))
 
     def _left_out(self, model: SpatialModel) -> Kriged:
         sites = model.of_sites(pd.Index(model.sites), self._points)
