@@ -115,7 +115,7 @@ def score(folder: Path, name: str, given: list[str]) -> dict[str, float]:
     }
 
     result, concern_count = network.published()
-    errors, held = [], []
+    errors, held, biases = [], [], []
     for sensor, truth in truths.items():
         values = result.loc[sensor].reindex(truth.index)
         estimates = {
@@ -127,8 +127,10 @@ def score(folder: Path, name: str, given: list[str]) -> dict[str, float]:
         }
         errors.append((pd.DataFrame(estimates).sub(truth, axis=0) ** 2).mean() ** 0.5)
         held.append(truth.between(values["pm25_low"], values["pm25_high"]).mean())
+        biases.append(values["pm25"].mean() / truth.mean() - 1)
     row = geometric_mean(pd.DataFrame(errors)).to_dict()
     row |= {"Ratio to the line": row["Tyndall"] / row["Fixed line"], "Coverage": np.median(held)}
+    row["Bias"] = np.median(biases)
     sensor = max(truths, key=lambda each: len(truths[each]))
     kept = sources_kept(network, sensor, truths[sensor], result.loc[sensor]["pm25"])
     return row | kept | {"Concerns": concern_count}

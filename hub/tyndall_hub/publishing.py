@@ -12,7 +12,8 @@ import pandas as pd
 import sqlalchemy as sa
 
 from tyndall_hub.calibration import fixed
-from tyndall_hub.store import Store, changes, hours, nodes, rollups, station_calibration
+from tyndall_hub.calibration.stations import updating
+from tyndall_hub.store import Store, changes, hours, rollups
 from tyndall_hub.store.changes import Change, Consumer
 from tyndall_hub.times import Period
 from tyndall_shared.hours import HOUR_S
@@ -31,7 +32,7 @@ def update(store: Store, progress: Callable[[int, int], object] = lambda *_: Non
             if not (pending := changes.pending(db, Consumer.HOURS)):
                 return
         # Asked after the changes, so that it takes in any station that they are about.
-        together, changed = _with_stations(store)
+        together, changed = updating.members(store)
         if changed:
             with store.read() as db:
                 pending = changes.pending(db, Consumer.HOURS)
@@ -43,23 +44,11 @@ def update(store: Store, progress: Callable[[int, int], object] = lambda *_: Non
             unsettled -= {(each.block, each.node) for each in _publish(store, batch)}
             progress(done := done + len(batch), len(alone))
         if len(alone) < len(pending):
-            from tyndall_hub.calibration.stations import updating
-
             unsettled |= {
                 (each.block, each.node) for each in updating.update(store, _save, progress)
             }
         if not unsettled:
             return
-
-
-def _with_stations(store: Store) -> tuple[frozenset[int], bool]:
-    with store.read() as db:
-        if not (nodes.references(db) or station_calibration.stored_network(db).members):
-            return frozenset(), False
-    # Only a hub with a station spends a quarter of a second on loading SciPy.
-    from tyndall_hub.calibration.stations import updating
-
-    return updating.members(store)
 
 
 def _batches(pending: Sequence[Change]) -> Iterator[list[Change]]:

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
-from scipy.spatial.distance import cdist
 
 from tyndall_hub.calibration import choices
 from tyndall_hub.calibration.stations.correction import (
@@ -12,6 +11,7 @@ from tyndall_hub.calibration.stations.correction import (
 )
 from tyndall_hub.calibration.stations.network import Layout
 from tyndall_hub.calibration.stations.screening import AT_STATION_KM
+from tyndall_hub.calibration.stations.state import distances_km
 from tyndall_hub.store import exclusions, nodes, readings, station_calibration
 from tyndall_hub.times import END_OF_TIME_S
 from tyndall_shared.makes import make_of
@@ -36,7 +36,7 @@ def find(db: sa.Connection) -> list[Advice]:
         [each for each in some if each.end_s == END_OF_TIME_S and each.node not in out]
         for some in (layout.stations, layout.sensors)
     )
-    distance_km = cdist(layout.places_of(stations), layout.places_of(sensors))
+    distance_km = distances_km(layout.places_of(stations), layout.places_of(sensors))
     weights = station_weights(distance_km)
     shares = weights / np.maximum(weights.sum(axis=0), 1e-12)
     named = _makes(db, [each.node for each in sensors])

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from tyndall_hub.calibration.stations import screening
 from tyndall_hub.calibration.stations.screening import AT_STATION_KM, REACH_KM, Screened
@@ -25,6 +24,7 @@ from tyndall_hub.calibration.stations.state import (
     State,
     Table,
     aged,
+    distances_km,
     scaled,
 )
 from tyndall_shared.arrays import Doubles, Mask
@@ -146,7 +146,7 @@ def correct(state: State, day: Day) -> Corrected:
     slow = np.where(stuck, np.nan, _with_gain(day.sensors.start, gain, rows["zero"]))
     astray = rows["disagreement"] ** 2 > ASTRAY_SD**2 * rows["neighbour_variance"]
 
-    distance_km = cdist(day.stations.places, day.sensors.places)
+    distance_km = distances_km(day.stations.places, day.sensors.places)
     screened = screening.screen(
         day.stations, station_rows, scaled(np.where(astray, np.nan, slow)), distance_km
     )
@@ -159,9 +159,9 @@ def correct(state: State, day: Day) -> Corrected:
 
     # Only what was known at the day's start may decide who informs whom: a station that first
     # reports in the evening must not change the morning.
-    known_km = cdist(state.recent_stations(day.number)["place"], day.sensors.places)
+    known_km = distances_km(state.recent_stations(day.number)["place"], day.sensors.places)
     nearest_km = known_km.min(axis=0, initial=np.inf)
-    apart_km = cdist(day.sensors.places, day.sensors.places)
+    apart_km = distances_km(day.sensors.places, day.sensors.places)
     informs = _informs(day, nearest_km, apart_km)
 
     error = scaled(np.where(nearest_km <= AT_STATION_KM, background, expected)) - scaled(slow)

@@ -9,12 +9,17 @@ import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 from tyndall_hub.calibration import fixed
 from tyndall_hub.calibration.stations.screening import REACH_KM
-from tyndall_hub.calibration.stations.state import DAY_HOURS, Day, Sensors, Stations
-from tyndall_hub.geography import Indices
+from tyndall_hub.calibration.stations.state import (
+    DAY_HOURS,
+    Day,
+    Indices,
+    Sensors,
+    Stations,
+    distances_km,
+)
 from tyndall_hub.store import nodes, sites, statements
 from tyndall_hub.store.deployments import Deployment, Deployments
 from tyndall_hub.store.statements import Action
@@ -67,7 +72,8 @@ class Layout:
         """The stations, and the sensors that ever stood within reach of one, if there are any."""
         if not (self.stations and self.sensors):
             return frozenset()
-        distance_km, _ = KDTree(self.places_of(self.stations)).query(self.places_of(self.sensors))
+        apart_km = distances_km(self.places_of(self.stations), self.places_of(self.sensors))
+        distance_km = apart_km.min(axis=0)
         near = [each for each, km in zip(self.sensors, distance_km, strict=True) if km <= REACH_KM]
         return frozenset(each.node for each in near + self.stations) if near else frozenset()
 

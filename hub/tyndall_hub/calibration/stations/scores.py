@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import sqlalchemy as sa
-from scipy.spatial.distance import cdist
 
 from tyndall_hub.calibration.stations.correction import (
     correct,
@@ -12,7 +11,7 @@ from tyndall_hub.calibration.stations.correction import (
 from tyndall_hub.calibration.stations.learning import learn
 from tyndall_hub.calibration.stations.network import Layout, Record, day_of, day_start_s
 from tyndall_hub.calibration.stations.screening import AT_STATION_KM
-from tyndall_hub.calibration.stations.state import DAY_HOURS, Day, State, Stations
+from tyndall_hub.calibration.stations.state import DAY_HOURS, Day, State, Stations, distances_km
 from tyndall_hub.calibration.stations.updating import PIECE_HOURS
 from tyndall_hub.store import Store, hours, station_calibration
 from tyndall_hub.store.station_calibration import LeftOutScore
@@ -57,7 +56,7 @@ def left_out(db: sa.Connection, start_s: int, end_s: int) -> list[LeftOutScore]:
         [each for each in some if each.start_s < end_s and each.end_s > day_start_s(first)]
         for some in (layout.stations, layout.sensors)
     )
-    distance_km = cdist(layout.places_of(stations), layout.places_of(sensors))
+    distance_km = distances_km(layout.places_of(stations), layout.places_of(sensors))
     trials = [
         _Trial(station.node, layout.places[station.site], start_s, end_s)
         for station, km in zip(stations, distance_km, strict=True)

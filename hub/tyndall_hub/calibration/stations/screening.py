@@ -3,9 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
-from tyndall_hub.calibration.stations.state import HOURLY_PERSISTENCE, Stations, Table, scaled
+from tyndall_hub.calibration.stations.state import (
+    HOURLY_PERSISTENCE,
+    Stations,
+    Table,
+    distances_km,
+    scaled,
+)
 from tyndall_hub.medians import median
 from tyndall_shared.arrays import Doubles, Mask
 
@@ -65,7 +70,7 @@ def screen(stations: Stations, rows: Table, sensors: Doubles, distance_km: Doubl
 
     # Dust or fog parts every station from its sensors, and by about as much. So does smoke
     # between the stations, which only a sensor at one can tell from fog.
-    others = cdist(stations.places, stations.places) <= REACH_KM
+    others = distances_km(stations.places, stations.places) <= REACH_KM
     others &= stations.keys[:, None] != stations.keys
     mine, theirs = difference[:, :, None], difference[:, None, :]
     confirmed = (others & (np.abs(mine - theirs) < np.abs(mine) / 2)).any(axis=2)
