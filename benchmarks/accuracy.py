@@ -1,12 +1,15 @@
 """Calibration accuracy on real hourly tables, beside peers fitted in the same run.
 
-python -m benchmarks.accuracy later FILE...      the last 30 %, with outages and plumes
-python -m benchmarks.accuracy season FILE...     the dirtiest month, from the six cleanest weeks
-python -m benchmarks.accuracy distant FILE...    each sensor, from the other files' monitors
+python -m benchmarks.accuracy later FOLDER UNIT...    the last 30 %, with outages and plumes
+python -m benchmarks.accuracy season FOLDER UNIT...   the dirtiest month, from the cleanest weeks
+python -m benchmarks.accuracy distant FOLDER UNIT...  each sensor, from the other units' monitors
+
+The records lie in FOLDER/MAKE/SITE/UNIT.csv. Each unit's prior is learned without its site.
 """
 
 import argparse
 import itertools
+import statistics
 from pathlib import Path
 
 import numpy as np
@@ -15,13 +18,15 @@ from lightgbm import LGBMRegressor
 from sklearn.linear_model import LinearRegression
 
 from benchmarks.tabulation import geometric_mean, show
+from scripts.priors import learn, read_records
 from tyndall_tables.scores import coverage, rmse
 from tyndall_tables.windows import cut_windows
 from tyndall_trainer import api
 from tyndall_trainer.calibration.colocation import CORE, FITTED_SHARE, NEEDED, Colocation
 from tyndall_trainer.calibration.models import Models
 from tyndall_trainer.calibration.outages import OUTAGES, with_outage
-from tyndall_trainer.learning.export import export
+from tyndall_trainer.calibration.priors import Priors
+from tyndall_trainer.calibration.setup import Setup
 from tyndall_trainer.learning.graph import run_graph
 
 CALM_HOURS, DIRTY_HOURS, DAY = 6 * 168, 720, pd.Timedelta(days=1)
@@ -57,8 +62,11 @@ def peers(table: pd.DataFrame, fitted: pd.Index, scored: pd.Index) -> dict[str, 
     }
 
 
-def trained(table: pd.DataFrame, **options: float) -> api.Model:
-    return api.calibrate(table, compare=False, insist=True, **options).model
+def trained(table: pd.DataFrame, priors: Priors, distance_km: float | None = None) -> api.Model:
+    tables, name = {"unit": table}, "physical" if distance_km else "anchored"
+    colocation = Colocation.of(tables, Setup.of(tables, distance_km=distance_km))
+    models, windows = Models(colocation, priors=priors), colocation.paired
+    return api.Model(models.file(name, models.fit(name, windows), windows))
 
 
 def tyndall(model: api.Model, table: pd.DataFrame, scored: pd.Index) -> dict[str, float]:
@@ -87,17 +95,17 @@ def show_errors(rows: dict[str, dict[str, float]], baseline: str = "MLR") -> Non
     show(table, "RMSE, µg/m³")
 
 
-def later(tables: dict[str, pd.DataFrame]) -> None:
+def later(tables: dict[str, pd.DataFrame], priors: dict[str, Priors]) -> None:
     rows, outages, smoke = {}, [], {}
     for name, table in tables.items():
         fitted, scored = split(table)
         earlier = table[table.index < scored[0]]
-        model = trained(earlier)
+        model = trained(earlier, priors[name])
         rows[name] = peers(table, fitted, scored) | {
             "hybridlstm": hybridlstm(earlier, table, scored)
         }
         rows[name] |= tyndall(model, table, scored)
-        print(f"{name}: {model.card.name}, RMSE {rows[name]['Tyndall']:.2f}", flush=True)
+        print(f"{name}: RMSE {rows[name]['Tyndall']:.2f}", flush=True)
         windows = cut_windows(table, model.card.channels, model.card.window_hours)
         windows = windows[np.asarray(windows.times.isin(scored))]
         for outage in OUTAGES:
@@ -110,7 +118,7 @@ def later(tables: dict[str, pd.DataFrame]) -> None:
 
     costs = pd.DataFrame(outages, columns=["outage", "ratio", "held"]).groupby("outage")
     summary = {
-        "Geometric mean": costs["ratio"].agg(geometric_mean),
+        "Geometric mean": costs["ratio"].agg(statistics.geometric_mean),
         "Worst": costs["ratio"].max(),
         "Median coverage, %": 100 * costs["held"].median(),
     }
@@ -120,12 +128,10 @@ def later(tables: dict[str, pd.DataFrame]) -> None:
 
 def hybridlstm(earlier: pd.DataFrame, table: pd.DataFrame, scored: pd.Index) -> float:
     colocation = Colocation.of({"unit": earlier})
-    [network] = (
-        Models(colocation, api.Settings(), 0).fit(["hybridlstm"], colocation.paired).values()
-    )
+    network = Models(colocation).fit("hybridlstm", colocation.paired)
     windows = cut_windows(table, CORE, 24)
     windows = windows[np.asarray(windows.times.isin(scored))]
-    return rmse(run_graph(export(network, windows.inputs), windows.inputs), windows.targets)
+    return rmse(run_graph(network.graph, windows.inputs), windows.targets)
 
 
 def plume(model: api.Model, table: pd.DataFrame, hours: int, humidity: float) -> str:
@@ -142,26 +148,26 @@ def plume(model: api.Model, table: pd.DataFrame, hours: int, humidity: float) ->
     return f"{answer.pm25:.0f}{top}"
 
 
-def season(tables: dict[str, pd.DataFrame]) -> None:
+def season(tables: dict[str, pd.DataFrame], priors: dict[str, Priors]) -> None:
     rows = {}
     for name, table in tables.items():
         truth = table.dropna(subset=NEEDED)["reference"]
         dirty = truth[: truth.rolling(DIRTY_HOURS).mean().idxmax()].index[-DIRTY_HOURS:]
         apart = truth.mask(truth.index.to_series().between(dirty[0] - DAY, dirty[-1] + DAY))
         calm = truth[: apart.rolling(CALM_HOURS).mean().idxmin()].index[-CALM_HOURS:]
-        model = trained(table[calm[0] : calm[-1]])
+        model = trained(table[calm[0] : calm[-1]], priors[name])
         rows[name] = peers(table, calm, dirty) | tyndall(model, table, dirty)
     show_errors(rows)
 
 
-def distant(tables: dict[str, pd.DataFrame]) -> None:
+def distant(tables: dict[str, pd.DataFrame], priors: dict[str, Priors]) -> None:
     """The sensor is scored against its own monitor, which MLR and boosting were fitted on."""
     rows = {}
     for name, station in itertools.permutations(tables, 2):
         table = tables[name]
         fitted, scored = split(table)
         earlier = table[table.index < scored[0]].assign(reference=tables[station]["reference"])
-        model = trained(earlier, distance_km=5)
+        model = trained(earlier, priors[name], distance_km=5)
         rows[f"{name} from {station}"] = peers(table, fitted, scored) | tyndall(
             model, table, scored
         )
@@ -174,9 +180,15 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("scenario", choices=scenarios)
-    parser.add_argument("files", nargs="+", type=Path, help="hourly tables with a reference column")
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("units", nargs="+")
     options = parser.parse_args()
-    scenarios[options.scenario]({path.stem: api.read(path) for path in options.files})
+    records = read_records(options.folder)
+    chosen = [each for unit in options.units for each in records if each.unit == unit]
+    scenarios[options.scenario](
+        {each.unit: each.table for each in chosen},
+        {each.unit: learn(records, without_site=each.site) for each in chosen},
+    )
 
 
 if __name__ == "__main__":

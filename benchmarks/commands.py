@@ -21,7 +21,7 @@ import pandas as pd
 from benchmarks.tabulation import show
 from tests.broker import Broker
 from tyndall_device.record.schema import COLUMNS
-from tyndall_shared.model_card import BUILTIN_MODEL
+from tyndall_shared.builtin import builtin_model
 from tyndall_tables.writing import write_table
 from tyndall_trainer import api
 from tyndall_trainer.demo.synthetic import synthetic_colocation
@@ -104,7 +104,7 @@ def node(large: bool) -> Timings:
     yield timed("tyndall-node export --published", f"--out record.csv {place}")
     yield timed("tyndall-node resend", place)
     yield timed("tyndall-node set-time", place)
-    yield timed("tyndall-node install-model", f"{BUILTIN_MODEL} {place}")
+    yield timed("tyndall-node install-model", f"{builtin_model('sps30')} {place}")
 
 
 def hub(large: bool) -> Timings:

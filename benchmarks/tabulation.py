@@ -5,7 +5,7 @@ import pandas as pd
 
 
 def geometric_mean(table: pd.DataFrame) -> pd.Series:
-    return np.exp(np.log(table).mean())
+    return table.map(np.log).mean().map(np.exp)
 
 
 def show(table: pd.DataFrame, corner: str, digits: int = 2) -> None:

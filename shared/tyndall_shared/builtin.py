@@ -5,25 +5,46 @@ A `make` is whatever a user or a sensor says, such as "SEN55" or "purpleair", or
 
 from pathlib import Path
 
-from tyndall_shared.makes import WITH_PLANTOWER, Scale, default_scale, make_of
-from tyndall_shared.model_card import BUILTIN_MODEL, ModelCard
+from tyndall_shared.makes import (
+    PLANTOWER,
+    SENSIRION,
+    WITH_PLANTOWER,
+    Scale,
+    default_scale,
+    make_of,
+    product_of,
+)
+from tyndall_shared.model_card import ModelCard
 
+FOLDER = Path(__file__).with_name("calibrations")
+ANY_MAKE = "any"
 # A general forecaster of PM2.5, trained across many cities.
 BUILTIN_FORECASTER = Path(__file__).with_name("forecaster.onnx")
 
 
+def prior_name(make: str | None, scale: Scale | None = None) -> str:
+    """Which prior describes a sensor: its product's, its maker's, or that of any sensor."""
+    product = product_of(make or "")
+    if product in ("sps30", "sen5x", SENSIRION):
+        return product
+    return PLANTOWER if scale or product in WITH_PLANTOWER else ANY_MAKE
+
+
 def builtin_model(make: str | None, scale: Scale | None = None) -> Path:
     """What is known of that make without a co-location, or of sensors in general."""
-    return BUILTIN_MODEL
+    name = prior_name(make, scale)
+    if name == PLANTOWER:
+        name += f"-{scale or default_scale(make)}"
+    return FOLDER / f"{name}.onnx"
 
 
 def epa_model(make: str | None, scale: Scale | None = None) -> Path:
     """The US EPA's correction, which suits only Plantowers. With no make, a PurpleAir's."""
-    return BUILTIN_MODEL
+    return FOLDER / f"epa-{scale or default_scale(make) or 'cf_1'}.onnx"
 
 
 def is_shipped(path: Path) -> bool:
-    return path in (BUILTIN_MODEL, BUILTIN_FORECASTER)
+    return path.parent == FOLDER or path == BUILTIN_FORECASTER
 
 
 def suits(card: ModelCard, make: str | None, scale: Scale | None = None) -> bool:

@@ -1,6 +1,5 @@
 """What a model file says about itself. Importing this loads neither NumPy nor ONNX Runtime."""
 
-from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
@@ -15,9 +14,6 @@ Kind = Literal["calibration", "forecast"]
 # What a calibration was learned from: a monitor beside the sensor, a monitor some way off, or
 # other people's sensors at other sites.
 Basis = Literal["colocation", "distant", "generic"]
-
-# The generic calibration for Sensirion sensors.
-BUILTIN_MODEL = Path(__file__).with_name("builtin.onnx")
 
 
 class ModelCard(msgspec.Struct, frozen=True, kw_only=True):
@@ -35,6 +31,8 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True):
     period: tuple[str, str]
     # Measured on hours later than those that the scored model was fitted on.
     scores: dict[str, float | None] = {}
+    # How it was trained: the prior, and a network's seed and settings.
+    training: dict[str, str | int | float | list[int]] = {}
     synthetic: bool = False
     basis: Basis = "colocation"
     # The sensors that it was trained on. The make is None where nobody stated it.

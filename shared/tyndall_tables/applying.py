@@ -1,8 +1,12 @@
 """Calibrating an hourly table with a model file. TensorFlow plays no part."""
 
+import numpy as np
 import pandas as pd
 
+from tyndall_shared.builtin import suits
+from tyndall_shared.channels import CLIMATE
 from tyndall_shared.errors import TyndallError
+from tyndall_shared.flags import Flag
 from tyndall_shared.runner import Model
 from tyndall_tables.provenance import Provenance
 from tyndall_tables.windows import cut_windows
@@ -18,6 +22,13 @@ def apply(model: Model, table: pd.DataFrame) -> pd.DataFrame:
     calibrated = pd.DataFrame(values, windows.times, dtype=float).round(2)
     # Made-up readings stay labelled, in memory and in a file that is read again.
     calibrated.attrs = table.attrs
-    labels = ["synthetic"] if Provenance.of(table).synthetic else []
-    flags = [" ".join([*raised, *labels]) for raised in result.flags]
-    return calibrated.assign(pm25_raw=table["pm25"], flags=flags)
+    sensor = Provenance.of(table)
+    labels: list[str] = [Flag.OTHER_MAKE] * (not suits(model.card, sensor.make, sensor.scale))
+    labels += ["synthetic"] * sensor.synthetic
+    codes, sets = result.flag_sets
+    return calibrated.assign(
+        pm25_raw=table["pm25"],
+        flags=np.array([" ".join([*raised, *labels]) for raised in sets], object)[codes],
+        **{name: table[name] for name in CLIMATE if name in table},
+        model=model.id,
+    )

@@ -7,17 +7,12 @@ import numpy as np
 import pandas as pd
 
 from tyndall_shared.channels import MASS
+from tyndall_shared.stuck import AT_LIMIT_HOURS, STUCK_HOURS, stuck_hours
 
 Series: TypeAlias = "pd.Series[float]"
 Selection: TypeAlias = "pd.Series[bool]"
 FaultyHours = tuple[str, str, Selection]  # The channel, what was wrong with it, and when.
 
-STUCK_HOURS = 24
-# Fog can hold a hygrometer at 100 % for a day or two, and clean air a monitor at its lowest value.
-STUCK_AT_LIMIT_HOURS = 72
-# A particle sensor is stuck sooner if the monitor moved by this much meanwhile [µg/m³].
-BRIEFLY_STUCK_HOURS, MONITOR_MOVED = 8, 10.0
-CLEAN_AIR = 5.0  # A particle sensor may rightly read zero below this [µg/m³].
 # A monitor's false peak stands this far above what the sensors imply, and comes and goes at once.
 PEAK_FACTOR, PEAK_EXCESS, PEAK_EDGE_FACTOR = 5.0, 100.0, 5.0
 NOISE_LEVEL = 5.0  # Added to both sides of a ratio, to steady it in clean air [µg/m³].
@@ -46,8 +41,8 @@ def screen(
 
 def _monitor_faults(reference: Series, raw: Series) -> Iterator[FaultyHours]:
     yield "reference", "the reference stayed at zero", _lasting(reference < 0.5, STUCK_HOURS)
-    allowed = np.where(reference == reference.min(), STUCK_AT_LIMIT_HOURS, STUCK_HOURS)
-    yield "reference", "the reference was stuck", _run_lengths(reference) >= allowed
+    stuck = stuck_hours(np.asarray(reference, np.float64))
+    yield "reference", "the reference was stuck", pd.Series(stuck, reference.index)
     peaks = "the reference leapt to a peak that no sensor saw, and straight back"
     yield "reference", peaks, _false_peaks(reference, raw)
 
@@ -66,20 +61,18 @@ def _false_peaks(reference: Series, raw: Series) -> Selection:
 
 def _sensor_faults(table: pd.DataFrame) -> Iterator[FaultyHours]:
     raw = table["pm25"].dropna()
-    meanwhile = table["reference"].reindex(raw.index).groupby(_runs(raw))
-    moved = meanwhile.transform("max") - meanwhile.transform("min") > MONITOR_MOVED
-    clean = (raw == 0) & (meanwhile.transform("median") < CLEAN_AIR)
-    lengths = _run_lengths(raw)
-    stuck = (lengths >= STUCK_HOURS) | (moved & (lengths >= BRIEFLY_STUCK_HOURS))
-    yield "pm25", "the particle sensor was stuck", stuck & ~clean
+    monitor = table["reference"].reindex(raw.index).to_numpy(float)
+    stuck = stuck_hours(raw.to_numpy(float), monitor, colocated=True)
+    yield "pm25", "the particle sensor was stuck", pd.Series(stuck, raw.index)
 
     temperature, humidity = table["temperature"].dropna(), table["humidity"].dropna()
     yield "temperature", "the temperature was stuck", _run_lengths(temperature) >= STUCK_HOURS
     yield "humidity", "the humidity read 0 %", humidity <= 0
     fraction = "the humidity stayed under 1 %, as if it were a fraction"
     yield "humidity", fraction, _lasting(humidity <= 1, STUCK_HOURS)
+    # Fog can hold a hygrometer at 100 % for a day or two.
     saturated = humidity >= 99.5
-    yield "humidity", "the humidity was stuck at 100 %", _lasting(saturated, STUCK_AT_LIMIT_HOURS)
+    yield "humidity", "the humidity was stuck at 100 %", _lasting(saturated, AT_LIMIT_HOURS)
     yield "humidity", "the humidity was stuck", ~saturated & (_run_lengths(humidity) >= STUCK_HOURS)
 
 

@@ -24,6 +24,7 @@ EPA_PAIRS = (("RMSE", "NRMSE"), ("SD between units", "CV between units"))
 MIN_DAYS = 14
 REFERENCE_UNCERTAINTY = 0.67  # CEN/TS 17660-2's default [µg/m³].
 EU_DAY_SHARE = 0.9
+UPTIME, DAYS_CAPTURED = "Uptime", "Class 1: days captured"
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,11 @@ class Criterion:
     verdict: Verdict
     # Meeting the criterion of this name will do instead, so the two have one verdict.
     alternative: str | None = None
+
+    @property
+    def about_gaps(self) -> bool:
+        """It measures how complete the record is, and not how accurate."""
+        return self.name in (UPTIME, DAYS_CAPTURED)
 
 
 def daily_means(hourly: pd.DataFrame, share: float = COMPLETE_SHARE) -> pd.DataFrame:
@@ -100,7 +106,7 @@ def epa_targets(sensors: pd.DataFrame, reference: Series, *, assessed: bool) -> 
         ("NRMSE", "at most 30 %", [relative_error], 0, 30),
         ("SD between units", "at most 5 µg/m³", [deviation], 0, 5),
         ("CV between units", "at most 30 %", [variation], 0, 30),
-        ("Uptime", "at least 75 %", 100 * sensors.notna().mean(), 75, np.inf),
+        (UPTIME, "at least 75 %", 100 * sensors.notna().mean(), 75, np.inf),
     ]
     judged = {row[0]: _judge(*row, assessed=assessed) for row in rows}
     for first, second in EPA_PAIRS:
@@ -124,7 +130,7 @@ def eu_objectives(sensors: pd.DataFrame, reference: Series, *, assessed: bool) -
         ("Class 1: slope", "0.78 to 1.29", slopes, 0.78, 1.29),
         ("Class 1: intercept", "−3 to 3 µg/m³", intercepts, -3, 3),
         ("Class 1: between units", "at most 3 µg/m³", [precision(sensors)[2]], 0, 3),
-        ("Class 1: days captured", "at least 90 %", 100 * sensors.notna().mean(), 90, np.inf),
+        (DAYS_CAPTURED, "at least 90 %", 100 * sensors.notna().mean(), 90, np.inf),
         ("Class 1: humidity factor (needs a separate probe)", "under 1.5", [np.nan], 0, 1.5),
     ]
     return [_judge(*row, assessed=assessed) for row in rows]

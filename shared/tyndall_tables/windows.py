@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tyndall_shared.arrays import Floats, Mask
 from tyndall_shared.hours import HOUR_S, TIME_FORMAT
+from tyndall_shared.windows import windows
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,10 @@ class Windows:
     def period(self) -> tuple[str, str]:
         """The first and the last hour."""
         return self.times.min().strftime(TIME_FORMAT), self.times.max().strftime(TIME_FORMAT)
+
+    def of_channels(self, count: int) -> "Windows":
+        """With only the first so many channels."""
+        return Windows(self.values[..., :count], self.starts_s, self.targets)
 
     def thinned(self, most: int) -> "Windows":
         """At most so many, spread evenly over the period."""
@@ -90,10 +95,11 @@ def cut_windows(
     table: pd.DataFrame, channels: Sequence[str], hours: int, target: str = "reference"
 ) -> Windows:
     """A window ending at every hour that has the first channel. Gaps stay in it as NaN."""
-    newest = table.dropna(subset=channels[0])
-    starts_s = unix_seconds(newest.index)
-    values = gather(table.reindex(columns=list(channels)), starts_s, range(1 - hours, 1))
-    return Windows(values, starts_s, newest.reindex(columns=[target])[target].to_numpy(np.float32))
+    rows, starts_s = table.reindex(columns=[*channels, target]), unix_seconds(table.index)
+    values = rows.to_numpy(np.float32)
+    newest = ~np.isnan(values[:, 0])
+    cut = windows(starts_s, values[:, :-1], hours, newest)
+    return Windows(cut, starts_s[newest], values[newest, -1])
 
 
 def forward_folds(

@@ -20,7 +20,7 @@ def folder(tmp_path, monkeypatch):
     table = synthetic_colocation(16)
     tables = {
         "whole": table,
-        "short": table.iloc[:300],
+        "short": table.iloc[:100],
         "stuck": table.assign(reference=7.0),
         **{f"no-{name}": table.drop(columns=name) for name in ("pm25", "humidity", "reference")},
     }
@@ -45,7 +45,7 @@ def folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("calibrate short.csv --out out", "two weeks"),
+        ("calibrate short.csv --out out", "needs a week"),
         ("calibrate no-humidity.csv --out out", "no humidity"),
         ("calibrate no-reference.csv --out out", "--reference"),
         ("calibrate whole.csv --distance 300 --out out", "from 0 to 50 km"),
@@ -71,7 +71,7 @@ def folder(tmp_path, monkeypatch):
         ("forecast train whole.csv --out .", "would be lost"),
         ("forecast compare whole.csv --out out", "PM25 or PM10 in its name"),
         ("forecast compare . --out out", "no-humidity.csv needs PM25 or PM10 in its name"),
-        ("tune short.csv --out out", "two weeks"),
+        ("tune short.csv --out out", "needs a week"),
     ],
 )
 def test_bad_input(folder, monkeypatch, line, cause):

@@ -1,9 +1,13 @@
 """The reports' words and names, where no training is needed."""
 
+import numpy as np
 import pytest
 
 from tyndall_trainer import api
+from tyndall_trainer.calibration.assessment import Assessment
+from tyndall_trainer.calibration.setup import Setup
 from tyndall_trainer.demo.synthetic import synthetic_colocation
+from tyndall_trainer.report import verdict
 from tyndall_trainer.report.formatting import short_names
 
 TABLE = synthetic_colocation(20)
@@ -35,3 +39,47 @@ def test_an_evaluation_against_a_distant_monitor_claims_no_fit(tmp_path):
     page = (tmp_path / "evaluation.html").read_text()
     assert "The monitor stood 12.0 km away" in page
     assert "distant_reference" not in page
+
+
+def assessed(change, days=40):
+    """The assessment of a made-up result, whose values are `change` of the reference's."""
+    truth = synthetic_colocation(days).asfreq("h").interpolate().bfill()
+    value = change(truth.reference)
+    hours = truth.assign(pm25=value, pm25_low=0.0, pm25_high=999.0, pm25_raw=3 * truth.reference)
+    setup = Setup.of({"unit": truth})
+    hours = hours.dropna(subset="pm25").assign(unit="unit").reset_index()
+    return Assessment.of(hours, setup), setup
+
+
+def noise(truth):
+    return np.random.default_rng(0).normal(size=len(truth))
+
+
+@pytest.mark.parametrize(
+    ("change", "trust", "low"),
+    [
+        (lambda x: x + noise(x), "You can trust this sensor for hourly values", "did not read"),
+        (lambda x: x + 12 * noise(x), "for daily means, and take its single hours", "did not read"),
+        (lambda x: x.mask(x > 35, 0.7 * x), "hourly", "30 % too low when the monitor showed"),
+        (lambda x: x + 7, "better or worse, but not for its level", "did not read"),
+        (lambda x: 6 + noise(x), "Do not rely", "too low when the monitor showed"),
+    ],
+)
+def test_the_first_lines_say_whether_to_trust_it_and_where_it_reads_low(change, trust, low):
+    first, _, last = verdict.first_lines(*assessed(change))
+    assert trust in first
+    assert low in last
+
+
+def test_a_short_test_earns_trust_only_so_far():
+    assert verdict.first_lines(*assessed(lambda x: x + noise(x), days=4))[0].startswith("So far")
+
+
+def test_gaps_are_told_apart_from_a_missed_accuracy_target():
+    gappy, _ = assessed(lambda x: (x + noise(x)).mask(x.index.day % 3 == 0))
+    said = verdict.official_targets(gappy)
+    assert said.startswith("It met every assessed accuracy target of the US EPA and of the EU.")
+    assert said.endswith("only because the record has gaps.")
+    wrong, _ = assessed(lambda x: 2 * x)
+    assert verdict.official_targets(wrong).startswith("It missed at least one accuracy target")
+    assert "gaps" not in verdict.official_targets(wrong)

@@ -8,7 +8,7 @@ from tyndall_hub.demo.town import SENSORS, DemoSensor, Town
 from tyndall_hub.store import Store
 from tyndall_shared import signing
 from tyndall_shared.broker import MqttSettings
-from tyndall_shared.model_card import BUILTIN_MODEL
+from tyndall_shared.builtin import builtin_model
 from tyndall_shared.payloads import ModelHealth
 from tyndall_shared.rollout import RefusedError, Reply, order_topic, reply_topic, verify_order
 
@@ -35,7 +35,9 @@ def roll_out(
 
     client.on_message = answer
     client.subscribe(order_topic("+", "calibration"), qos=1)
-    sent = rollout.send(store, broker, BUILTIN_MODEL.read_bytes(), None, private_key, wait_s)
+    sent = rollout.send(
+        store, broker, builtin_model("sps30").read_bytes(), None, private_key, wait_s
+    )
     return {
         each.node: ModelHealth("ok", each.model, each.name, basis="generic")
         for each in sent

@@ -1,7 +1,6 @@
 import json
 import re
 
-import msgspec
 import numpy as np
 import onnxruntime
 import pandas as pd
@@ -11,12 +10,9 @@ from hypothesis.extra.numpy import arrays
 
 from tyndall_tables.provenance import Provenance
 from tyndall_tables.scores import rmse
-from tyndall_tables.windows import cut_windows
 from tyndall_trainer import api
 from tyndall_trainer.calibration.assessment import Assessment
-from tyndall_trainer.calibration.selection import Validation, choose
 from tyndall_trainer.demo.synthetic import synthetic_colocation
-from tyndall_trainer.learning.backend import tf
 from tyndall_trainer.report import verdict
 
 QUICK = api.Settings(epochs=2)
@@ -31,7 +27,7 @@ def scaled(table, gain):
 
 
 def unit(table, serial_number, make="sensirion"):
-    return Provenance(True, make, (serial_number,)).attach(table.copy())
+    return Provenance(True, make, serial_numbers=(serial_number,)).attach(table.copy())
 
 
 FLEET = {"west": unit(TABLE, "A1"), HOSTILE: unit(scaled(TABLE, GAIN), "B2")}
@@ -95,7 +91,10 @@ def test_each_unit_is_scored_by_a_model_of_the_other(calibration):
 def test_the_file_says_what_it_was_made_from(calibration, caplog):
     card = calibration.model.card
     assert (card.make, card.serial_numbers, card.basis) == ("sensirion", ("A1", "B2"), "colocation")
-    api.apply(calibration.model, unit(TABLE, "C3", "purpleair"))
+    assert card.training == {"prior": "sensirion"}
+    assert not api.apply(calibration.model, FLEET["west"])["flags"].str.contains("other_make").any()
+    other = api.apply(calibration.model, unit(TABLE, "C3", "purpleair"))
+    assert other["flags"].str.contains("other_make").all()
     assert "made for sensirion sensors, and these are purpleair" in caplog.text
 
 
@@ -191,7 +190,7 @@ def test_the_saved_files(calibration, tmp_path):
     assert metrics["model"]["synthetic"]
     assert metrics["model_id"] == api.Model.load(tmp_path / "model.onnx").id
     for scores in (metrics["overall"], *metrics["weekly"].values()):
-        assert {"raw", "mlr", "dnn", "hybridlstm", "physical", "anchored"} <= set(scores)
+        assert {"raw", "builtin", "mlr", "dnn", "hybridlstm", "physical", "anchored"} <= set(scores)
     assert (
         sum(each["raw"]["hours"] for each in metrics["weekly"].values())
         == metrics["overall"]["raw"]["hours"]
@@ -213,13 +212,6 @@ def test_the_saved_files(calibration, tmp_path):
     assert sorted(order, key=report.index) == order
     assert "it needs 23 more complete days" in report
     assert "not assessed" not in report
-
-
-def test_clean_air_alone_is_pointed_out(calibration):
-    card = msgspec.structs.replace(calibration.model.card, ranges={"reference": (1, 31)})
-    assert (
-        "Nothing above 50" in verdict.cautions(calibration.assessment, card, calibration.setup)[0]
-    )
 
 
 def test_evaluate_tells_a_sound_unit_from_a_drifted_one(calibration, tmp_path):
@@ -261,25 +253,3 @@ def test_the_training_period_is_not_counted_as_downtime(calibration):
     standards = api.evaluate(calibration.model, around).assessment.standards
     for criteria in (standards.epa_daily, standards.epa_hourly):
         assert next(each.values for each in criteria if each.name == "Uptime") == [100]
-
-
-@pytest.mark.parametrize(
-    ("errors", "chosen"),
-    [
-        ({"anchored": 2.01, "blend": 2, "physical": 2, "mlr": 2}, "anchored"),
-        ({"anchored": 3, "blend": 2.5, "physical": 2, "mlr": 2}, "physical"),
-        ({"anchored": 3, "blend": 3, "physical": 3, "mlr": 2}, "mlr"),
-    ],
-)
-def test_a_simpler_model_ships_when_it_validates_clearly_better(errors, chosen):
-    windows = cut_windows(day(10.0).assign(reference=10.0), ["pm25"], 24)
-    validations = {
-        name: [
-            Validation(
-                lambda window, _, error=error: tf.constant(error, tf.float32) + window[:, -1, 0],
-                windows,
-            )
-        ]
-        for name, error in errors.items()
-    }
-    assert choose(validations) == chosen

@@ -7,10 +7,8 @@ from scipy.special import expit as sigmoid
 from tyndall_shared.runner import Model
 from tyndall_tables.scores import rmse
 from tyndall_trainer.calibration.colocation import Colocation
-from tyndall_trainer.calibration.intervals import ValidationErrors
-from tyndall_trainer.calibration.models import Models
-from tyndall_trainer.calibration.paper import Mlr, paper_network
-from tyndall_trainer.calibration.selection import Validation
+from tyndall_trainer.calibration.models import Mlr, Models
+from tyndall_trainer.calibration.paper import paper_network
 from tyndall_trainer.calibration.settings import Settings
 from tyndall_trainer.demo.synthetic import synthetic_colocation
 
@@ -22,10 +20,7 @@ LATER = COLOCATION.paired.between(COLOCATION.test_from_s)
 @cache
 def model_file(name):
     models = Models(COLOCATION, Settings(epochs=25), seed=0)
-    estimator = models.fit([name], EARLIER)[name]
-    return models.file(
-        name, estimator, EARLIER, ValidationErrors.of([Validation(estimator, LATER)])
-    )
+    return models.file(name, models.fit(name, EARLIER), EARLIER)
 
 
 def test_hybridlstm_follows_the_papers_equations():
@@ -58,6 +53,7 @@ def test_mlr_recovers_a_plane():
 def test_each_model_beats_the_raw_sensor_and_still_sees_smoke(name):
     model = Model(model_file(name))
     assert model.card.channels == ("pm25", "temperature", "humidity")
+    assert model.card.training.get("epochs") == (None if name == "mlr" else 25)
     result = model.calibrate(LATER.values[..., :3], LATER.starts_s)
     assert rmse(result.pm25, LATER.targets) < 0.7 * rmse(LATER.values[:, -1, 0], LATER.targets)
 

@@ -16,6 +16,7 @@ from tyndall_trainer.api.forecasting import Forecaster, forecast, train_forecast
 from tyndall_trainer.api.reading import (
     read,
     read_colocation,
+    read_sensors,
     read_series,
     read_stations,
     read_weather,
@@ -41,6 +42,7 @@ __all__ = [
     "forecast",
     "read",
     "read_colocation",
+    "read_sensors",
     "read_series",
     "read_stations",
     "read_weather",

@@ -5,14 +5,18 @@ from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
-from tyndall_shared.builtin import BUILTIN_FORECASTER
-from tyndall_shared.errors import TyndallError
-from tyndall_shared.model_card import BUILTIN_MODEL, Kind
+import tyndall_shared.files
+from tyndall_shared.builtin import BUILTIN_FORECASTER, builtin_model, epa_model
+from tyndall_shared.model_card import Kind
 from tyndall_shared.runner import Model
+from tyndall_tables.provenance import Provenance
 from tyndall_tables.readers.load.files import expand
 
 FilePath = str | PathLike[str]
 FilePaths = FilePath | Sequence[FilePath]
+
+SHIPPED = {"builtin": builtin_model, "epa": epa_model}
+UNKNOWN_SENSOR = Provenance()
 
 log = logging.getLogger("tyndall")
 
@@ -27,16 +31,15 @@ def files_named(files: FilePaths) -> list[Path]:
 
 
 def check_not_input(out: Path, inputs: FilePaths) -> None:
-    if out.is_file() and any(each.is_file() and each.samefile(out) for each in files_named(inputs)):
-        raise TyndallError(f"{out} is one of the inputs, and would be lost: choose another --out")
+    tyndall_shared.files.check_not_input(out, files_named(inputs))
 
 
-def as_model(model: Model | FilePath, kind: Kind) -> Model:
+def as_model(model: Model | FilePath, kind: Kind, sensor: Provenance = UNKNOWN_SENSOR) -> Model:
+    """`builtin` and `epa` are the shipped models for `sensor`; a file so named is `./builtin`."""
+    if isinstance(model, Model):
+        return model.of_kind(kind)
     if kind == "forecast" and model == "builtin":
         model = BUILTIN_FORECASTER
-    return model.of_kind(kind) if isinstance(model, Model) else Model.load(model_path(model), kind)
-
-
-def model_path(model: FilePath) -> Path:
-    """The word `builtin` stands for the shipped model; a file of that name is `./builtin`."""
-    return BUILTIN_MODEL if model == "builtin" else Path(model)
+    elif model in SHIPPED:
+        model = SHIPPED[str(model)](sensor.product or sensor.make, sensor.scale)
+    return Model.load(Path(model), kind)

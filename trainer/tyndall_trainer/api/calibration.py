@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
 import pandas as pd
 
 from tyndall_shared.errors import TyndallError
+from tyndall_shared.makes import Scale, default_scale, make_of, product_of
 from tyndall_shared.runner import Model
 from tyndall_tables import applying
 from tyndall_tables.provenance import Provenance
@@ -26,7 +28,7 @@ from tyndall_trainer.report import verdict
 
 Units = pd.DataFrame | Mapping[str, pd.DataFrame]
 
-# By name, so that the second process can start before this one has loaded TensorFlow.
+# By name, so that only the second process loads TensorFlow.
 NETWORKS_JOB = "tyndall_trainer.calibration.baselines:paper_networks"
 
 
@@ -76,6 +78,8 @@ def calibrate(
     units: Units,
     model: ModelName = "auto",
     *,
+    sensor: str | None = None,
+    scale: Scale | None = None,
     settings: Settings | None = None,
     seed: int = 0,
     insist: bool = False,
@@ -88,6 +92,7 @@ def calibrate(
 ) -> Calibration:
     """Train on one hourly table with a `reference` column, or on several by their units' names.
 
+    The fit starts from what is known of the make. `sensor` and `scale` state it, if no file did.
     Unless you `insist`, a clear offset between the clocks of sensor and reference is an error.
     `distance_km` says that the monitor stood elsewhere. `compare` also trains the other models, and
     `repeats` the HybridLSTM from that many seeds, for the report. The rest is printed there.
@@ -99,7 +104,7 @@ def calibrate(
     settings = (settings or Settings()).checked()
     if repeats and not compare:
         raise TyndallError("the repeats are part of the comparison, which was turned off")
-    checked = checked_units(units, insist)
+    checked = checked_units(units, insist, sensor, scale)
     setup = Setup.of(checked, place, monitor, distance_km, utc_offset_hours)
     if setup.distance_km:
         if model not in ("auto", "physical") or repeats:
@@ -108,47 +113,79 @@ def calibrate(
                 "learn the difference between the two places"
             )
         model, compare = "physical", False
+    elif model == "auto":
+        model = "anchored"
     colocation = Colocation.of(checked, setup)
     for note in colocation.setup.set_aside:
         log.info(note)
     log.info(f"Learning from {len(colocation.paired):,} hours of {', '.join(colocation.channels)}.")
 
-    job = colocation, model, settings, seed
-    with in_background(NETWORKS_JOB, *job, repeats) if compare else nullcontext() as networks:
-        from tyndall_trainer.calibration import training  # TensorFlow takes seconds to load.
+    job = colocation, model, settings, seed, repeats
+    with in_background(NETWORKS_JOB, *job) if compare else nullcontext() as networks:
+        from tyndall_trainer.calibration import models, training  # SciPy and ONNX load slowly.
 
-        return Calibration(**vars(training.calibrate(*job, networks)))
+        fitting = models.Models(colocation, settings, seed)
+        return Calibration(**vars(training.calibrate(fitting, model, networks)))
 
 
-def apply(model: Model | FilePath, table: pd.DataFrame) -> pd.DataFrame:
-    """`pm25`, `pm25_low`, `pm25_high`, `pm25_raw` and `flags`, for each hour that has PM2.5."""
-    loaded = as_model(model, "calibration")
-    if caution := verdict.other_make(loaded.card, [Provenance.of(table).make]):
+def apply(
+    model: Model | FilePath,
+    table: pd.DataFrame,
+    *,
+    sensor: str | None = None,
+    scale: Scale | None = None,
+) -> pd.DataFrame:
+    """Calibrate each hour that has PM2.5. `model` may be `builtin` or `epa`.
+
+    The columns are `pm25`, `pm25_low`, `pm25_high`, `pm25_raw`, `flags`, the table's `temperature`
+    and `humidity`, and the `model`'s id. `sensor` and `scale` state the make where no file did.
+    """
+    table = _of_make(frames.from_frame(table), sensor, scale)
+    loaded = as_model(model, "calibration", Provenance.of(table))
+    if caution := verdict.other_make(loaded.card, [Provenance.of(table)]):
         log.warning(caution)
-    return applying.apply(loaded, frames.from_frame(table))
+    return applying.apply(loaded, table)
+
+
+def _of_make(table: pd.DataFrame, sensor: str | None, scale: Scale | None) -> pd.DataFrame:
+    if scale not in (None, *get_args(Scale)):
+        raise TyndallError(f"no scale {scale!r}; choose from {', '.join(get_args(Scale))}")
+    known = Provenance.of(table)
+    if sensor:
+        make = make_of(sensor)
+        own = known.scale if known.make in (None, make) else None
+        known = replace(known, make=make, product=product_of(sensor), scale=own)
+    return replace(known, scale=scale or known.scale or default_scale(known.make)).attach(table)
 
 
 def evaluate(
     model: Model | FilePath,
     units: Units,
     *,
+    sensor: str | None = None,
+    scale: Scale | None = None,
     insist: bool = False,
     place: str | None = None,
     monitor: str | None = None,
     utc_offset_hours: float | None = None,
 ) -> Evaluation:
     """Score a model on a co-location, preferring the hours outside its training period."""
-    loaded, checked = as_model(model, "calibration"), checked_units(units, insist)
+    checked = checked_units(units, insist, sensor, scale)
     setup = Setup.of(checked, place, monitor, utc_offset_hours=utc_offset_hours)
-    result = evaluation.evaluate(loaded, checked, setup)
+    result = evaluation.evaluate(as_model(model, "calibration", setup.sensors), checked, setup)
     for note in result.setup.set_aside:
         log.info(note)
     return Evaluation(**vars(result))
 
 
-def checked_units(units: Units, insist: bool) -> dict[str, pd.DataFrame]:
+def checked_units(
+    units: Units, insist: bool, sensor: str | None = None, scale: Scale | None = None
+) -> dict[str, pd.DataFrame]:
     named = {"the table": units} if isinstance(units, pd.DataFrame) else units
-    checked = {str(name): frames.from_frame(table) for name, table in named.items()}
+    checked = {
+        str(name): _of_make(frames.from_frame(table), sensor, scale)
+        for name, table in named.items()
+    }
     if not checked:
         raise TyndallError("there is no table")
     for name, table in checked.items():

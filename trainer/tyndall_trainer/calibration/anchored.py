@@ -1,154 +1,163 @@
-"""The anchored model: the physical one, times a bounded correction from small networks."""
+"""The anchored model: what is known of a make, moved as far as a co-location's evidence goes.
 
-from dataclasses import dataclass
-from functools import partial
+The coefficients of `terms.TERMS` have a Gaussian prior, and the fit is its Bayesian update by
+Gauss–Newton steps. Where the record says nothing, the prior remains.
+"""
+
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tyndall_shared.hours import WINDOW_HOURS
+from tyndall_shared.arrays import Doubles, Mask
+from tyndall_shared.hours import HOUR_S
 from tyndall_tables.windows import Windows
-from tyndall_trainer.calibration.inputs import Inputs
-from tyndall_trainer.calibration.outages import with_random_outages
-from tyndall_trainer.calibration.physical import Physical
-from tyndall_trainer.calibration.physical_fit import error_scale
-from tyndall_trainer.learning.backend import Tensor, keras, ops, tf
-from tyndall_trainer.learning.curve import LearningCurve
-from tyndall_trainer.learning.estimator import features
-from tyndall_trainer.learning.features import Scaler, harmonics
-from tyndall_trainer.learning.fitting import Examples, Fitter, cosine_rounds
+from tyndall_trainer.calibration.terms import (
+    GAIN_TERMS,
+    LEVEL_TERMS,
+    TERMS,
+    Inputs,
+    Window,
+    computed,
+)
+from tyndall_trainer.learning.graph import Value, stack
 
-BOUND = 0.7  # No network can more than double or halve the physical answer [ln].
-STRENGTH = 0.7  # Shrinking the correction a little pays on later weeks.
-MEMBERS = 3  # Of each of the two designs.
-# Above this quantile of the physical answers in training, the correction fades out.
-FAMILIAR_QUANTILE = 0.98
+SPREADS = np.array([term.spread for term in TERMS.values()])
+LOCAL = np.array([term.local for term in TERMS.values()])
+GAINS = len(GAIN_TERMS)
+LOG_GAIN_LIMITS = (-9.0, 5.0)
 
-STEPS, ROUNDS, BATCH = 1000, 10, 72
-LEARNING_RATE, WEIGHT_DECAY = 0.005, 0.1
-OUTAGE_SHARE = 0.12
-MAX_FITTED_WINDOWS = 20_000
-HUBER_WIDTH = 1.5  # In typical errors.
-# In standard deviations. Temperature gets more, because it tells the season, and a network would
-# use it to learn each season's drift by heart.
-NOISE, TEMPERATURE_NOISE = 0.1, 0.5
-TEMPERATURE_COLUMN = 0
+# Neighbouring hours are not independent. So many count as one, and on top of that every
+# coefficient wanders from one block of hours to the next, by this share of its spread squared.
+HOURS_PER_OBSERVATION = 3
+BLOCK_HOURS, WANDERING = 72, 0.05
+AGEING_DAYS = 200  # Sensors drift, so a block this old has wandered twice as far in variance.
+HUBER_WIDTH = 2.5  # In typical errors.
+ERROR_GROWTH = 0.2  # An error's weight in the fit goes as this power of the level.
+STEPS, LONGEST_STEP = 8, 0.7  # The latter is a change of the gain [ln].
 
 
-class Features(NamedTuple):
-    estimate: Tensor  # The physical answer [µg/m³].
-    summary: Tensor  # [window, feature]
+class Coefficients(NamedTuple):
+    """A Gaussian distribution over the coefficients of `TERMS`."""
+
+    mean: Doubles
+    covariance: Doubles
+
+    def holding(self, held: Mask) -> "Coefficients":
+        """With the `held` coefficients fixed at their means."""
+        return Coefficients(self.mean, self.covariance * np.outer(~held, ~held))
+
+    def given(self, evidence: "Evidence") -> "Coefficients":
+        # In this form the covariance may be singular.
+        inverse = np.eye(len(self.mean)) + self.covariance @ evidence.precision
+        covariance = np.linalg.solve(inverse, self.covariance)
+        pull = evidence.information - evidence.precision @ self.mean
+        return Coefficients(self.mean + covariance @ pull, (covariance + covariance.T) / 2)
 
 
-def _features(base: Physical, window: Tensor, time: Tensor) -> Features:
-    inputs = Inputs.of(window, base.scales.medians)
-    estimate, pm, humidity = base.of_inputs(inputs), inputs.log_pm25, inputs.humidity
-    log_estimate, rise = tf.math.log(estimate + 0.5), pm - pm[:, -1:]
-    warmth = inputs.temperature - tf.reduce_mean(inputs.temperature, axis=1, keepdims=True)
-    summary = [
-        inputs.temperature[:, -1],  # At TEMPERATURE_COLUMN.
-        *(log_estimate, pm[:, -1], pm[:, -1] - log_estimate),
-        *(rise[:, -hours] for hours in (2, 3, 4)),
-        tf.reduce_mean(rise[:, -6:], axis=1),
-        *(reduce(rise, axis=1) for reduce in (tf.reduce_mean, tf.reduce_min, tf.reduce_max)),
-        tf.reduce_mean(tf.abs(pm[:, -6:] - pm[:, -7:-1]), axis=1),
-        *(humidity[:, -1], humidity[:, -1] - humidity[:, -2]),
-        *(tf.reduce_mean(humidity[:, -hours:], axis=1) for hours in (6, WINDOW_HOURS)),
-        *(warmth[:, -1], warmth[:, -1] - warmth[:, -2]),
-        tf.reduce_max(warmth, axis=1) - tf.reduce_min(warmth, axis=1),
-        1 - tf.reduce_mean(inputs.pm25_known, axis=1),
-    ]
-    for ratio in inputs.size_ratios:
-        summary += [ratio[:, -1], ratio[:, -2], tf.reduce_mean(ratio, axis=1)]
-    missing_channels = 1 - inputs.known[:, -1, 1:]
-    columns = [tf.stack(summary, axis=1), harmonics(time, 24, 2), missing_channels]
-    return Features(estimate, tf.concat(columns, axis=1))
+class Evidence(NamedTuple):
+    """What data say of the coefficients, as a Gaussian likelihood in information form."""
+
+    precision: Doubles
+    information: Doubles
+
+    @classmethod
+    def of(cls, sums: Doubles) -> "Evidence":
+        """From the two side by side."""
+        return cls(sums[:, :-1], sums[:, -1])
 
 
-def _network(width: int) -> keras.Model:
-    """Independent members side by side, one output each. They err in different ways."""
+@dataclass(frozen=True)
+class Observations:
+    """A record's hours in the order of time, as the fit needs them."""
 
-    def each_member(inputs: Tensor, units: int, activation: str | None = None) -> Tensor:
-        # One layer for all members compiles several times faster than a layer for each. Keras
-        # counts the members into the fans, which the scale undoes; the output starts at zero.
-        glorot = keras.initializers.VarianceScaling(MEMBERS, "fan_avg", "uniform")
-        kernel = glorot if activation else "zeros"
-        layer = keras.layers.EinsumDense("bmi,mio->bmo", (MEMBERS, units), activation, "mo", kernel)
-        return layer(inputs)
+    level: Doubles
+    terms: Doubles  # [hour, term]
+    truth: Doubles
+    starts_s: NDArray[np.int64]
+    weights: Doubles
 
-    summary = keras.Input((width,))
-    copies = keras.layers.RepeatVector(MEMBERS)(summary)
-    deep = each_member(each_member(copies, 48, "silu"), 32, "silu")
-    shallow = each_member(copies, 32, "tanh")
-    outputs = ops.concatenate([each_member(deep, 1), each_member(shallow, 1)], axis=1)
-    return keras.Model(summary, outputs[..., 0])
+    @classmethod
+    def of(cls, windows: Windows, inputs: Inputs, weights: Doubles | None = None) -> "Observations":
+        rows = computed(lambda each: [each.level, *each.terms.values()], inputs, windows)
+        # Units that stood together repeat each other, so an hour counts once however many saw it.
+        _, hour, units = np.unique(windows.starts_s, return_inverse=True, return_counts=True)
+        shares = (1 if weights is None else weights) / units[hour]
+        level, terms = rows[:, 0].astype(float), rows[:, 1:].astype(float)
+        return cls(level, terms, windows.targets.astype(float), windows.starts_s, shares)
+
+    def response(self, coefficients: Doubles) -> tuple[Doubles, Doubles]:
+        """PM2.5 before it is cut at zero, and its derivative by each coefficient."""
+        log_gain = self.terms[:, :GAINS] @ coefficients[:GAINS]
+        scaled = self.level * np.exp(log_gain.clip(*LOG_GAIN_LIMITS))
+        slopes = self.terms.copy()
+        slopes[:, :GAINS] *= scaled[:, None]
+        return scaled + self.terms[:, GAINS:] @ coefficients[GAINS:], slopes
+
+    def linearised(self, coefficients: Doubles) -> Doubles:
+        """[hour, term and then the target] of a linear problem, in which errors have variance 1."""
+        estimate, slopes = self.response(coefficients)
+        errors, level = self.truth - estimate, estimate.clip(0)
+        shape = (level / max(level.mean(), 1) + 0.2) ** ERROR_GROWTH
+        typical = shape * (1.48 * np.median(np.abs(errors) / shape) + 0.05)
+        weights = self.weights / np.hypot(1, errors / typical / HUBER_WIDTH)
+        rows = np.column_stack([slopes, errors + slopes @ coefficients])
+        return np.asarray(rows * (np.sqrt(weights) / typical)[:, None])
+
+    def evidence(self, near: Doubles, ageing_days: float = AGEING_DAYS) -> Evidence:
+        """What these hours say of the lasting coefficients, if those are close to `near`."""
+        block = (self.starts_s - self.starts_s[0]) // (BLOCK_HOURS * HOUR_S)
+        firsts = np.flatnonzero(np.diff(block, prepend=-1))
+        parts = np.split(self.linearised(near), firsts[1:])
+        sums = np.array([part[:, :-1].T @ part for part in parts]) / HOURS_PER_OBSERVATION
+        age_days = (self.starts_s[-1] - self.starts_s[firsts]) / (24 * HOUR_S)
+        wandering = WANDERING * SPREADS**2 * (1 + age_days / ageing_days)[:, None, None]
+        # Each block's own departure is integrated out.
+        total = np.linalg.solve(np.eye(len(near)) + sums[..., :-1] * wandering, sums).sum(axis=0)
+        return Evidence.of(total)
 
 
-def _loss(outputs: Tensor, truth: Tensor, base: Tensor, scale: Tensor) -> Tensor:
-    errors = (base[:, None] * ops.exp(BOUND * ops.tanh(outputs)) - truth[:, None]) / scale[:, None]
-    return ops.mean(ops.sqrt(1 + errors**2) - 1, axis=1)
+def posterior(
+    prior: Coefficients, observed: Observations, ageing_days: float = AGEING_DAYS
+) -> Coefficients:
+    near = prior.mean.copy()
+    estimate = observed.response(near)[0]
+    near[0] += 0.7 * np.log(np.median(observed.truth.clip(1)) / np.median(estimate.clip(1)))
+    for _ in range(STEPS):
+        updated = prior.given(observed.evidence(near, ageing_days))
+        step = updated.mean - near
+        length = np.quantile(np.abs(observed.terms[:, :GAINS] @ step[:GAINS]), 0.99)
+        near += step * LONGEST_STEP / max(length, LONGEST_STEP)
+    return Coefficients(near, updated.covariance)
 
 
 @dataclass(frozen=True)
 class Anchored:
-    base: Physical
-    scaler: Scaler
-    network: keras.Model
-    familiar: float  # The highest physical answer that gets the whole correction [µg/m³].
-    curve: LearningCurve
-    strength: float = STRENGTH
+    inputs: Inputs
+    coefficients: Coefficients
 
-    def __call__(self, window: Tensor, time: Tensor) -> Tensor:
-        estimate, summary = _features(self.base, window, time)
-        correction = BOUND * tf.reduce_mean(tf.tanh(self.network(self.scaler(summary))), axis=1)
-        # A network's bend would carry on into air that it has never seen, mostly downwards.
-        fade = tf.square(self.familiar / tf.maximum(estimate, self.familiar))
-        return estimate * tf.exp(self.strength * fade * correction)
+    def fitted(self, windows: Windows, weights: Doubles | None = None) -> "Anchored":
+        """This model, updated by a co-location's windows in the order of time."""
+        observed = Observations.of(windows, self.inputs, weights)
+        return replace(self, coefficients=posterior(self.coefficients, observed))
 
+    def __call__(self, window: Window) -> Value:
+        return self.with_variance(window)[0]
 
-class AnchoredTrainer:
-    def __init__(self) -> None:
-        self._fitter: Fitter | None = None
+    def with_variance(self, window: Window) -> tuple[Value, Value]:
+        """PM2.5, and the variance that the coefficients' uncertainty gives it."""
+        mean, covariance = self.coefficients
+        terms = list(window.terms.values())
+        gains, offsets = stack(terms[:GAINS]), stack(terms[GAINS:])
+        scaled = window.level * gains.weighted(mean[:GAINS]).clip(*LOG_GAIN_LIMITS).exp()
+        variances, axes = np.linalg.eigh(covariance)
+        deviations = stack([gains * scaled, offsets]).weighted((axes * variances.clip(0) ** 0.5).T)
+        variance = deviations.square().weighted(np.ones(len(mean)))
+        return (scaled + offsets.weighted(mean[GAINS:])).clip(0), variance
 
-    def fit(
-        self, base: Physical, windows: Windows, seed: int, later: Windows | None = None
-    ) -> Anchored:
-        """`later` windows only draw the learning curve; they change nothing."""
-        rng, windows = np.random.default_rng(seed), windows.thinned(MAX_FITTED_WINDOWS)
-        both = Windows.joined([windows, with_random_outages(windows, rng)])
-        examples, scaler = _examples(base, both)
-        later_examples = _examples(base, later, scaler)[0] if later else None
-
-        summary, _, estimate, _ = examples
-        fitter = self._fitter = self._fitter or Fitter(
-            partial(_network, summary.shape[-1]),
-            _loss,
-            keras.optimizers.AdamW(weight_decay=WEIGHT_DECAY),
-        )
-        fitter.restart(seed)
-        curve, count = LearningCurve(), len(windows)
-        for rates in cosine_rounds(LEARNING_RATE, STEPS, ROUNDS):
-            size = len(rates) * BATCH
-            rows = rng.integers(count, size=size)
-            rows[rng.random(size) < OUTAGE_SHARE] += count  # Each one's copy with an outage.
-            drawn = _jittered([part[rows] for part in examples], rng)
-            curve.training.append(fitter.train(drawn, np.arange(size).reshape(-1, BATCH), rates))
-            if later_examples:
-                curve.validation.append(fitter.loss(later_examples))
-        familiar = float(np.quantile(estimate[:count], FAMILIAR_QUANTILE))
-        return Anchored(base, scaler, fitter.snapshot(), familiar, curve)
-
-
-def _examples(
-    base: Physical, windows: Windows, scaler: Scaler | None = None
-) -> tuple[Examples, Scaler]:
-    estimate, summary = features(partial(_features, base), windows)
-    scaler = scaler or Scaler.fit(summary)
-    scale = HUBER_WIDTH * error_scale(estimate, windows.targets, power=0.5)
-    return (scaler(summary).numpy(), windows.targets, estimate, scale), scaler
-
-
-def _jittered(examples: Examples, rng: np.random.Generator) -> Examples:
-    summary, *rest = examples
-    summary[:, TEMPERATURE_COLUMN] += TEMPERATURE_NOISE * rng.standard_normal(len(summary))
-    return summary + NOISE * rng.standard_normal(summary.shape, np.float32), *rest
+    def as_smoke(self, window: Window) -> Value:
+        """What the newest hour would mean if it were dry, fine and lasting, less the offset."""
+        named = dict(zip(TERMS, self.coefficients.mean.tolist(), strict=True))
+        terms = stack([window.terms[name] for name in LEVEL_TERMS])
+        return window.level * terms.weighted([named[name] for name in LEVEL_TERMS]).exp()

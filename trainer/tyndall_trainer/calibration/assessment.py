@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from tyndall_shared.arrays import Floats
+from tyndall_shared.channels import CLIMATE
+from tyndall_shared.hours import COMPLETE_SHARE
 from tyndall_shared.runner import Model
 from tyndall_tables import scores
 from tyndall_tables.applying import apply
@@ -28,6 +30,7 @@ class Score:
     rmse: float
     r2: float
     bias: float
+    correlation: float
     coverage: float | None = None
     width: float | None = None
 
@@ -35,8 +38,8 @@ class Score:
     def of(
         cls, truth: Floats, value: Floats, low: Floats | None = None, high: Floats | None = None
     ) -> "Score":
-        errors = (score(value, truth) for score in (scores.rmse, scores.r_squared, scores.bias))
-        point = cls(len(truth), scores.mean(truth), *errors)
+        measures = scores.rmse, scores.r_squared, scores.bias, scores.correlation
+        point = cls(len(truth), scores.mean(truth), *(each(value, truth) for each in measures))
         if low is None or high is None:
             return point
         coverage = scores.coverage(low, high, truth)
@@ -53,6 +56,7 @@ class Assessment:
     """Each part maps `raw`, `calibrated` and any baseline models to their scores."""
 
     overall: dict[str, Score]
+    daily: dict[str, Score]  # Of the complete days' means.
     weekly: dict[str, dict[str, Score]]
     by_unit: dict[str, dict[str, Score]]
     by_humidity: dict[str, dict[str, Score]]
@@ -82,8 +86,11 @@ class Assessment:
             return {str(label): table(rows) for label, rows in scored.groupby(labels)}
 
         start, week = scored["time"].min(), pd.Timedelta(days=7)
+        days = scored.groupby(["unit", scored["time"].dt.floor("D")])
+        daily = days.mean(numeric_only=True)[days.size() >= COMPLETE_SHARE * 24]
         return cls(
             table(scored),
+            {name: replace(each, coverage=None, width=None) for name, each in table(daily).items()},
             grouped((start + (scored["time"] - start) // week * week).dt.strftime("%Y-%m-%d")),
             grouped(scored["unit"]),
             grouped(_bands(scored["humidity"], HUMIDITY_BANDS)),
@@ -94,9 +101,15 @@ class Assessment:
 
 def predictions(model: Model, tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     """A row for each unit and hour: what the model says, beside the reference and the weather."""
-    context = ["reference", "temperature", "humidity"]
+    answer, context = (
+        ["pm25", "pm25_low", "pm25_high", "pm25_raw", "flags"],
+        ["reference", *CLIMATE],
+    )
     parts = [
-        apply(model, table).join(table.reindex(columns=context)).assign(unit=name).reset_index()
+        apply(model, table)[answer]
+        .join(table.reindex(columns=context))
+        .assign(unit=name)
+        .reset_index()
         for name, table in tables.items()
     ]
     return pd.concat(parts, ignore_index=True)

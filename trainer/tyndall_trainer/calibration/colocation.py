@@ -1,13 +1,14 @@
 """The hours that sensors spent beside a reference, as windows."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
+from tyndall_shared.arrays import Floats
 from tyndall_shared.errors import TyndallError
-from tyndall_shared.hours import WINDOW_HOURS
+from tyndall_shared.hours import COMPLETE_SHARE, WINDOW_HOURS
 from tyndall_tables.screening import screen
 from tyndall_tables.windows import Windows, cut_windows
 from tyndall_trainer.calibration.setup import Setup
@@ -18,7 +19,9 @@ CORE = ("pm25", "temperature", "humidity")
 SIZES = ("pm1", "pm10")
 NEEDED = [*CORE, "reference"]
 
-MIN_HOURS = 14 * 24
+# A week, of which the usual three quarters must be complete. A distant station's air is partly
+# another, and whether the sensor follows it shows only over more days.
+MIN_HOURS, MIN_DISTANT_HOURS = round(COMPLETE_SHARE * 7 * 24), round(COMPLETE_SHARE * 14 * 24)
 FITTED_SHARE = 0.7
 # Rank correlations with a distant station, below which the two share too little air.
 MIN_DAILY_CORRELATION, MIN_HOURLY_CORRELATION = 0.6, 0.4
@@ -42,12 +45,16 @@ class Colocation:
             raise TyndallError(
                 f"the sensors are of different makes ({makes}): calibrate each apart"
             )
+        if len({unit.scale for unit in setup.units.values()} - {None}) > 1:
+            raise TyndallError(
+                "some sensors give the atm scale and others cf_1: calibrate each kind apart"
+            )
         for name, table in tables.items():
             require_columns(name, table, NEEDED)
         tables, set_aside = screen(tables)
         complete = {name: table.dropna(subset=NEEDED) for name, table in tables.items()}
         hours = pd.concat(complete.values()).sort_index()
-        _require_enough(hours, set_aside)
+        _require_enough(hours, setup, set_aside)
         if setup.distance_km:
             for name, table in complete.items():
                 _require_following(name, table)
@@ -75,6 +82,17 @@ class Colocation:
         """Where the last 30 % begin, which no choice may look at."""
         return self.paired.time_at(FITTED_SHARE)
 
+    def tested(self, answer: Callable[[Windows], Floats], names: Sequence[str]) -> pd.DataFrame:
+        """A row for each unit's test hour, with a column for each name from `answer`."""
+        later = {unit: each.between(self.test_from_s) for unit, each in self.units.items()}
+        return pd.concat(
+            {
+                unit: pd.DataFrame(answer(windows), windows.times, list(names), float)
+                for unit, windows in later.items()
+                if windows
+            }
+        )
+
 
 def require_columns(name: str, table: pd.DataFrame, columns: list[str]) -> None:
     for column in columns:
@@ -83,11 +101,12 @@ def require_columns(name: str, table: pd.DataFrame, columns: list[str]) -> None:
             raise TyndallError(f"{name} has no {column} column, or no values in it{remedy}")
 
 
-def _require_enough(hours: pd.DataFrame, set_aside: list[str]) -> None:
-    if (count := hours.index.nunique()) < MIN_HOURS:
+def _require_enough(hours: pd.DataFrame, setup: Setup, set_aside: list[str]) -> None:
+    least, span = (MIN_DISTANT_HOURS, "two weeks") if setup.distance_km else (MIN_HOURS, "a week")
+    if (count := hours.index.nunique()) < least:
         shortage = (
             f"too little data: {count} hours have PM2.5, temperature, humidity and a "
-            f"reference value, and a calibration needs two weeks ({MIN_HOURS} hours)."
+            f"reference value, and a calibration needs {span} (at least {least} such hours)."
         )
         raise TyndallError(" ".join([shortage, *set_aside]))
     for name in ("pm25", "reference"):

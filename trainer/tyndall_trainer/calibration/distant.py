@@ -3,12 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from tyndall_shared.arrays import Floats
+from tyndall_shared.arrays import Doubles, Floats
 from tyndall_shared.hours import HOUR_S
-from tyndall_shared.makes import SENSIRION
 from tyndall_tables.windows import Windows
-from tyndall_trainer.calibration.physical_fit import PRIORS, Prior, Recipe, recency_weights
+from tyndall_trainer.calibration.terms import LEVEL_TERMS, among
 
+# What only one place saw would bend the line and lift its offset, so these stay the make's.
+HELD = among("offset", "clean_air", *LEVEL_TERMS[1:])
 ROUGHNESS_HOURS = 3
 NOISE_LEVEL = 3.0  # Below this, changes are an instrument's noise [µg/m³].
 # How much dirtier or cleaner one place may be than the other for good: a relative standard
@@ -16,24 +17,11 @@ NOISE_LEVEL = 3.0  # Below this, changes are an instrument's noise [µg/m³].
 SITE_DIFFERENCE, SITE_DIFFERENCE_PER_KM = 0.15, 0.005
 
 
-def recipe(make: str | None) -> Recipe:
-    priors = PRIORS | {
-        # What only one place saw would flatten the line and lift its offset.
-        "offset": PRIORS["offset"]._replace(expected=0, spread=0.05),
-        # A spike that the station missed may be the owner's own smoke, which is fine. Only a
-        # Sensirion's sizes are known to tell it from fog.
-        "fine_exemption": Prior(1),
-    }
-    if make != SENSIRION:
-        priors |= {"damping": Prior(0), "fog": Prior(0)}
-    return Recipe(priors, lambda windows: recency_weights(windows) * well_mixed(windows))
-
-
 def gain_error(distance_km: float) -> float:
     return SITE_DIFFERENCE + SITE_DIFFERENCE_PER_KM * distance_km
 
 
-def well_mixed(windows: Windows) -> Floats:
+def well_mixed(windows: Windows) -> Doubles:
     """Near 1 where both records are smooth. A plume at one place makes its record rough."""
     station = pd.Series(windows.targets).groupby(windows.starts_s).first()
     ago_s = HOUR_S * np.arange(ROUGHNESS_HOURS, -1, -1)

@@ -1,116 +1,87 @@
-"""A calibration's 90 % interval: the errors seen in validation, and those of a new season."""
+"""A calibration's 90 % interval: the hourly scatter, and what is not known of the coefficients."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from statistics import NormalDist
 
 import numpy as np
 
 from tyndall_shared.arrays import Floats
+from tyndall_shared.hours import WINDOW_HOURS
 from tyndall_tables.scores import NOMINAL_COVERAGE
 from tyndall_tables.windows import Windows
-from tyndall_trainer.calibration.colocation import CORE
-from tyndall_trainer.calibration.inputs import Inputs
+from tyndall_trainer.calibration.anchored import Anchored
 from tyndall_trainer.calibration.outages import with_outage
-from tyndall_trainer.calibration.physical_fit import recency_weights
-from tyndall_trainer.calibration.selection import Validation
-from tyndall_trainer.learning.backend import Tensor, tf
-from tyndall_trainer.learning.error_size import CORRELATED_HOURS, typical_error
-from tyndall_trainer.learning.estimator import estimates
+from tyndall_trainer.calibration.terms import Window, computed
+from tyndall_trainer.learning.error_size import typical_error
+from tyndall_trainer.learning.graph import Value, op
 
-WIDENED_FOR = ("first_hour", "no_temperature", "no_humidity", "no_sizes")
-MIN_WIDENING = 1.1
-OUTAGE_WINDOWS = 300
-
-# The gain depends on what the particles are made of, and a co-location has seen only some kinds.
-# These are standard deviations of its relative error, as long records show them.
-MONTH_GAIN_ERROR, MONTH_HOURS = 0.1, 720  # It falls as the root of the record's length.
-NEW_SEASON_GAIN_ERROR, NEW_SEASON_DEGREES = 0.2, 5.0  # Reached this far outside the usual days.
-NEW_LEVEL_GAIN_ERROR = 0.2  # Reached at e times the 90th percentile in training.
 NORMAL_QUANTILE = NormalDist().inv_cdf((1 + NOMINAL_COVERAGE) / 2)
+# The gain depends on what the particles are made of, and later seasons bring other kinds. This is
+# the standard deviation of its relative change.
+SEASON_GAIN_ERROR = 0.1
+NEW_LEVEL_GAIN_ERROR = 0.25  # Added in full at e times the top of the usual levels.
+USUAL_QUANTILES = (0.5, 0.9)
+# The model is not the truth, so its coefficients are less certain than the fit makes out.
+OVERCONFIDENCE = 2
+WIDENED_FOR = ("first_hour", "no_temperature", "no_humidity", "no_sizes")
+MIN_WIDENING = 0.2  # In variance.
+OUTAGE_WINDOWS = 1000
 
 
 @dataclass(frozen=True)
-class ValidationErrors:
-    """Nine errors in ten were within `floor + share · estimate`; an outage adds to the variance."""
+class Scatter:
+    """Nine errors in ten were within `floor + share · estimate`."""
 
     floor: float  # [µg/m³]
     share: float
-    extra_variance: dict[str, float]
+    # The estimates that this was measured on lay mostly between these [µg/m³].
+    usual: tuple[float, float]
 
     @classmethod
-    def of(cls, validations: Sequence[Validation]) -> "ValidationErrors":
-        unseen = Windows.joined(each.unseen for each in validations)
-        estimate = np.concatenate([each.estimates for each in validations])
-        floor, share = typical_error(estimate, unseen.targets - estimate)
-
-        def multiples(estimate: Floats, truth: Floats) -> Floats:
-            return np.asarray(np.abs(truth - estimate) / (floor + share * estimate))
-
-        quantile = np.quantile(
-            multiples(estimate, unseen.targets),
-            NOMINAL_COVERAGE,
-            weights=recency_weights(unseen),
-            method="inverted_cdf",
-        )
-        multiple = max(float(quantile) * (1 + CORRELATED_HOURS / len(unseen)) ** 0.5, 0.5)
-        outages = np.hstack([multiples(*_under_outages(each)) for each in validations])
-        intact, *with_outages = np.quantile(outages, NOMINAL_COVERAGE, axis=1) + 1e-3
-        extra = [float(max(each / intact, MIN_WIDENING) ** 2 - 1) for each in with_outages]
-        return cls(
-            float(multiple * floor),
-            float(multiple * share),
-            dict(zip(WIDENED_FOR, extra, strict=True)),
-        )
-
-    def half_width(self, estimate: Tensor, inputs: Inputs) -> Tensor:
-        lost = 1 - inputs.known
-        _, temperature, humidity, *sizes = tf.unstack(lost[:, -1], axis=-1)
-        shares = [tf.reduce_mean(1 - inputs.pm25_known[:, :-1], axis=1), temperature, humidity]
-        shares += [sum(sizes) / len(sizes)] if sizes else []
-        extra = zip(WIDENED_FOR, shares, strict=False)
-        widening = tf.sqrt(1 + sum(self.extra_variance[name] * share for name, share in extra))
-        return (estimate * self.share + self.floor) * widening
-
-
-def _under_outages(validation: Validation) -> Floats:
-    """Estimates and truth, [intact and then each outage, window], from one call to the model."""
-    intact = validation.unseen.thinned(OUTAGE_WINDOWS)
-    cases = Windows.joined([intact, *(with_outage(intact, name) for name in WIDENED_FOR)])
-    both = np.stack([estimates(validation.estimator, cases), cases.targets])
-    return both.reshape(2, -1, len(intact))
+    def of(cls, estimate: Floats, truth: Floats) -> "Scatter":
+        floor, share = typical_error(estimate, truth - estimate)
+        multiples = np.abs(truth - estimate) / (floor + share * estimate)
+        multiple = max(float(np.quantile(multiples, NOMINAL_COVERAGE)), 0.5)
+        low, high = np.quantile(estimate, USUAL_QUANTILES).tolist()
+        return cls(multiple * floor, multiple * share, (low, max(high, 1.0)))
 
 
 @dataclass(frozen=True)
 class Interval:
-    errors: ValidationErrors
-    gain_variance: float  # In any season and at any level.
-    usual_temperatures: tuple[float, float]  # The range of daily means in training [°C].
-    reference_p90: float  # The 90th percentile in training [µg/m³].
+    scatter: Scatter
+    widening: dict[str, float]  # The share of the scatter's variance that each outage adds.
+    gain_error: float
 
     @classmethod
-    def fit(cls, errors: ValidationErrors, windows: Windows, gain_error: float) -> "Interval":
-        """`gain_error` is relative, and one that no validation on `windows` could have shown."""
-        hours = len(np.unique(windows.starts_s))
-        days = np.nanmean(windows.values[..., CORE.index("temperature")], axis=1)
-        coldest, warmest = np.quantile(days, [0.05, 0.95]).tolist()
-        return cls(
-            errors,
-            gain_error**2 + MONTH_GAIN_ERROR**2 * MONTH_HOURS / hours,
-            (coldest, warmest),
-            max(float(np.quantile(windows.targets, 0.9)), 1.0),
-        )
+    def fit(
+        cls, scatter: Scatter, model: Anchored, windows: Windows, gain_error: float
+    ) -> "Interval":
+        """`gain_error` is relative, and one that `windows` could not have shown."""
+        whole = windows.thinned(OUTAGE_WINDOWS)
+        cases = Windows.joined([whole, *(with_outage(whole, name) for name in WIDENED_FOR)])
+        answers = computed(lambda window: [model(window)], model.inputs, cases)
+        intact, *damaged = answers.reshape(-1, len(whole))
+        changes = np.abs(damaged - intact) / (scatter.floor + scatter.share * intact)
+        widening = (np.quantile(changes, NOMINAL_COVERAGE, axis=1) ** 2).clip(MIN_WIDENING)
+        named = dict(zip(WIDENED_FOR, widening.tolist(), strict=True))
+        return cls(scatter, named, float(np.hypot(gain_error, SEASON_GAIN_ERROR)))
 
-    def bounds(self, estimate: Tensor, inputs: Inputs) -> tuple[Tensor, Tensor]:
-        day = tf.reduce_mean(inputs.temperature, axis=1)
-        coldest, warmest = self.usual_temperatures
-        new_season = tf.maximum(coldest - day, day - warmest) / NEW_SEASON_DEGREES
-        new_level = tf.math.log(tf.maximum(estimate / self.reference_p90, 1.0))
-        variance = (
-            self.gain_variance
-            + tf.square(NEW_SEASON_GAIN_ERROR * tf.clip_by_value(new_season, 0.0, 1.0))
-            + tf.square(NEW_LEVEL_GAIN_ERROR * tf.minimum(new_level, 1.0))
-        )
-        seen = self.errors.half_width(estimate, inputs)
-        half_width = tf.sqrt(tf.square(seen) + variance * tf.square(NORMAL_QUANTILE * estimate))
-        return tf.nn.relu(estimate - half_width), estimate + half_width
+    def bounds(self, window: Window, estimate: Value, variance: Value) -> tuple[Value, Value]:
+        """`variance` is the estimate's, from that of the coefficients."""
+        earlier = np.append(np.ones(WINDOW_HOURS - 1), 0) / (WINDOW_HOURS - 1)
+        widening = 1 + self.widening["first_hour"] * (1 - window.pm25.known.weighted(earlier))
+        for name, (_, known) in list(window.series.items())[1:]:
+            widening += self.widening.get(f"no_{name}", self.widening["no_sizes"]) * (
+                1 - known[-1:]
+            )
+        floor, share, (low, high) = astuple(self.scatter)
+        # Dirty weeks do not show that errors are smaller in clean air.
+        level = estimate.clip(low)
+        scatter = (floor + share * level).square() * widening
+        new_level = NEW_LEVEL_GAIN_ERROR * (estimate / high).clip(1, np.e).log()
+        gain_variance = self.gain_error**2 + new_level.square()
+        lasting = OVERCONFIDENCE * variance + gain_variance * level.square()
+        half = op("Sqrt", scatter + NORMAL_QUANTILE**2 * lasting)
+        # The truth can lie further above a small value than below it.
+        centre = estimate + half.square() / (4 * estimate + 3 * half)
+        return (centre - half).clip(0), centre + half

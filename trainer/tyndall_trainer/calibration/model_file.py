@@ -1,55 +1,76 @@
-"""Wrapping a fitted calibration, its smoke guard and its interval into one model file."""
+"""Wrapping a fitted calibration, its interval and its warning of smoke into one model file."""
 
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from tyndall_shared.hours import WINDOW_HOURS
 from tyndall_shared.model_card import ModelCard
 from tyndall_tables.windows import Windows, measured_range
-from tyndall_trainer.calibration.inputs import Inputs, training_medians
-from tyndall_trainer.calibration.intervals import Interval, ValidationErrors
-from tyndall_trainer.calibration.outages import with_outage
-from tyndall_trainer.calibration.smoke import SmokeGuard
-from tyndall_trainer.learning.backend import Tensor, tf
-from tyndall_trainer.learning.estimator import Estimator
-from tyndall_trainer.learning.export import export
-from tyndall_trainer.learning.features import known_time
-from tyndall_trainer.learning.graph import model_file
+from tyndall_trainer.calibration.anchored import Anchored
+from tyndall_trainer.calibration.intervals import Interval, Scatter
+from tyndall_trainer.calibration.terms import Window, computed, growth_factor
+from tyndall_trainer.learning.graph import Value, model_file, op, ramp
 
-MAX_GUARD_WINDOWS = 10_000
+# From a window to PM2.5 [µg/m³], never negative.
+Estimator = Callable[[Window], Value]
+
+FAMILIAR_QUANTILE = 0.99  # Of the reference. Another model knows little of dirtier air.
+SMOKE_KAPPA = 0.1  # Smoke takes up little water.
+# Each pair is where a condition begins to hold, and where it holds in full.
+SUPPRESSED_RATIOS = (1.4, 1.6)  # What smoke would mean, over the value given.
+HARMFUL_LEVELS = (35.0, 55.0)  # [µg/m³]
+FOG_HUMIDITIES = (70.0, 80.0)  # [%]
+FOG_COARSENESS = (0.07, 0.14)  # [ln]
 
 
 def calibration_file(
-    estimator: Estimator,
+    anchored: Anchored,
     windows: Windows,
-    channels: tuple[str, ...],
-    errors: ValidationErrors,
+    other: Estimator | None = None,
+    scatter: Scatter | None = None,
     gain_error: float = 0.0,
     **card: Any,
 ) -> bytes:
-    """`windows` are what it was fitted on, and `card` the fields that they do not tell."""
-    windows = replace(windows, values=windows.values[..., : len(channels)])
-    newest = dict(zip(channels, windows.values[:, -1].T, strict=True), reference=windows.targets)
+    """`windows` are what it was fitted on, and `card` the fields that they do not tell.
+
+    An `other` model gives the value, and `anchored` takes over from it in air dirtier than theirs.
+    """
+    inputs = anchored.inputs
+    windows = windows.of_channels(len(inputs.channels))
+    if scatter is None:
+        fitted = computed(lambda window: [(other or anchored)(window)], inputs, windows)
+        scatter = Scatter.of(fitted[:, 0], windows.targets)
+
+    window = Window(inputs)
+    pm25, variance = anchored.with_variance(window)
+    if other:
+        familiar = float(np.quantile(windows.targets, FAMILIAR_QUANTILE))
+        pm25 = op("Max", other(window), op("Min", pm25, 2 * (pm25 - familiar)))
+    interval = Interval.fit(scatter, anchored, windows, gain_error)
+    low, high = interval.bounds(window, pm25, variance)
+    held_down = _held_down(window, anchored, pm25)
+    rows = [pm25, low, op("Max", high, pm25 + held_down), held_down]
+
+    newest = dict(zip(inputs.channels, windows.values[:, -1].T, strict=True))
+    ranges = {name: measured_range(values) for name, values in newest.items()}
     described = ModelCard(
         kind="calibration",
-        channels=channels,
+        channels=inputs.channels,
+        scale=inputs.scale,
         window_hours=WINDOW_HOURS,
-        ranges={name: measured_range(values) for name, values in newest.items()},
+        ranges=ranges | {"reference": measured_range(windows.targets)},
         period=windows.period,
         **card,
     )
-    interval = Interval.fit(errors, windows, gain_error)
-    windows = windows.thinned(MAX_GUARD_WINDOWS)
-    medians = training_medians(windows)
-    guard = SmokeGuard.fit(windows, Inputs.of(windows.values, medians), channels)
+    return model_file(window.graph(rows), described)
 
-    def answer(window: Tensor, time: Tensor) -> Tensor:
-        inputs = Inputs.of(window, medians)
-        pm25 = tf.maximum(estimator(window, known_time(time)), guard.floor(inputs))
-        low, high = interval.bounds(pm25, inputs)
-        raised_by = tf.nn.relu(guard.top(pm25, inputs) - high)
-        return tf.stack([pm25, low, high + raised_by, raised_by], axis=1)
 
-    damaged = [with_outage(windows.thinned(32), each) for each in ("first_hour", "no_climate")]
-    examples = Windows.joined([windows.thinned(192), *damaged])
-    return model_file(export(answer, examples.inputs), described)
+def _held_down(window: Window, anchored: Anchored, pm25: Value) -> Value:
+    """How far the value lies below what smoke would mean, where a spike may have been a fire."""
+    smoke = anchored.as_smoke(window) / growth_factor(window.humidity, SMOKE_KAPPA)
+    possible = ramp(smoke / (pm25 + 0.1), *SUPPRESSED_RATIOS) * ramp(smoke, *HARMFUL_LEVELS)
+    # Smoke is fine, so clearly coarse particles in humid air are fog.
+    fog = ramp(window.coarseness, *FOG_COARSENESS) * ramp(window.humidity, *FOG_HUMIDITIES)
+    return (possible * (1 - fog) * (smoke - pm25)).clip(0)

@@ -1,74 +1,131 @@
 """Every calibration model by name."""
 
-from collections.abc import Collection
-from dataclasses import replace
-from functools import cache
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
+import msgspec
+import numpy as np
+import onnx
+
+from tyndall_shared.builtin import prior_name
 from tyndall_tables.windows import Windows
 from tyndall_trainer.calibration import distant
-from tyndall_trainer.calibration.anchored import STRENGTH, AnchoredTrainer
+from tyndall_trainer.calibration.anchored import LOCAL, Anchored
 from tyndall_trainer.calibration.colocation import CORE, Colocation
-from tyndall_trainer.calibration.intervals import ValidationErrors
-from tyndall_trainer.calibration.model_file import calibration_file
-from tyndall_trainer.calibration.paper import Mlr, PaperTrainer
-from tyndall_trainer.calibration.physical_fit import Recipe, fit_physical
+from tyndall_trainer.calibration.model_file import Estimator, calibration_file
+from tyndall_trainer.calibration.priors import Priors, shipped_priors
 from tyndall_trainer.calibration.settings import Settings
-from tyndall_trainer.learning.estimator import Estimator
+from tyndall_trainer.calibration.terms import Inputs, Window, among
+from tyndall_trainer.learning.curve import LearningCurve
+from tyndall_trainer.learning.graph import Value, imported, stack
+
+if TYPE_CHECKING:
+    from tyndall_trainer.calibration.paper import PaperTrainer
 
 PAPER_NETWORKS = ("dnn", "hybridlstm")
 PAPER_MODELS = ("mlr", *PAPER_NETWORKS)
+# `physical` does not learn these, through which a plume that the monitor missed looks like a fault.
+OF_THE_PLACE = LOCAL | among("last_hours", "last_day", "recurring_spike")
 
 
+@dataclass(frozen=True)
+class Mlr:
+    """Equation 9 of Park et al. (2021)."""
+
+    weights: list[float]
+    intercept: float
+
+    @classmethod
+    def fit(cls, windows: Windows) -> "Mlr":
+        terms = np.column_stack([windows.values[:, -1, : len(CORE)], np.ones(len(windows))])
+        *weights, intercept = np.linalg.lstsq(terms, windows.targets)[0].tolist()
+        return cls(weights, intercept)
+
+    def __call__(self, window: Window) -> Value:
+        newest = stack([window.series["pm25"].values[-1:], window.temperature, window.humidity])
+        return (newest.weighted(self.weights) + self.intercept).clip(0)
+
+
+@dataclass(frozen=True)
+class Network:
+    """One of the paper's networks, exported."""
+
+    graph: onnx.ModelProto
+    curve: LearningCurve
+
+    def __call__(self, window: Window) -> Value:
+        return imported(self.graph).reshape(1, -1)
+
+
+@dataclass(frozen=True)
 class Models:
-    """Fits and exports the models of one co-location, compiling each network once."""
+    """Fits and exports the models of one co-location."""
 
-    def __init__(self, colocation: Colocation, settings: Settings, seed: int) -> None:
-        self._colocation, self._seed = colocation, seed
-        self._anchored = AnchoredTrainer()
-        steps = settings.epochs * len(colocation.paired) / settings.batch
-        self.paper = cache(
-            lambda name: PaperTrainer(settings, recurrent=name == "hybridlstm", planned_steps=steps)
-        )
-        self._distance_km, self._sensors = colocation.setup.distance_km, colocation.setup.sensors
-        self._recipe = distant.recipe(self._sensors.make) if self._distance_km else Recipe()
+    colocation: Colocation
+    settings: Settings = field(default_factory=Settings)
+    seed: int = 0
+    priors: Priors = field(default_factory=shipped_priors)
+    _trainers: dict[str, "PaperTrainer"] = field(default_factory=dict, init=False)
 
-    def fit(
-        self, names: Collection[str], windows: Windows, later: Windows | None = None
-    ) -> dict[str, Estimator]:
-        """`later` windows only draw a learning curve."""
-        fitted: dict[str, Estimator] = {}
-        if set(names) - set(PAPER_MODELS):
-            physical = fit_physical(windows, self._colocation.channels, self._recipe)
-            fitted["physical"] = physical
-            if "anchored" in names or "blend" in names:
-                anchored = self._anchored.fit(physical, windows, self._seed, later)
-                fitted |= {"anchored": anchored, "blend": replace(anchored, strength=STRENGTH / 2)}
-        if "mlr" in names:
-            fitted["mlr"] = Mlr.fit(windows)
-        for name in PAPER_NETWORKS:
-            if name in names:
-                fitted[name] = self.paper(name).fit(windows, self._seed)
-        return {name: fitted[name] for name in names}
+    @property
+    def prior(self) -> str:
+        sensors = self.colocation.setup.sensors
+        return prior_name(sensors.product or sensors.make, sensors.scale)
+
+    def inputs(self, name: str, windows: Windows) -> Inputs:
+        channels = CORE if name in PAPER_MODELS else self.colocation.channels
+        return Inputs.usual_in(windows, channels, self.colocation.setup.sensors.scale)
+
+    def fit(self, name: str, windows: Windows) -> Estimator:
+        if name in PAPER_NETWORKS:
+            from tyndall_trainer.learning.export import export  # TensorFlow takes seconds to load.
+
+            network = self.trainer(name).fit(windows, self.seed)
+            return Network(export(network, windows.of_channels(len(CORE)).inputs), network.curve)
+        return Mlr.fit(windows) if name == "mlr" else self._anchored(name, windows)
+
+    def trainer(self, name: str) -> "PaperTrainer":
+        """The same one at each call, so that a network is compiled once."""
+        from tyndall_trainer.calibration.paper import PaperTrainer
+
+        if name not in self._trainers:
+            steps = self.settings.epochs * len(self.colocation.paired) / self.settings.batch
+            self._trainers[name] = PaperTrainer(
+                self.settings, recurrent=name == "hybridlstm", planned_steps=steps
+            )
+        return self._trainers[name]
+
+    def _anchored(self, name: str, windows: Windows) -> Anchored:
+        prior, weights = self.priors[self.prior], None
+        if name == "physical":
+            prior = prior.holding(OF_THE_PLACE)
+        if self.colocation.setup.distance_km:
+            prior, weights = prior.holding(distant.HELD), distant.well_mixed(windows)
+        return Anchored(self.inputs(name, windows), prior).fitted(windows, weights)
 
     def file(
         self,
         name: str,
         estimator: Estimator,
         windows: Windows,
-        errors: ValidationErrors,
         scores: dict[str, float | None] | None = None,
     ) -> bytes:
         """`windows` are what the model was fitted on."""
+        distance_km, sensors = self.colocation.setup.distance_km, self.colocation.setup.sensors
+        training = {"prior": self.prior}
+        if name in PAPER_NETWORKS:
+            training |= msgspec.to_builtins(self.settings) | {"seed": self.seed}
+            del training["format_version"]
         return calibration_file(
-            estimator,
+            estimator if isinstance(estimator, Anchored) else self._anchored(name, windows),
             windows,
-            CORE if name in PAPER_MODELS else self._colocation.channels,
-            errors,
-            distant.gain_error(self._distance_km) if self._distance_km else 0.0,
+            other=None if isinstance(estimator, Anchored) else estimator,
+            gain_error=distant.gain_error(distance_km) if distance_km else 0.0,
             name=name,
             scores=scores or {},
-            synthetic=self._sensors.synthetic,
-            basis="distant" if self._distance_km else "colocation",
-            make=self._sensors.make,
-            serial_numbers=self._sensors.serial_numbers,
+            training=training,
+            synthetic=sensors.synthetic,
+            basis="distant" if distance_km else "colocation",
+            make=sensors.make,
+            serial_numbers=sensors.serial_numbers,
         )

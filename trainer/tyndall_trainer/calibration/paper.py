@@ -1,4 +1,4 @@
-"""The three models of Park et al., Atmosphere 12, 1306 (2021): MLR, DNN and HybridLSTM."""
+"""The two networks of Park et al., Atmosphere 12, 1306 (2021): DNN and HybridLSTM."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -8,11 +8,10 @@ import numpy as np
 from tyndall_shared.arrays import Floats
 from tyndall_tables.windows import Windows
 from tyndall_trainer.calibration.colocation import CORE
-from tyndall_trainer.calibration.inputs import Inputs, training_medians
 from tyndall_trainer.calibration.settings import Settings
 from tyndall_trainer.learning.backend import Tensor, keras, ops, tf
 from tyndall_trainer.learning.curve import LearningCurve
-from tyndall_trainer.learning.features import Scaler
+from tyndall_trainer.learning.features import Scaler, fill_gaps, known_values
 from tyndall_trainer.learning.fitting import (
     Examples,
     Fitter,
@@ -26,30 +25,6 @@ VALIDATION_SHARE = 0.2
 PATIENCE_EPOCHS = 25
 
 Layer = Any if TYPE_CHECKING else keras.layers.Layer
-
-
-def _readings(window: Tensor, medians: Floats) -> Tensor:
-    inputs = Inputs.of(window[..., : len(CORE)], medians[: len(CORE)])
-    return tf.stack([inputs.pm25, inputs.temperature, inputs.humidity], axis=-1)
-
-
-@dataclass(frozen=True)
-class Mlr:
-    """Equation 9."""
-
-    medians: Floats
-    weights: Floats
-    intercept: float
-
-    @classmethod
-    def fit(cls, windows: Windows) -> "Mlr":
-        terms = np.column_stack([windows.values[:, -1, : len(CORE)], np.ones(len(windows))])
-        solution = np.linalg.lstsq(terms, windows.targets)[0]
-        return cls(training_medians(windows), solution[:-1].astype(np.float32), float(solution[-1]))
-
-    def __call__(self, window: Tensor, time: Tensor) -> Tensor:
-        newest = _readings(window, self.medians)[:, -1]
-        return tf.nn.relu(tf.reduce_sum(newest * self.weights, axis=-1) + self.intercept)
 
 
 class PeepholeCell(Layer):  # type: ignore[misc, valid-type]
@@ -106,12 +81,13 @@ class Scaling:
 
     @classmethod
     def fit(cls, windows: Windows, hours: int) -> "Scaling":
-        readings = Scaler.fit(windows.values[:, -1, : len(CORE)], tail=0)
+        newest = windows.values[:, -1, : len(CORE)]
         centre, spread = float(windows.targets.mean()), float(windows.targets.std()) + 1e-3
-        return cls(hours, training_medians(windows), readings, centre, spread)
+        return cls(hours, np.median(newest, axis=0), Scaler.fit(newest, tail=0), centre, spread)
 
     def inputs(self, window: Tensor) -> Tensor:
-        return self.readings(_readings(window, self.medians)[:, -self.hours :])
+        filled = fill_gaps(*known_values(window[..., : len(CORE)]), self.medians)
+        return self.readings(filled[:, -self.hours :])
 
     def examples(self, windows: Windows) -> Examples:
         return self.inputs(windows.values).numpy(), (windows.targets - self.centre) / self.spread

@@ -19,12 +19,17 @@ class Equation(NamedTuple):
     coefficients: dict[str, float]
 
 
+class PaperNetworks(NamedTuple):
+    predictions: pd.DataFrame  # For each unit's test hours.
+    curves: dict[str, LearningCurve]
+    repeats: list[LearningCurve]
+
+
 @dataclass(frozen=True)
 class CalibrationResult:
     """The model refitted on every hour, and the scores of the one fitted on the first 70 %."""
 
     content: bytes = field(repr=False)
-    automatic: bool
     seed: int
     fitted_period: tuple[str, str]
     setup: Setup = field(repr=False)

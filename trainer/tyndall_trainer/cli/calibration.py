@@ -14,13 +14,13 @@ from tyndall_trainer.report.formatting import number, percent
 from tyndall_trainer.results import check_folder
 
 if TYPE_CHECKING:
-    from tyndall_trainer.api import Calibration, Evaluation
+    from tyndall_trainer.api import Calibration, Evaluation, Model
 
 MAX_WEEKS_SHOWN = 12
 REPORT = "For the report"
 
 CalibrationFile = Annotated[
-    str, typer.Argument(metavar="MODEL", help="A model.onnx from `calibrate`, or `builtin`.")
+    str, typer.Argument(metavar="MODEL", help="A model.onnx from `calibrate`, `builtin` or `epa`.")
 ]
 References = Annotated[
     list[Path] | None,
@@ -113,7 +113,8 @@ def calibrate(
     card = calibration.model.card
     if not card.make:
         typer.echo(
-            "The sensor's make is unknown. State it with --sensor, so that a node can check."
+            "The sensor's make is unknown. State it with --sensor: the fit then starts from what "
+            "is known of that make, and a node can check the model."
         )
     typer.echo(f"Model:  {out / 'model.onnx'} ({card.name}, refitted on all hours)")
     typer.echo(f"Report: {out / 'report.html'}")
@@ -121,17 +122,32 @@ def calibrate(
 
 @reading_options
 def apply(model: CalibrationFile, files: Files, out: OutTable, options: ReadOptions) -> None:
-    """Calibrate a sensor's record, hour by hour."""
+    """Calibrate the records of one or more sensors, hour by hour."""
+    import pandas as pd
+
     from tyndall_tables.writing import with_provenance, write_table
     from tyndall_trainer import api
-    from tyndall_trainer.api.arguments import as_model, check_not_input, model_path
+    from tyndall_trainer.api.arguments import SHIPPED, check_not_input
 
-    check_not_input(out, [model_path(model), *files])
-    calibrated = api.apply(as_model(model, "calibration"), api.read(files, options))
-    write_table(with_provenance(calibrated), out)
+    check_not_input(out, files if model in SHIPPED else [model, *files])
+    chosen, tables = _opened(model), api.read_sensors(files, options)
+    parts = {name: with_provenance(api.apply(chosen, table)) for name, table in tables.items()}
+    calibrated = pd.concat(parts, names=["node"]).reset_index("node", drop=len(parts) == 1)
+    write_table(calibrated, out)
     flagged = calibrated["flags"].str.split().explode().value_counts()
     counts = "".join(f"; {count:,} flagged {flag}" for flag, count in flagged.items())
-    log(f"Wrote {len(calibrated):,} hours to {out}{counts}.")
+    sensors = f" of {len(parts)} sensors" if len(parts) > 1 else ""
+    log(f"Wrote {len(calibrated):,} hours{sensors} to {out}{counts}.")
+    if model in SHIPPED and not all(api.Provenance.of(each).make for each in tables.values()):
+        assumed = "a PurpleAir's cf_1" if model == "epa" else "a rough model of any sensor"
+        log(f"The sensor's make is unknown, so {assumed} was used. State it with --sensor.")
+
+
+def _opened(model: str) -> "Model | str":
+    """A file is opened before the long reading. Which shipped model fits is known only after."""
+    from tyndall_trainer.api.arguments import SHIPPED, as_model
+
+    return model if model in SHIPPED else as_model(model, "calibration")
 
 
 @reading_options
@@ -151,11 +167,10 @@ def evaluate(
 ) -> None:
     """Score a model on a new co-location: has it drifted, and does it transfer?"""
     from tyndall_trainer import api
-    from tyndall_trainer.api.arguments import as_model
     from tyndall_trainer.report.verdict import drift
 
     evaluation = api.evaluate(
-        as_model(model, "calibration"),
+        _opened(model),
         api.read_colocation(files, references or [], options, reference_options, insist=insist),
         insist=True,
         place=place,
@@ -216,7 +231,9 @@ def _show(result: "Calibration | Evaluation", hidden: str | None = None) -> None
     )
     if card.synthetic or result.setup.sensors.synthetic:
         typer.echo("The data is synthetic: these figures say nothing about a real sensor.")
-    typer.echo(verdict.headline(assessment, result.setup))
+    typer.echo(" ".join(verdict.first_lines(assessment, result.setup)))
+    if targets := verdict.official_targets(assessment):
+        typer.echo(targets)
     coverage = percent(assessment.overall["calibrated"].coverage)
     typer.echo(f"The 90 % interval held the reference in {coverage} of the hours.")
     for caution in verdict.cautions(assessment, card, result.setup):

@@ -30,8 +30,6 @@ class Value:
     inputs: tuple["Value", ...] = ()
     attributes: Mapping[str, Any] = field(default_factory=dict)
 
-    __array_ufunc__ = None  # NumPy then leaves `array @ value` to this class.
-
     def __add__(self, other: Operand) -> "Value":
         return op("Add", self, other)
 
@@ -50,14 +48,15 @@ class Value:
     def __rtruediv__(self, other: ArrayLike) -> "Value":
         return op("Div", other, self)
 
-    def __rmatmul__(self, weights: ArrayLike) -> "Value":
-        return op("MatMul", np.atleast_2d(weights), self)
-
     __radd__, __rmul__ = __add__, __mul__
 
     def __getitem__(self, rows: slice) -> "Value":
         end = np.iinfo(np.int64).max if rows.stop is None else rows.stop
         return op("Slice", self, integers([rows.start or 0]), integers([end]), integers([0]))
+
+    def weighted(self, weights: ArrayLike) -> "Value":
+        """The sum of the rows, each times its weight; or one such sum for each row of weights."""
+        return op("MatMul", np.atleast_2d(weights), self)
 
     def reshape(self, *shape: int) -> "Value":
         return op("Reshape", self, integers(shape))

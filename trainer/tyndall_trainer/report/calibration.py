@@ -2,8 +2,10 @@
 
 import math
 
+import numpy as np
 import pandas as pd
 
+from tyndall_shared.hours import HOUR_S
 from tyndall_shared.runner import Model
 from tyndall_trainer.calibration.assessment import Assessment
 from tyndall_trainer.calibration.colocation import FITTED_SHARE
@@ -16,14 +18,16 @@ from tyndall_trainer.report.page import render
 
 DESCRIPTIONS = {
     "raw": "the sensor as it comes",
-    "epa": "the US EPA's correction for PurpleAirs",
+    "epa": "the US EPA's correction, with no co-location",
+    "builtin": "what is known of the make, with no co-location",
     "mlr": "multiple linear regression",
     "dnn": "a network on the current hour",
     "hybridlstm": "the network of Park et al. (2021), on the last hours",
-    "physical": "corrects for humidity and false spikes",
-    "anchored": "physical, with a bounded correction by networks",
-    "blend": "between physical and anchored",
+    "physical": "anchored, less what belongs to one place",
+    "anchored": "what is known of the make, updated by this co-location",
 }
+RAW_LEVELS, HUMIDITIES = (5, 15, 50, 150, 400), (35, 60, 85)  # [µg/m³, %]
+FINE_SIZES = {"pm1": 0.93, "pm10": 1.02}  # Of smoke and smog, over PM2.5.
 STATISTICS = {
     "reference": "Reference PM2.5, µg/m³",
     "pm25_raw": "Raw PM2.5, µg/m³",
@@ -41,6 +45,8 @@ def calibration_report(calibration: CalibrationResult) -> bytes:
         **_context(calibration.model, setup, calibration.record, hours, assessment),
         synthetic=calibration.model.card.synthetic,
         calibration=calibration,
+        humidities=HUMIDITIES,
+        response=_response(calibration.model, calibration.record),
         models={name: DESCRIPTIONS[name] for name in models},
         weekly_errors=draw.weekly_errors(assessment.weekly, models),
         model_series=draw.model_series(compared, models),
@@ -68,6 +74,21 @@ def evaluation_report(evaluation: EvaluationResult) -> bytes:
     )
 
 
+def _response(model: Model, record: pd.DataFrame) -> dict[float, list[list[float]]]:
+    """For each steady raw level, the value and its interval at each of `HUMIDITIES`."""
+    steady = np.full((len(RAW_LEVELS), len(HUMIDITIES), len(model.card.channels)), np.nan)
+    steady[..., 0] = np.array(RAW_LEVELS)[:, None]
+    steady[..., 1], steady[..., 2] = record["temperature"].median(), HUMIDITIES
+    for place, size in enumerate(model.card.channels[3:], 3):
+        steady[..., place] = steady[..., 0] * FINE_SIZES[size]
+    readings = steady.reshape(-1, steady.shape[-1])
+    by_hour = [
+        model.calibrate_live(readings, [hour * HOUR_S] * len(readings)) for hour in range(24)
+    ]
+    means = np.mean([each[:3] for each in by_hour], axis=0).T.reshape(*steady.shape[:2], 3)
+    return dict(zip(RAW_LEVELS, means.tolist(), strict=True))
+
+
 def _context(
     model: Model, setup: Setup, record: pd.DataFrame, hours: pd.DataFrame, assessment: Assessment
 ) -> dict[str, object]:
@@ -83,7 +104,8 @@ def _context(
         "setup": setup,
         "short_names": names,
         "assessment": assessment,
-        "headline": verdict.headline(assessment, setup),
+        "first_lines": verdict.first_lines(assessment, setup),
+        "official_targets": verdict.official_targets(assessment),
         "cautions": verdict.cautions(assessment, model.card, setup),
         "tested": paired[["time", "reference", "temperature", "humidity"]].agg(["min", "max"]),
         "measured": measured["time"].agg(["min", "max"]),

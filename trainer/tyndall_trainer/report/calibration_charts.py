@@ -11,7 +11,7 @@ from tyndall_trainer.calibration.assessment import Score
 from tyndall_trainer.report import charts
 from tyndall_trainer.report.charts import BASELINE, CONCENTRATION, MODEL, OTHERS, RED, SKY, TRUTH
 from tyndall_trainer.report.formatting import number
-from tyndall_trainer.report.verdict import HIGH_PM25
+from tyndall_trainer.report.verdict import HIGH_PM25, MIN_BAND_HOURS
 
 Grouped = Mapping[str, Mapping[str, Score]]
 
@@ -22,6 +22,7 @@ MAX_UNITS = 4
 MAX_WEEKLY_BARS = 8
 
 _COLOURS = dict(zip(("mlr", "dnn", "hybridlstm", "physical", "epa"), OTHERS, strict=True))
+_COLOURS["builtin"] = "#8c6d31"
 
 
 def colour(model: str) -> str:
@@ -45,7 +46,7 @@ def series(
             chart.add_trace(charts.band(means.index, means["pm25_low"], means["pm25_high"]))
             chart.add_trace(_line(_means(hours, daily=daily)["reference"], "Reference", TRUTH))
         chart.add_trace(_line(means["pm25"], f"Calibrated{suffix}", MODEL, visible=visible))
-    return chart.update_yaxes(range=[0, _ceiling(hours)])
+    return _cut_off(chart, _ceiling(hours))
 
 
 def weather(hours: pd.DataFrame, test_from: pd.Timestamp | None) -> go.Figure:
@@ -62,7 +63,7 @@ def model_series(hours: pd.DataFrame, models: Sequence[str]) -> go.Figure:
         chart.add_trace(_line(means[name], name, colour(name)))
     chart.add_trace(_line(means["reference"], "Reference", TRUTH))
     chart.add_hline(HIGH_PM25, line={"dash": "dot", "color": TRUTH, "width": 1}, opacity=1)
-    return chart.update_yaxes(range=[0, _ceiling(hours)])
+    return _cut_off(chart, _ceiling(hours))
 
 
 def scatter(hours: pd.DataFrame, column: str, name: str, dot_colour: str) -> go.Figure:
@@ -91,6 +92,9 @@ def scatter(hours: pd.DataFrame, column: str, name: str, dot_colour: str) -> go.
 
 def errors(bands: Grouped, x_title: str) -> go.Figure:
     chart = charts.figure(x_title, f"Typical error, {CONCENTRATION}")
+    # One wild hour would flatten every other bar.
+    kept = {band: each for band, each in bands.items() if each["raw"].hours >= MIN_BAND_HOURS}
+    bands = kept or bands
     labels = [f"{band}<br>{scores['raw'].hours} h" for band, scores in bands.items()]
     for name, bar_colour in (("raw", BASELINE), ("calibrated", MODEL)):
         values = [scores[name].rmse for scores in bands.values()]
@@ -114,6 +118,19 @@ def weekly_errors(weeks: Grouped, models: Sequence[str]) -> go.Figure:
 def _ceiling(hours: pd.DataFrame) -> float:
     """Raw fog spikes would squash everything else against the axis."""
     return 1.15 * float(hours[["reference", "pm25"]].max().max())
+
+
+def _cut_off(chart: go.Figure, top: float) -> go.Figure:
+    """End the axis at `top`, and say what lies above it."""
+    lines = [
+        trace for trace in chart.data if trace.mode == "lines" and trace.visible in (None, True)
+    ]
+    peaks = {trace.name: pd.Series(trace.y, dtype=float).max() for trace in lines}
+    if (peak := max(peaks.values())) > top:
+        name = next(name for name in peaks if peaks[name] == peak)
+        note = f"Cut off at the top: {name} reaches {number(peak, 0)} {CONCENTRATION}"
+        chart.update_xaxes(title_text=f"{chart.layout.xaxis.title.text}<br><sub>{note}</sub>")
+    return chart.update_yaxes(range=[0, top])
 
 
 def _is_long(hours: pd.DataFrame) -> bool:

@@ -1,9 +1,12 @@
 """The findings in plain words, for the report's first lines and for the terminal."""
 
+import math
 from collections.abc import Iterable
 from typing import Literal, get_args
 
+from tyndall_shared.builtin import suits
 from tyndall_shared.model_card import ModelCard
+from tyndall_tables.provenance import Provenance
 from tyndall_trainer.calibration.assessment import Assessment, Score
 from tyndall_trainer.calibration.evaluation import MIN_SCORED_HOURS
 from tyndall_trainer.calibration.results import EvaluationResult
@@ -12,12 +15,19 @@ from tyndall_trainer.calibration.setup import Setup
 from tyndall_trainer.report.formatting import number, percent
 
 HIGH_PM25 = 50  # Park et al. keep sampling until they have seen this [µg/m³].
+HUMID, COLD, WARM = 70, 10, 20  # [%, °C, °C]
+# An error within either of these is small, as in the US EPA's targets [µg/m³, share].
+CLOSE_LEVEL, CLOSE_SHARE = 7.0, 0.3
+# A mean error below both of these is worth a warning, unless it may be chance [share, µg/m³].
+LOW_SHARE, LOW_LEVEL = 0.1, 2.0
+MIN_BAND_HOURS = 10
+SHORT_TEST_HOURS = 7 * 24
 POOR_COVERAGE, WIDE_COVERAGE = 0.8, 0.99
 POOR_R2 = 0.5
 LARGER_ERROR = 1.3  # Times the error in the model's own test.
 # A mean error over both of these is a wrong gain, however wide the interval [share, µg/m³].
 BIAS_SHARE, BIAS_LEVEL = 0.3, 2.0
-SIMPLER_MODELS = ("raw", "epa", "mlr", "physical")
+SIMPLER_MODELS = ("raw", "epa", "builtin", "mlr", "physical")
 CLEARLY_BETTER = 0.8  # Times the shipped model's error.
 DIRTIER_BANDS = 2
 
@@ -42,24 +52,123 @@ def headline(assessment: Assessment, setup: Setup) -> str:
     )
 
 
-def other_make(card: ModelCard, makes: Iterable[str | None]) -> str | None:
-    others = sorted({make for make in makes if make and make != card.make})
-    if not card.make or not others:
+def first_lines(assessment: Assessment, setup: Setup) -> list[str]:
+    """Whether to trust the sensor and for what, how far it errs, and where it reads low."""
+    return [_trust(assessment, setup), headline(assessment, setup), _where_low(assessment)]
+
+
+def _trust(assessment: Assessment, setup: Setup) -> str:
+    hourly, daily = assessment.overall["calibrated"], assessment.daily["calibrated"]
+    if _is_biased(hourly) or not (_is_close(daily) or _is_close(hourly)):
+        if hourly.correlation >= POOR_R2**0.5:
+            return (
+                "Use this sensor to see when the air gets better or worse, but not for its level."
+            )
+        return "Do not rely on this sensor yet."
+    # One that stood elsewhere cannot vouch for single hours.
+    if hourly.r2 >= POOR_R2 and _is_close(hourly) and not setup.distance_km:
+        use = "hourly values and daily means"
+    else:
+        use = "daily means, and take its single hours as a rough guide"
+    brief = hourly.hours < SHORT_TEST_HOURS * len(assessment.by_unit)
+    return f"{'So far you' if brief else 'You'} can trust this sensor for {use}."
+
+
+def _is_close(score: Score) -> bool:
+    return score.rmse <= max(CLOSE_LEVEL, CLOSE_SHARE * score.mean)
+
+
+def _is_biased(score: Score) -> bool:
+    return abs(score.bias) > max(BIAS_SHARE * score.mean, BIAS_LEVEL)
+
+
+def _where_low(assessment: Assessment) -> str:
+    parts = {
+        where.format(band.replace("–", " to ")): scores["calibrated"]
+        for where, bands in (
+            ("the monitor showed {} µg/m³", assessment.by_concentration),
+            ("the humidity was {} %", assessment.by_humidity),
+        )
+        for band, scores in bands.items()
+        if scores["calibrated"].hours >= MIN_BAND_HOURS
+    }
+    low = {
+        where: score
+        for where, score in parts.items()
+        if -score.bias > max(LOW_SHARE * score.mean, LOW_LEVEL, 2 * score.rmse / score.hours**0.5)
+    }
+    if not low:
+        return "It did not read clearly low at any level or humidity that the test had much of."
+    where, score = min(low.items(), key=lambda each: each[1].bias)
+    return f"It read {percent(-score.bias / score.mean)} too low when {where}."
+
+
+def official_targets(assessment: Assessment) -> str | None:
+    """Accuracy apart from completeness, since a power cut says nothing of a sensor's values."""
+    if not assessment.standards:
+        return None
+    books = {"the US EPA": assessment.standards.epa_daily, "the EU": assessment.standards.eu}
+    met, missed, gappy = (list[str]() for _ in range(3))
+    for book, criteria in books.items():
+        judged = [each for each in criteria if each.verdict != "not assessed"]
+        failed = [each for each in judged if each.verdict == "fail"]
+        if judged:
+            (missed if any(not each.about_gaps for each in failed) else met).append(book)
+        if any(each.about_gaps for each in failed):
+            gappy.append(book)
+    sentences = [
+        f"It {did} of {' and of '.join(which)}{rest}."
+        for did, which, rest in (
+            ("met every assessed accuracy target", met, ""),
+            ("missed at least one accuracy target", missed, ""),
+            ("fell short of the completeness target", gappy, ", only because the record has gaps"),
+        )
+        if which
+    ]
+    return " ".join(sentences) or None
+
+
+def other_make(card: ModelCard, sensors: Iterable[Provenance]) -> str | None:
+    def named(make: str | None, scale: str | None) -> str:
+        return f"{make or 'unstated'} ({scale})" if scale else make or "unstated"
+
+    others = {named(s.make, s.scale) for s in sensors if not suits(card, s.make, s.scale)}
+    if not others:
         return None
     return (
-        f"The model was made for {card.make} sensors, and these are {' and '.join(others)}: "
-        "neither its values nor its interval carry over to another make."
+        f"The model was made for {named(card.make, card.scale)} sensors, and these are "
+        f"{' and '.join(sorted(others))}: neither its values nor its interval carry over."
+    )
+
+
+def not_yet_seen(card: ModelCard) -> str | None:
+    """What more of a co-location would bring."""
+    if card.basis == "generic":
+        return None
+    highest, (coldest, warmest) = card.ranges["reference"][1], card.ranges["temperature"]
+    lacking = {
+        f"above {math.ceil(highest)} µg/m³": highest <= HIGH_PM25,
+        "of humid air": card.ranges["humidity"][1] < HUMID,
+        f"colder than {number(math.floor(coldest), 0)} °C": coldest > COLD,
+        f"warmer than {number(math.ceil(warmest), 0)} °C": warmest < WARM,
+    }
+    if not any(lacking.values()):
+        return None
+    hours = " and none ".join(words for words, lacks in lacking.items() if lacks)
+    return (
+        f"The model has seen no hour {hours}. Its values there are untested, and rest on what is "
+        "known of other sensors. If your site has such air, more weeks beside the monitor in it "
+        "would correct them and narrow their interval."
     )
 
 
 def cautions(assessment: Assessment, card: ModelCard, setup: Setup) -> list[str]:
-    score, highest = assessment.overall["calibrated"], card.ranges["reference"][1]
-    sentences = [other_make(card, setup.makes), _simpler_model_did_better(assessment)]
-    if highest <= HIGH_PM25:
-        sentences.append(
-            f"Nothing above {HIGH_PM25} µg/m³ was seen in training (the highest hour was "
-            f"{number(highest, 0)}), so readings in heavy pollution are untested."
-        )
+    score = assessment.overall["calibrated"]
+    sentences = [
+        other_make(card, setup.units.values()),
+        _simpler_model_did_better(assessment),
+        not_yet_seen(card),
+    ]
     if score.coverage is not None and score.coverage < POOR_COVERAGE:
         sentences.append(
             f"The 90 % interval held in only {percent(score.coverage)} of the hours: errors were "
@@ -68,7 +177,7 @@ def cautions(assessment: Assessment, card: ModelCard, setup: Setup) -> list[str]
     if score.coverage is not None and score.coverage > WIDE_COVERAGE:
         sentences.append(
             f"The 90 % interval held in {percent(score.coverage)} of the hours, so it was wider "
-            "than these weeks needed. It also allows for the earlier weeks and for other seasons."
+            "than these weeks needed. It also allows for other seasons."
         )
     if score.r2 < 0:
         sentences.append(
@@ -115,7 +224,7 @@ def unit_verdicts(evaluation: EvaluationResult) -> dict[str, UnitVerdict]:
 def _unit_verdict(score: Score, rmse_before: float | None) -> UnitVerdict:
     if score.hours < MIN_SCORED_HOURS:
         return "too few hours"
-    if abs(score.bias) > max(BIAS_SHARE * score.mean, BIAS_LEVEL):
+    if _is_biased(score):
         return "drifted"
     # Dirtier air brings larger errors, which the interval allows for; drift does not.
     if (score.coverage or 0) < POOR_COVERAGE and score.rmse > (rmse_before or 0):
