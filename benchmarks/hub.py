@@ -27,7 +27,7 @@ from tests.broker import Broker, until
 from tests.hub.fleet import HOUR, MARCH, Fleet, hourly
 from tests.postgres import Postgres
 from tests.services import OpenMeteoService, serving
-from tyndall_hub.collector.link import WINDOW
+from tyndall_hub.broker import WINDOW
 from tyndall_hub.config.forecast import ForecastSettings
 from tyndall_hub.forecasts import hourly as forecasting
 from tyndall_hub.forecasts import score, scoring, weather

@@ -13,12 +13,11 @@ from urllib.parse import urlsplit
 import uvicorn
 
 from tyndall_hub import rollout
-from tyndall_hub.advisories import read_rules
-from tyndall_hub.collector import Collector
 from tyndall_hub.config import Config
 from tyndall_hub.delivery import load_services
 from tyndall_hub.forecasts.hourly import load_forecaster
 from tyndall_hub.jobs import Scheduler, jobs
+from tyndall_hub.sources.tyndall import Collector
 from tyndall_hub.store import Store, configured_store
 from tyndall_hub.web import create_app
 from tyndall_shared import systemd
@@ -81,7 +80,7 @@ def running(config: Config) -> Iterator[Hub]:
         scheduler = Scheduler(store, lambda: collector.busy, stop)
         threads += [
             _start(job.name, partial(scheduler.repeat, job))
-            for job in jobs(config, collector.publish)
+            for job in jobs(config, collector.broker.deliver)
         ]
         try:
             yield Hub(_url(listener), store, collector, stop, serving)

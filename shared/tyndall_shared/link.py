@@ -83,6 +83,10 @@ class Received(NamedTuple):
     # What `acknowledge` needs: the client that it came by, its id and its QoS.
     receipt: tuple[Client, int, int]
 
+    @property
+    def qos(self) -> int:
+        return self.receipt[2]
+
 
 class Lost(NamedTuple):
     """The connection has ended. `reason` is the broker's, if it gave one."""

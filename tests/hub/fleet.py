@@ -123,6 +123,8 @@ class Fleet:
 
     def _answer(self, _client, _data, message):
         node, request = message.topic.split("/")[1], json.loads(message.payload)
+        if node not in self.records:  # As with the hub's probe.
+            return
         self.requests.append((node, request))
         for name, payload in resent(request, list(self.records[node])):
             self.send(node, name, payload)

@@ -10,10 +10,11 @@ import pytest
 
 from tests.broker import until
 from tests.hub.fleet import HOUR, MARCH, Fleet, health, hourly, state
+from tests.hub.record import add_node
 from tyndall_hub import config, corrections, publishing
-from tyndall_hub.collector import Collector, limits, loop
-from tyndall_hub.store import Store, StoreError, nodes, notes, readings
-from tyndall_shared.connection import abort
+from tyndall_hub.sources import limits
+from tyndall_hub.sources.tyndall import Collector
+from tyndall_hub.store import Store, StoreError, nodes, notes, readings, source_status
 from tyndall_shared.settings import overridden
 
 
@@ -28,10 +29,12 @@ def collect(broker):
     """Starts a collector whose waits pass ten times as fast."""
     started = []
 
-    def start(store, protocol="auto", on_reply=None, **settings):
+    def start(store, protocol="auto", on_reply=None, clock=time.time, **settings):
         chosen = config.load(broker=broker.url)
         chosen = overridden(chosen, mqtt=overridden(chosen.mqtt, protocol=protocol), **settings)
-        started.append(Collector(store, chosen, on_reply, timer=lambda: 10 * time.monotonic()))
+        started.append(
+            Collector(store, chosen, on_reply, clock=clock, timer=lambda: 10 * time.monotonic())
+        )
         until(started[-1].subscribed.is_set, started[-1].poll)
         return started[-1]
 
@@ -50,12 +53,27 @@ def kept(store, node="roof", table=readings.table):
 
 def status(store):
     with store.read() as db:
-        return notes.get(db, "collector", {})
+        return source_status.every(db, time.time())["tyndall"]
 
 
 def find(store, node):
     with store.read() as db:
         return nodes.find(db, node)
+
+
+@contextmanager
+def full_disk(monkeypatch):
+    """Yields the readings of each attempt to store some."""
+    attempts = []
+
+    def refuse(_db, rows, **_):
+        if rows:
+            attempts.append(rows)
+            raise StoreError("the disk is full")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(readings, "add", refuse)
+        yield attempts
 
 
 def drain(collector, fleet, store):
@@ -92,19 +110,11 @@ def test_a_retained_health_does_not_make_a_dead_node_look_alive(sqlite_store, co
 
 @pytest.mark.parametrize("protocol", ["5", "3.1.1"])
 def test_what_was_not_committed_comes_again(sqlite_store, collect, fleet, monkeypatch, protocol):
-    collector, attempts = collect(sqlite_store, protocol), []
-
-    @contextmanager
-    def full_disk():
-        attempts.append(collector._being_stored.hours[:])
-        raise StoreError("the disk is full")
-        yield
-
-    with monkeypatch.context() as patch:
-        patch.setattr(sqlite_store, "write", full_disk)
+    collector = collect(sqlite_store, protocol)
+    with full_disk(monkeypatch) as attempts:
         fleet.send("roof", "hourly", hourly(MARCH, 1.0))
         until(lambda: any(attempts), collector.poll)
-        abort(collector._link.client)  # As when the process is killed.
+        collector.broker.close(cleanly=False)  # As when the process is killed.
         collector.close()
     fleet.send("roof", "hourly", hourly(MARCH + HOUR, 2.0)).wait_for_publish()
     assert kept(sqlite_store) == {}
@@ -115,24 +125,21 @@ def test_what_was_not_committed_comes_again(sqlite_store, collect, fleet, monkey
 def test_a_state_that_waited_for_the_store_does_not_pass_for_new(
     sqlite_store, collect, fleet, monkeypatch
 ):
-    collector, attempts = collect(sqlite_store), []
-
-    def full_disk():
-        attempts.append(collector._being_stored.hours or collector._inbox.batch.hours)
-        raise StoreError("the disk is full")
-
-    with monkeypatch.context() as patch:
-        patch.setattr(sqlite_store, "write", full_disk)
-        fleet.send("roof", "state", state(MARCH))
+    collector = collect(sqlite_store)
+    with full_disk(monkeypatch) as attempts:
         fleet.send("roof", "hourly", hourly(MARCH))
-        until(lambda: any(attempts), collector.poll)
+        until(lambda: attempts, collector.poll)
+        attempts.clear()
+        fleet.send("roof", "state", state(MARCH)).wait_for_publish()
+        until(lambda: len(attempts) > 2, collector.poll)
     drain(collector, fleet, sqlite_store)
     assert kept(sqlite_store) == {0: 10}
     assert find(sqlite_store, "roof").state_heard_s is None
 
 
 def test_it_outlasts_a_crash_of_the_database(postgres, collect, fleet, monkeypatch):
-    monkeypatch.setattr(loop, "WINDOW", 8)  # So that these few hours are a backlog.
+    # So that these few hours are a backlog.
+    monkeypatch.setattr("tyndall_hub.sources.tyndall.collector.WINDOW", 8)
     with Store(postgres.new_database()) as store:
         collector = collect(store)
         postgres.crash()
@@ -170,12 +177,12 @@ def test_an_unforeseen_error_loses_no_hour(sqlite_store, collect, fleet, monkeyp
 def test_it_comes_back_after_the_broker(sqlite_store, collect, broker):
     collector = collect(sqlite_store)
     broker.stop()
-    until(lambda: "cannot reach" in (status(sqlite_store)["problem"] or ""), collector.poll)
+    until(lambda: "cannot reach" in (status(sqlite_store).problem or ""), collector.poll)
     broker.start()
     until(collector.subscribed.is_set, collector.poll)
     with closing(Fleet(broker.port)) as fleet:
         drain(collector, fleet, sqlite_store)
-    assert status(sqlite_store)["connected"]
+    assert status(sqlite_store).listening
 
 
 @pytest.mark.parametrize("one_by_one", [False, True])
@@ -268,7 +275,7 @@ def test_bad_messages_are_counted_and_harm_nothing(store, collect, fleet):
     fleet.send("roof", "hourly", good | {"padding": "x" * 40_000})
     fleet.send("roof", "hourly", hourly(MARCH + HOUR) | {"serial_number": "\0x"})
     expected = {"malformed": len(malformed) + 1, "oversized": 1}
-    until(lambda: status(store).get("dropped") == expected, collector.poll)
+    until(lambda: status(store).dropped == expected, collector.poll)
     drain(collector, fleet, store)
     assert kept(store) == {0: 10, 1: 10}
     with store.read() as db:
@@ -287,7 +294,7 @@ def test_a_flood_and_a_crowd_are_dropped_and_the_rest_kept(
     fleet.send("roof", "hourly", hourly(MARCH))
     fleet.send("fourth", "hourly", hourly(MARCH))
     expected = {"too_frequent": 79, "too_many_nodes": 1}
-    until(lambda: status(sqlite_store)["dropped"] == expected, collector.poll)
+    until(lambda: status(sqlite_store).dropped == expected, collector.poll)
     assert len(kept(sqlite_store, "loud")) == 21 and kept(sqlite_store) == {0: 10}
 
 
@@ -303,7 +310,7 @@ def test_the_newest_of_a_replays_many_reports_is_stored_and_none_counts_as_dropp
     collector.close()
     node = find(sqlite_store, "roof")
     assert (node.state["pm25"], node.health["queued_hours"], node.online) == (450, 450, False)
-    assert status(sqlite_store)["dropped"] == {}
+    assert status(sqlite_store).dropped == {}
 
 
 def test_a_hub_that_was_away_gets_more_than_the_broker_queued(sqlite_store, collect, broker):
@@ -318,3 +325,148 @@ def test_a_hub_that_was_away_gets_more_than_the_broker_queued(sqlite_store, coll
         collector = collect(sqlite_store)
         until(lambda: len(kept(sqlite_store)) == 1500, collector.poll)
     assert fleet.requests
+
+
+def of_sensor(serial, hour, pm25=10.0, start=MARCH):
+    return hourly(start + hour * HOUR, pm25) | {"serial_number": serial}
+
+
+def health_of_sensor(serial, latitude):
+    sensor = {"status": "ok", "bad_reads": 0, "serial_number": serial, "firmware": "2.2"}
+    return health(sps30=sensor, location={"latitude": latitude, "longitude": 0.5})
+
+
+@pytest.mark.parametrize("one_by_one", [False, True])
+def test_two_nodes_with_one_id_keep_both_records(store, collect, fleet, one_by_one):
+    collector = collect(store)
+    for hour in (0, 1, 2):
+        fleet.send("roof", "hourly", of_sensor("A", hour, 1.0))
+    drain(collector, fleet, store)
+    for serial, hour, pm25 in [("B", 3, 2.0), ("B", 4, 2.0), ("A", 4, 1.0), ("A", 3, 1.0)]:
+        fleet.send("roof", "hourly", of_sensor(serial, hour, pm25))
+        if one_by_one:
+            drain(collector, fleet, store)
+    drain(collector, fleet, store)
+    collector.close()
+    collector = collect(store)
+    fleet.send("roof", "hourly", of_sensor("B", 0, 2.0))
+    drain(collector, fleet, store)
+    assert kept(store) == dict.fromkeys(range(5), 1)
+    assert kept(store, "roof.2") == dict.fromkeys([0, 3, 4], 2)
+
+
+def test_twins_are_a_fault_until_one_is_gone_and_move_no_site(sqlite_store, collect, fleet):
+    now = SimpleNamespace(s=MARCH)
+    collector = collect(sqlite_store, clock=lambda: now.s)
+
+    def minute(serial, latitude, pm25):
+        now.s += 60
+        fleet.send("roof", "health", health_of_sensor(serial, latitude))
+        fleet.send("roof", "state", state(now.s, pm25))
+        drain(collector, fleet, sqlite_store)
+        return find(sqlite_store, "roof")
+
+    for _ in range(2):
+        minute("A", 51.0, 1.0)
+        node = minute("B", 52.0, 2.0)
+    assert "two nodes use this id" in node.health["problems"]["node id"]
+    assert (node.site.id, node.latitude, node.state_heard_s) == ("roof", 51, now.s - 60)
+    now.s += 600
+    node = minute("A", 51.0, 3.0)
+    assert (node.health["problems"], node.state["pm25"], node.site.id) == ({}, 3, "roof")
+
+
+def test_twins_that_send_the_same_hour_are_both_at_fault(sqlite_store, collect, fleet):
+    collector = collect(sqlite_store, clock=lambda: MARCH + HOUR)
+    for serial in "AB":
+        fleet.send("roof", "hourly", of_sensor(serial, 0))
+    for serial, latitude in [("A", 51.0), ("B", 52.0)]:
+        fleet.send("roof", "health", health_of_sensor(serial, latitude))
+        drain(collector, fleet, sqlite_store)
+    for node, latitude in [("roof", 51), ("roof.2", 52)]:
+        found = find(sqlite_store, node)
+        assert (list(found.health["problems"]), found.latitude) == (["node id"], latitude)
+
+
+def test_a_swapped_sensor_carries_the_record_on_also_when_it_is_resent(
+    sqlite_store, collect, fleet
+):
+    collector = collect(sqlite_store, clock=lambda: MARCH + 4 * HOUR)
+    for serial in "ABA":  # A spare is tried, and the old one put back.
+        fleet.send("roof", "health", health_of_sensor(serial, 51.0))
+        for hour, measured_by in enumerate("AABA"):
+            fleet.send("roof", "hourly", of_sensor(measured_by, hour))
+        drain(collector, fleet, sqlite_store)
+    assert len(kept(sqlite_store)) == 4 and not find(sqlite_store, "roof.2")
+    assert find(sqlite_store, "roof").health["problems"] == {}
+
+
+def test_a_node_cannot_write_to_a_sensor_of_another_make(sqlite_store, collect, fleet):
+    add_node(sqlite_store, "porch", source="purpleair porch")
+    collector = collect(sqlite_store)
+    fleet.send("porch", "hourly", hourly(MARCH))
+    fleet.send("porch", "state", state(MARCH))
+    drain(collector, fleet, sqlite_store)
+    until(lambda: status(sqlite_store).dropped.get("id_taken"), collector.poll)
+    assert kept(sqlite_store, "porch") == {} and find(sqlite_store, "porch").state is None
+
+
+def with_acl(broker, *lines):
+    (broker.folder / "acl").write_text("".join(f"topic {line}\n" for line in lines))
+    return "allow_anonymous true", f"acl_file {broker.folder / 'acl'}"
+
+
+HUB_ACL = "read tyndall/#", "write tyndall/+/resend", "write tyndall-hub/#"
+
+
+@pytest.mark.parametrize(("protocol", "denied"), [("5", 0), ("5", 1), ("3.1.1", 0), ("3.1.1", 1)])
+def test_a_hub_that_the_acl_denies_says_so_until_that_is_mended(
+    sqlite_store, collect, broker, monkeypatch, protocol, denied
+):
+    monkeypatch.setattr("tyndall_hub.broker.PROBE_WAIT_S", 2)
+    monkeypatch.setattr("tyndall_hub.broker.PROBE_EVERY_S", 6)
+    broker.start(*with_acl(broker, *(line for line in HUB_ACL if line != HUB_ACL[denied])))
+    collector = collect(sqlite_store, protocol)
+    until(lambda: not status(sqlite_store).listening, collector.poll)
+    assert "let the hub's login read tyndall/#" in status(sqlite_store).problem
+    with_acl(broker, *HUB_ACL)
+    broker.reload()
+    until(lambda: not status(sqlite_store).problem, collector.poll)
+    assert status(sqlite_store).listening
+
+
+def test_a_delivery_says_whether_the_broker_took_it(sqlite_store, collect, broker):
+    broker.start(*with_acl(broker, *HUB_ACL))
+    collector = collect(sqlite_store)
+    allowed, denied = (collector.broker.deliver(each, b"{}") for each in ("tyndall-hub/a", "other"))
+    until(denied.done, collector.poll)
+    assert allowed.result() is None and "ACL" in str(denied.exception())
+    until(lambda: "refuses a message on other" in str(status(sqlite_store).problem), collector.poll)
+    assert status(sqlite_store).listening
+    broker.stop()
+    for _ in range(2):  # As the connection is lost, and once it is.
+        late = collector.broker.deliver("tyndall-hub/a", b"{}")
+        until(late.done, collector.poll)
+        assert str(broker.port) in str(late.exception())
+
+
+def test_retained_messages_that_the_broker_drops_are_noticed_and_fetched(
+    sqlite_store, collect, broker
+):
+    broker.start("allow_anonymous true", "max_queued_messages 100")
+    ids = [f"node-{number}" for number in range(150)]
+    with sqlite_store.write() as db:
+        nodes.register_heard(db, [(each, False) for each in ids])
+    with closing(Fleet(broker.port)) as fleet:
+        for node in ids:
+            fleet.send(node, "health", health(), retain=True)
+            sent = fleet.send(node, "status", "offline", retain=True)
+        sent.wait_for_publish()
+    collector = collect(sqlite_store)
+
+    def all_are_known():
+        with sqlite_store.read() as db:
+            return all(node.health and node.online is False for node in nodes.every(db))
+
+    until(all_are_known, collector.poll)
+    assert "raise its max_queued_messages" in status(sqlite_store).problem

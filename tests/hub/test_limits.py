@@ -2,9 +2,9 @@ import itertools
 import json
 
 from tests.hub.fleet import HOUR, MARCH, hourly
-from tyndall_hub.collector import limits
-from tyndall_hub.collector.inbox import Inbox
-from tyndall_hub.collector.limits import LOG_EVERY_S, Dropped
+from tyndall_hub.sources import limits
+from tyndall_hub.sources.limits import LOG_EVERY_S, Dropped
+from tyndall_hub.sources.tyndall.inbox import Inbox
 
 
 def test_dropped_messages_are_all_counted_and_named_now_and_then(caplog):

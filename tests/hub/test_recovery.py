@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from tests.hub.fleet import HOUR, MARCH, health, hourly, record, resent
 from tests.hub.record import fill
-from tyndall_hub.collector.inbox import Batch, Inbox
-from tyndall_hub.collector.limits import Dropped
-from tyndall_hub.collector.recovery import Recovery
-from tyndall_hub.collector.writer import Writer
+from tyndall_hub.sources.limits import Dropped
+from tyndall_hub.sources.tyndall.inbox import Batch, Inbox
+from tyndall_hub.sources.tyndall.recovery import Recovery
+from tyndall_hub.sources.tyndall.writer import Writer
 from tyndall_hub.store import Store, nodes, readings
 
 NOW = MARCH + 3 * 8760 * HOUR
@@ -44,7 +44,7 @@ class Network:
             self._inbox.receive(f"tyndall/{node}/{name}", content, retained=False)
         batch, self._inbox.batch = self._inbox.batch, Batch()
         self._writer.write(batch, NOW)
-        self.recovery.note_batch(batch, self._writer.keys)
+        self.recovery.note_batch(batch, self._writer.reporting)
 
     def has(self, node, verified, unverified=(), delivered=()):
         self.records[node] = verified, unverified

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from tyndall_hub.collector.messages import seconds
+from tyndall_hub.sources.tyndall.messages import seconds
 from tyndall_hub.store import Store, readings
 from tyndall_hub.store.checkpoints import Checkpoint
 from tyndall_hub.times import END_OF_TIME_S, PLAUSIBLE_TIMES_S

@@ -1,4 +1,4 @@
-"""The limits on what a node may send, and the count of the messages dropped for them."""
+"""The limits on what a sensor may send, and the count of the messages dropped for them."""
 
 import logging
 import math
@@ -10,7 +10,16 @@ from tyndall_shared.text import printable
 
 log = logging.getLogger("tyndall")
 
-Reason = Literal["malformed", "oversized", "too_frequent", "too_many_nodes", "store_down"]
+Reason = Literal[
+    "malformed",
+    "oversized",
+    "too_frequent",
+    "too_many_nodes",
+    "id_taken",
+    "wrong_secret",
+    "wrong_time",
+    "store_down",
+]
 
 MAX_PAYLOAD_BYTES = 32 * 1024
 MAX_TEXT_CHARACTERS = 200
@@ -26,6 +35,10 @@ MAX_WAITING_HOURS = 20_000
 LOG_EVERY_S = 600
 
 
+def clean_name(text: str | None) -> str | None:
+    return printable((text or "")[:MAX_TEXT_CHARACTERS]).strip() or None
+
+
 class Dropped:
     """`counts` is by reason, and `last` describes the latest that was logged."""
 
@@ -35,10 +48,10 @@ class Dropped:
         self._timer = timer
         self._quiet_until: dict[str, float] = {}
 
-    def add(self, reason: Reason, topic: str, detail: object = None) -> None:
+    def add(self, reason: Reason, origin: str, detail: object = None) -> None:
         self.counts[reason] += 1
         if self._timer() >= self._quiet_until.get(reason, -math.inf):
             self._quiet_until[reason] = self._timer() + LOG_EVERY_S
             why = reason.replace("_", " ") + (f" ({detail})" if detail else "")
-            self.last = printable(f"{topic[:100]}: {why}"[:MAX_TEXT_CHARACTERS])
-            log.warning("dropped a message on %s; %d such so far", self.last, self.counts[reason])
+            self.last = printable(f"{origin[:100]}: {why}"[:MAX_TEXT_CHARACTERS])
+            log.warning("dropped a message from %s; %d such so far", self.last, self.counts[reason])

@@ -2,13 +2,13 @@
 
 import logging
 import os
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass
 
 import msgspec
 
-from tyndall_hub.collector import gaps
-from tyndall_hub.collector.inbox import Batch
+from tyndall_hub.sources.tyndall import gaps
+from tyndall_hub.sources.tyndall.inbox import Batch
 from tyndall_hub.store import Store, checkpoints
 from tyndall_hub.store.checkpoints import Checkpoint
 from tyndall_hub.times import MAX_AHEAD_S
@@ -70,14 +70,16 @@ class Recovery:
     def nodes_with_gaps(self) -> int:
         return sum(pending.has_gap for pending in self._pending.values())
 
-    def note_batch(self, batch: Batch, keys: dict[tuple[str, bool], int]) -> None:
-        """Take note of a batch that has been committed."""
+    def note_batch(self, batch: Batch, keys: Mapping[tuple[str, bool], int | None]) -> None:
+        """Take note of a batch that has been committed. `keys` is the writer's `reporting`."""
         for (node_id, _, simulated), report in batch.reports.items():
             if isinstance(report.payload, Health) and report.payload.record:
                 record = gaps.target_of(report.payload.record)
+                if not (key := keys[node_id, simulated]):  # Either of two twins might answer.
+                    self._forget(node_id)
                 # The store takes no verified hours from the future, so asking would not help.
-                if simulated or record.end_s <= self._clock() + MAX_AHEAD_S:
-                    self._note_record(node_id, keys[node_id, simulated], record)
+                elif simulated or record.end_s <= self._clock() + MAX_AHEAD_S:
+                    self._note_record(node_id, key, record)
         for node_id, online in batch.online.items():
             self._note_status(node_id, online)
         senders = {node_id for node_id, _ in batch.hours}
@@ -132,11 +134,14 @@ class Recovery:
             pending.record = record
             return
         # A simulated node may have taken over a real one's id, or the other way round.
-        self._pending.pop(node_id, None)
-        self._searches.pop(node_id, None)
+        self._forget(node_id)
         if not checkpoint or checkpoint._replace(unverified_unobtainable=0) != record:
             backoff = Backoff(FIRST_RETRY_S, MAX_RETRY_S, self._timer)
             self._pending[node_id] = _Pending(key, record, self._timer() + HEALTH_DELAY_S, backoff)
+
+    def _forget(self, node_id: str) -> None:
+        self._pending.pop(node_id, None)
+        self._searches.pop(node_id, None)
 
     def _compare(self, node_id: str, pending: _Pending) -> None:
         checkpoint = self._checkpoints.get(pending.key)

@@ -6,15 +6,25 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from tyndall_hub.collector import limits, messages
-from tyndall_hub.collector.messages import MALFORMED, ReceivedHour, ReceivedReport
+from tyndall_hub.sources import limits
+from tyndall_hub.sources.tyndall import messages
+from tyndall_hub.sources.tyndall.messages import MALFORMED, ReceivedHour, ReceivedReport
 from tyndall_shared import topics
+from tyndall_shared.link import Received, Subscription
 from tyndall_shared.payloads import Resent
 from tyndall_shared.rate_limit import RateLimit
 from tyndall_shared.topics import OFFLINE, ONLINE, Topic
 
 REPORTS = (Topic.STATE, Topic.HEALTH, Topic.FORECAST)
 REPLIES = ("rollout/calibration", "rollout/forecast")
+# The broker queues nothing at QoS 0, so while the hub is away its queue holds only what matters.
+SUBSCRIPTIONS = [
+    *(Subscription(topic.of("+")) for topic in (Topic.STATUS, *REPORTS)),
+    *(
+        Subscription(f"{topics.ROOT}/+/{name}", 1)
+        for name in (Topic.HOURLY, Topic.RESENT, *REPLIES)
+    ),
+]
 
 
 @dataclass
@@ -26,12 +36,18 @@ class Batch:
     online: dict[str, bool] = field(default_factory=dict)
     answers: dict[str, Resent] = field(default_factory=dict)
     replies: dict[tuple[str, str], bytes] = field(default_factory=dict)
+    unacknowledged: list[Received] = field(default_factory=list)
 
     def __bool__(self) -> bool:
         return any(vars(self).values())
 
     def forget_states(self) -> None:
         self.reports = {key: each for key, each in self.reports.items() if key[1] != Topic.STATE}
+
+    def forget(self, node_id: str, simulated: bool) -> None:
+        self.hours = [(at, h) for at, h in self.hours if (at, h.simulated) != (node_id, simulated)]
+        for topic in REPORTS:
+            self.reports.pop((node_id, topic, simulated), None)
 
 
 class Inbox:
@@ -43,17 +59,17 @@ class Inbox:
         timer: Callable[[], float],
     ) -> None:
         self.batch = Batch()
-        self._known, self._max_nodes, self._dropped = set(known), max_nodes, dropped
+        self.known, self._max_nodes, self._dropped = set(known), max_nodes, dropped
         self._hour_limits: defaultdict[str, RateLimit] = defaultdict(
             lambda: RateLimit(limits.HOURS_PER_S, limits.HOURS_BURST, timer)
         )
 
     def receive(self, topic: str, payload: bytes, retained: bool) -> None:
         node_id, _, name = topic.removeprefix(f"{topics.ROOT}/").partition("/")
-        known = node_id in self._known
+        known = node_id in self.known
         if len(payload) > limits.MAX_PAYLOAD_BYTES:
             self._dropped.add("oversized", topic, f"{len(payload)} bytes")
-        elif not known and len(self._known) >= self._max_nodes:
+        elif not known and len(self.known) >= self._max_nodes:
             self._dropped.add("too_many_nodes", topic, f"max_nodes is {self._max_nodes}")
         elif known and name == Topic.HOURLY and not self._hour_limits[node_id].allow():
             self._dropped.add("too_frequent", topic)
@@ -62,7 +78,7 @@ class Inbox:
                 if not known and not topics.NODE_ID.fullmatch(node_id):
                     raise ValueError("no node has such an id")
                 self._add(node_id, name, payload, retained)
-                self._known.add(node_id)
+                self.known.add(node_id)
             except MALFORMED as error:
                 self._dropped.add("malformed", topic, error)
 

@@ -1,6 +1,7 @@
 """Decoding what nodes send. A malformed payload raises one of `MALFORMED`."""
 
 import re
+from collections.abc import Sequence
 from datetime import datetime
 from functools import lru_cache
 from typing import Annotated, Any, NamedTuple
@@ -8,12 +9,11 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 from msgspec import Meta
 
-from tyndall_hub.collector.limits import MAX_TEXT_CHARACTERS, MAX_VALUE
+from tyndall_hub.sources.limits import MAX_TEXT_CHARACTERS, MAX_VALUE, clean_name
 from tyndall_hub.store.readings import OTHER_CHANNELS
 from tyndall_hub.times import PLAUSIBLE_TIMES_S
 from tyndall_shared import payloads
 from tyndall_shared.flags import Flag
-from tyndall_shared.text import printable
 from tyndall_shared.topics import Topic
 
 MALFORMED = (msgspec.DecodeError, ValueError, RecursionError)
@@ -34,25 +34,21 @@ class _Hourly(payloads.Hourly, kw_only=True):
     temperature: Value
     humidity: Value
     raw: _Channels  # type: ignore[valid-type]
-    # Version 0.1.0 does not send it.
-    replaces: Annotated[list[str], Meta(max_length=24)] | None = None  # type: ignore[assignment]
+    replaces: Annotated[list[str], Meta(max_length=24)] = []  # noqa: RUF012 (msgspec copies it)
 
 
 class ReceivedHour(NamedTuple):
-    """`row` has `time` and the store's columns. `replaces` is None from version 0.1.0."""
+    """`fields` are those of a `Reading`, from its `time` on."""
 
-    row: dict[str, Any]
+    fields: tuple[Any, ...]
     simulated: bool
     unverified: bool
-    replaces: list[int] | None
+    replaces: Sequence[int]
 
 
 class ReceivedReport(NamedTuple):
-    """A `state`, `health` or `forecast`, with the columns of the node that it sets."""
-
     payload: payloads.State | payloads.Health | payloads.Forecast
     simulated: bool
-    columns: dict[str, Any]
     # False if the broker had retained it.
     live: bool
 
@@ -66,26 +62,27 @@ def hour(payload: bytes) -> ReceivedHour:
     time_s = seconds(sent.time)
     if time_s % 60 or time_s < 0 or not (unverified or time_s in PLAUSIBLE_TIMES_S):
         raise ValueError(f"no hour starts at {sent.time}")
-    row = {
-        "time": time_s,
-        "pm25": sent.pm25,
-        "pm25_low": sent.pm25_low,
-        "pm25_high": sent.pm25_high,
-        "pm25_raw": sent.pm25_raw,
-        "temperature": sent.temperature,
-        "humidity": sent.humidity,
-        **msgspec.structs.asdict(sent.raw),
-        **texts,
-    }
-    replaces = None if sent.replaces is None else list(map(seconds, sent.replaces))
-    if unverified and not all(each in PLAUSIBLE_TIMES_S for each in replaces or ()):
+    fields = (
+        time_s,
+        sent.pm25,
+        sent.pm25_low,
+        sent.pm25_high,
+        sent.pm25_raw,
+        sent.temperature,
+        sent.humidity,
+        *msgspec.structs.astuple(sent.raw),
+        *texts,
+        None,  # A node has one particle sensor, and so no channels A and B.
+        None,
+    )
+    replaces = [seconds(each) for each in sent.replaces] if sent.replaces else ()
+    if unverified and not all(each in PLAUSIBLE_TIMES_S for each in replaces):
         raise ValueError("it replaces a time that no verified hour has")
-    return ReceivedHour(row, simulated, unverified, replaces)
+    return ReceivedHour(fields, simulated, unverified, replaces)
 
 
 def report(topic: Topic, payload: bytes, live: bool) -> ReceivedReport:
     sent: payloads.State | payloads.Health | payloads.Forecast
-    columns: dict[str, Any] = {}
     if topic is Topic.HEALTH:
         sent = msgspec.json.decode(payload, type=payloads.Health)
         simulated = sent.simulated
@@ -97,8 +94,7 @@ def report(topic: Topic, payload: bytes, live: bool) -> ReceivedReport:
         simulated = Flag.SIMULATED in _flags(*sent.flags).split()
         sent.model = clean_name(sent.model)
     _check(sent)
-    columns[topic.value] = msgspec.json.encode(sent).decode()
-    return ReceivedReport(sent, simulated, columns, live)
+    return ReceivedReport(sent, simulated, live)
 
 
 @lru_cache(maxsize=2**14)
@@ -106,10 +102,6 @@ def seconds(stamp: str) -> int:
     if not re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", stamp):
         raise ValueError(f"{stamp[:40]!r} is not a time in UTC")
     return int(datetime.fromisoformat(stamp).timestamp())
-
-
-def clean_name(text: str | None) -> str | None:
-    return printable((text or "")[:MAX_TEXT_CHARACTERS]).strip() or None
 
 
 def _flags(*flags: str) -> str:
@@ -121,12 +113,12 @@ def _flags(*flags: str) -> str:
 @lru_cache(maxsize=2**13)
 def _texts(
     sensor: str | None, serial_number: str | None, model: str | None, *flags: str
-) -> tuple[dict[str, str | None], bool, bool]:
+) -> tuple[tuple[str | None, ...], bool, bool]:
     """The columns of text, and whether the hour is simulated and unverified. They seldom change."""
-    names = {"sensor": sensor, "serial_number": serial_number, "model": model}
-    if any(len(name or "") > MAX_TEXT_CHARACTERS for name in names.values()):
+    names = sensor, serial_number, model
+    if any(len(name or "") > MAX_TEXT_CHARACTERS for name in names):
         raise ValueError(f"a name in it is over {MAX_TEXT_CHARACTERS} characters")
-    columns = {key: clean_name(name) for key, name in names.items()} | {"flags": _flags(*flags)}
+    columns = (*map(clean_name, names), _flags(*flags))
     return columns, Flag.SIMULATED in flags, Flag.CLOCK_UNVERIFIED in flags
 
 

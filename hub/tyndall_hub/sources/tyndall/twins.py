@@ -1,0 +1,150 @@
+"""Two nodes with one id, as a copied card makes them. Their sensors' serial numbers tell.
+
+A sensor that is swapped takes over from the old one. Twins each send the same hour, and take turns
+to send `health`. The one that came later gets a record of its own, as the node `ID.2`.
+"""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
+
+import sqlalchemy as sa
+
+from tyndall_hub import corrections
+from tyndall_hub.store import Store, nodes, readings
+from tyndall_hub.store.nodes import TYNDALL, Node
+from tyndall_hub.store.readings import Origin, Reading
+from tyndall_hub.store.tables import fetch, listed
+from tyndall_hub.times import END_OF_TIME_S
+from tyndall_shared.flags import Flag
+from tyndall_shared.hours import DAY_S, HOUR_S, MINUTE_S
+
+PART = "node id"
+PROBLEM = (
+    "two nodes use this id, so its present value is withheld and each one's hours are kept apart. "
+    "Give one of them another node_id"
+)
+# Twins push each other off the broker, and each is back within a minute or two. Someone who tries
+# a spare sensor and puts the old one back makes only two changes.
+TURNS, TURNS_WITHIN_S = 3, 10 * MINUTE_S
+# Twins that sent the same recent hour count as such until the next one is overdue.
+RECENT_S = 5 * HOUR_S // 2
+# Hours are compared with the stored ones in blocks of this length, so that few are read.
+BLOCK_S = 7 * DAY_S
+
+
+class Twins:
+    """`key` is always that of the node which had the id first."""
+
+    def __init__(self, store: Store, known: Sequence[Node]) -> None:
+        self._store = store
+        named = {node.external_id: node.key for node in known if node.source == TYNDALL}
+        keys = {node.id: node.key for node in known}
+        self._own_keys: dict[tuple[int, str | None], int] = {}
+        for external_id, own_key in named.items():
+            first_id, _, serial = (external_id or "").partition("/")
+            if first_id in keys:
+                self._own_keys[keys[first_id], serial] = own_key
+        self._serials = {
+            node.key: (node.health.get("particle_sensor") or {}).get("serial_number")
+            for node in known
+            if node.health
+        }
+        self._turns_s: defaultdict[int, deque[int]] = defaultdict(lambda: deque(maxlen=TURNS))
+        self._newest_hour_s: dict[int, int] = {}
+
+    def own_key(self, key: int, serial: str | None) -> int:
+        return self._own_keys.get((key, serial), key)
+
+    def note_health(self, key: int, serial: str | None, now_s: int) -> None:
+        if serial and (self._serials.get(key) or serial) != serial:
+            self._turns_s[key].append(now_s)
+        self._serials[key] = serial or self._serials.get(key)
+
+    def has_new_sensor(self, key: int, now_s: int) -> bool:
+        """Whether it is too soon to tell if that is a swap or a twin."""
+        return key in self._turns_s and now_s - self._turns_s[key][-1] < TURNS_WITHIN_S
+
+    def share_id(self, key: int, now_s: int) -> bool:
+        """Whether two nodes are using its id at present."""
+        turns_s = self._turns_s.get(key, ())
+        if len(turns_s) == TURNS and now_s - turns_s[0] < TURNS_WITHIN_S:
+            return True
+        if now_s - self._newest_hour_s.get(key, 0) > RECENT_S:
+            return False
+        others = (own for (first, _), own in self._own_keys.items() if first == key)
+        return any(now_s - self._newest_hour_s.get(own, 0) <= RECENT_S for own in others)
+
+    def separate(self, rows: Sequence[Reading]) -> None:
+        """Give a record of its own to each twin that these verified hours bring to light."""
+        rows = [
+            row
+            for row in self.routed(rows)
+            # A corrected time can put an hour of the old sensor on top of one of the new.
+            if row.serial_number and Flag.TIME_CORRECTED not in (row.flags or "")
+        ]
+        for key, serials in self._overlaps(rows).items():
+            with self._store.write() as db:
+                own_keys = _split(db, key, list(serials))
+            self._own_keys.update(((key, serial), own) for serial, own in own_keys.items())
+        if self._own_keys:
+            for row in self.routed(rows):
+                self._newest_hour_s[row.node] = max(row.time, self._newest_hour_s.get(row.node, 0))
+
+    def routed(self, rows: Sequence[Reading]) -> Sequence[Reading]:
+        """Each under the key of the twin that sent it."""
+        if not self._own_keys:
+            return rows
+        keys = (self._own_keys.get((row.node, row.serial_number)) for row in rows)
+        return [row._replace(node=key) if key else row for row, key in zip(rows, keys, strict=True)]
+
+    def _overlaps(self, rows: Sequence[Reading]) -> dict[int, dict[str | None, None]]:
+        """By key, the serial numbers that have sent one hour, the earlier first."""
+        found: defaultdict[int, dict[str | None, None]] = defaultdict(dict)
+        with self._store.read() as db:
+            senders = {(key, time_s): serial for key, time_s, serial in _stored_senders(db, rows)}
+        for row in rows:
+            if (first := senders.setdefault(row[:2], row.serial_number)) != row.serial_number:
+                found[row.node] |= dict.fromkeys((first, row.serial_number))
+                self._newest_hour_s[row.node] = max(row.time, self._newest_hour_s.get(row.node, 0))
+        return found
+
+
+def _stored_senders(db: sa.Connection, rows: Iterable[Reading]) -> Iterator[tuple[int, int, str]]:
+    blocks: defaultdict[int, list[Reading]] = defaultdict(list)
+    for row in rows:
+        blocks[row.time // BLOCK_S].append(row)
+    stored = readings.table.c
+    for some in blocks.values():
+        times_s = [row.time for row in some]
+        query = sa.select(stored.node, stored.time, stored.serial_number).where(
+            listed(stored.node, {row.node for row in some}),
+            stored.time.between(min(times_s), max(times_s)),
+            stored.serial_number.is_not(None),
+            stored.sent.is_(True),
+        )
+        yield from fetch(db, query)
+
+
+def _split(db: sa.Connection, key: int, serials: list[str | None]) -> dict[str | None, int]:
+    """The sensor that has sent the most keeps the record. Returns the others' keys."""
+    [node] = nodes.with_keys(db, [key])
+    record = readings.between(db, [key], 0, END_OF_TIME_S, (*readings.COLUMNS, "sent"))
+    record = record[record.pop("sent").astype(bool)]
+    hours_sent = Counter(record["serial_number"])
+    first = max(serials, key=lambda serial: hours_sent[serial])
+    # What another sensor sent before this one began was a swap, and stays.
+    record = record[(record["serial_number"] == first).cummax()]
+    taken, own_keys = nodes.keys(db), {}
+    free_ids = (each for number in count(2) if (each := f"{node.id}.{number}") not in taken)
+    for serial in (each for each in serials if each != first):
+        [own] = nodes.register(db, [next(free_ids)], TYNDALL).values()
+        own_keys[serial] = own
+        corrections.describe_nodes(db, {own: {"external_id": f"{node.id}/{serial}"}})
+        if node.site.privacy == "hidden":
+            [twin] = nodes.with_keys(db, [own])
+            corrections.describe_sites(db, {twin.site.key: {"privacy": "hidden"}})
+        moved = record[record["serial_number"] == serial].assign(node=own)
+        readings.add_columns(db, {str(name): moved[name] for name in moved}, Origin.SOURCE)
+        readings.withdraw(db, [(key, time_s) for time_s in moved["time"].tolist()], readings.table)
+    return own_keys
