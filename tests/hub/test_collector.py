@@ -457,16 +457,18 @@ def test_retained_messages_that_the_broker_drops_are_noticed_and_fetched(
     ids = [f"node-{number}" for number in range(150)]
     with sqlite_store.write() as db:
         nodes.register_heard(db, [(each, False) for each in ids])
+    collect(sqlite_store, "3.1.1").close()
     with closing(Fleet(broker.port)) as fleet:
         for node in ids:
+            fleet.send(node, "hourly", hourly(MARCH))  # These fill the hub's queue.
             fleet.send(node, "health", health(), retain=True)
             sent = fleet.send(node, "status", "offline", retain=True)
         sent.wait_for_publish()
-    collector = collect(sqlite_store)
+    collector = collect(sqlite_store, "3.1.1")
 
     def all_are_known():
         with sqlite_store.read() as db:
             return all(node.health and node.online is False for node in nodes.every(db))
 
     until(all_are_known, collector.poll)
-    assert "raise its max_queued_messages" in status(sqlite_store).problem
+    until(lambda: "raise its max_queued_" in str(status(sqlite_store).problem), collector.poll)

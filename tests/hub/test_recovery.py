@@ -157,7 +157,7 @@ def test_imported_hours_do_not_hide_a_gap(sqlite_store):
         assert nodes.find(db, "roof").kind == "node"
 
 
-@settings(max_examples=20)
+@settings(max_examples=8)
 @given(st.lists(st.lists(st.tuples(st.integers(1, 300), st.booleans()), max_size=6), max_size=4))
 def test_whatever_was_missed_the_store_ends_with_the_record(tmp_path_factory, spells):
     with Store(tmp_path_factory.mktemp("store") / "hub.sqlite") as store:

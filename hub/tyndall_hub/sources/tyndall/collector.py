@@ -152,8 +152,7 @@ class Collector:
         receive = self._inbox.receive
         for topic, payload, retained, _ in messages:
             receive(topic, payload, retained)
-            if retained:
-                self._retained.note(topic)
+        self._retained.note(messages)
         self._inbox.batch.unacknowledged += [each for each in messages if each.qos]
         if not messages[-1].retained:
             self._heard_s = int(self._clock())

@@ -4,14 +4,11 @@ Mosquitto sends a new subscription's retained messages through the queue that it
 client, and drops without a word those that do not fit.
 """
 
-import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
-from tyndall_shared.link import Request, Subscription, Unsubscription
+from tyndall_shared.link import Received, Request, Subscription, Unsubscription
 from tyndall_shared.topics import Topic
 
-# No broker's queue is shorter. With fewer than this, the missing ones were never retained.
-SHORTEST_QUEUE = 100
 # They have all come once none has for so long.
 QUIET_S = 2.0
 
@@ -33,24 +30,24 @@ class Retained:
     def start_over(self) -> None:
         """There is a new connection."""
         self._heard: set[str] = set()
-        self._asked: set[str] | None = None
-        self._ask_at, self._were_dropped = math.inf, False
+        self._awaited: set[str] | None = None
+        self._ask_at, self._were_dropped = self._timer() + QUIET_S, False
 
-    def note(self, topic: str) -> None:
-        if self._asked is None:
-            self._heard.add(topic)
-            self._ask_at = self._timer() + QUIET_S
-        elif topic in self._asked:
-            self._were_dropped = True
+    def note(self, messages: Sequence[Received]) -> None:
+        if self._awaited is None:
+            self._heard.update(each.topic for each in messages)
+            if messages[-1].retained:
+                self._ask_at = self._timer() + QUIET_S
+        elif self._awaited:
+            for message in (each for each in messages if each.topic in self._awaited):
+                self._awaited.discard(message.topic)
+                self._were_dropped |= message.retained
 
     def ask_for_missing(self, node_ids: Iterable[str]) -> None:
         """Once for each connection, when it is due."""
-        if self._asked is not None or self._timer() < self._ask_at:
-            return
-        self._asked = set()
-        if len(self._heard) >= SHORTEST_QUEUE:
+        if self._awaited is None and self._timer() >= self._ask_at:
             expected = {kind.of(each) for each in node_ids for kind in (Topic.STATUS, Topic.HEALTH)}
-            self._asked = expected - self._heard
-        for topic in self._asked:
-            self._send(Subscription(topic))
-            self._send(Unsubscription(topic))
+            self._awaited, self._heard = expected - self._heard, set()
+            for topic in self._awaited:
+                self._send(Subscription(topic))
+                self._send(Unsubscription(topic))
