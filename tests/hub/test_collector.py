@@ -29,13 +29,14 @@ def collect(broker):
     """Starts a collector whose waits pass ten times as fast."""
     started = []
 
-    def start(store, protocol="auto", on_reply=None, clock=time.time, **settings):
+    def start(store, protocol="auto", on_reply=None, clock=time.time, ready=None, **settings):
         chosen = config.load(broker=broker.url)
         chosen = overridden(chosen, mqtt=overridden(chosen.mqtt, protocol=protocol), **settings)
         started.append(
             Collector(store, chosen, on_reply, clock=clock, timer=lambda: 10 * time.monotonic())
         )
-        until(started[-1].subscribed.is_set, started[-1].poll)
+        ready = ready or (lambda each: each.subscribed.is_set())
+        until(lambda: ready(started[-1]), started[-1].poll)
         return started[-1]
 
     yield start
@@ -453,18 +454,17 @@ def test_a_delivery_says_whether_the_broker_took_it(sqlite_store, collect, broke
 def test_retained_messages_that_the_broker_drops_are_noticed_and_fetched(
     sqlite_store, collect, broker
 ):
-    broker.start("allow_anonymous true", "max_queued_messages 100")
-    ids = [f"node-{number}" for number in range(150)]
+    broker.start("allow_anonymous true", "max_queued_messages 50")
+    ids = [f"node-{number}" for number in range(400)]
     with sqlite_store.write() as db:
         nodes.register_heard(db, [(each, False) for each in ids])
-    collect(sqlite_store, "3.1.1").close()
     with closing(Fleet(broker.port)) as fleet:
         for node in ids:
-            fleet.send(node, "hourly", hourly(MARCH))  # These fill the hub's queue.
-            fleet.send(node, "health", health(), retain=True)
+            fleet.send(node, "health", health(padding="x" * 30_000), retain=True)
             sent = fleet.send(node, "status", "offline", retain=True)
         sent.wait_for_publish()
-    collector = collect(sqlite_store, "3.1.1")
+    collector = collect(sqlite_store, ready=lambda each: each.broker.connections)
+    time.sleep(0.5)  # The broker's queue fills once the network's buffers have.
 
     def all_are_known():
         with sqlite_store.read() as db:

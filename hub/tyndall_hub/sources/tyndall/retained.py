@@ -1,7 +1,7 @@
 """Noticing that the broker dropped retained messages, and fetching them one by one.
 
-Mosquitto sends a new subscription's retained messages through the queue that it keeps for the
-client, and drops without a word those that do not fit.
+Mosquitto sends a new subscription's retained messages all at once, and drops without a word those
+that fit neither the network's buffers nor the queue that it keeps for the client.
 """
 
 from collections.abc import Callable, Iterable, Sequence
