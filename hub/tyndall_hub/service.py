@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 import uvicorn
 
 from tyndall_hub import rollout
+from tyndall_hub.advisories import read_rules
 from tyndall_hub.config import Config
 from tyndall_hub.delivery import load_services
 from tyndall_hub.forecasts.hourly import load_forecaster

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from tyndall_hub.rollout.session import OperatorSession
 from tyndall_hub.rollout.tracking import Heard, NodeRollout, last_heard, outcome, status
-from tyndall_hub.store import Store, collector_status, exclusions, nodes, rollouts
+from tyndall_hub.store import Store, exclusions, nodes, rollouts, source_status
 from tyndall_hub.store.rollouts import SentOrder, Target
 from tyndall_shared.broker import MqttSettings
 from tyndall_shared.builtin import builtin_model
@@ -98,7 +98,7 @@ def roll_back(
 def refresh(store: Store, broker: MqttSettings) -> Heard | None:
     """Fetch what the nodes said while no hub was listening, if that can matter."""
     with store.read() as db:
-        if collector_status.is_connected(db, time.time()) or not rollouts.latest(db):
+        if source_status.has_broker(db, time.time()) or not rollouts.latest(db):
             return None
     with OperatorSession(broker) as session:
         _save_replies(store, session)
