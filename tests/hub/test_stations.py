@@ -35,6 +35,16 @@ def flagged(rows, flag):
     return rows["flags"].fillna("").str.contains(flag).to_numpy()
 
 
+def present(store, key, raw):
+    """What a raw sensor's report gives, an hour after the small town's record ends."""
+    now_s = START + 289 * HOUR
+    payload = state(now_s, 0) | dict.fromkeys(["pm25", "aqi", "last_minute"]) | {"pm25_raw": raw}
+    with store.write() as db:
+        nodes.update_status(db, {key: {"state": json.dumps(payload), "state_heard_s": now_s}})
+        current.outdate(db, [key])
+    return live.update(store, now_s)[0]
+
+
 def assert_same(one, other):
     pd.testing.assert_frame_equal(published(one), published(other), atol=0.011)
     with one.read() as db, other.read() as theirs:
@@ -147,25 +157,13 @@ def test_an_hour_is_provisional_until_the_stations_have_spoken(sqlite_store, sma
 
 def test_the_present_value_has_the_last_correction(store, small):
     sensors, _ = fill(store, small)
-    now_s = START + 289 * HOUR
-
-    def present(raw):
-        payload = (
-            state(now_s, 0) | dict.fromkeys(["pm25", "aqi", "last_minute"]) | {"pm25_raw": raw}
-        )
-        with store.write() as db:
-            status = {"state": json.dumps(payload), "state_heard_s": now_s}
-            nodes.update_status(db, {sensors[3]: status})
-            current.outdate(db, sensors)
-        return live.update(store, now_s)[0]
-
-    found = present(small.raw[-1, 3])
+    found = present(store, sensors[3], small.raw[-1, 3])
     assert found.pm25 == pytest.approx(of(store, sensors[3])["pm25"].iloc[-1], rel=0.1)
     assert found.pm25_low < found.pm25 < found.pm25_high
     assert "station_calibrated" in found.flags and "generic_model" not in found.flags
     add_site(store, "kitchen", (48.0, 11.0), indoor=True)
-    move(store, "s3", "kitchen", now_s - 3 * HOUR)
-    assert "station_calibrated" not in present(small.raw[-1, 3]).flags
+    move(store, "s3", "kitchen", START + 286 * HOUR)
+    assert "station_calibrated" not in present(store, sensors[3], small.raw[-1, 3]).flags
 
 
 def test_other_choices_turn_it_off_and_stations_on_again(sqlite_store, small, hub):
@@ -290,3 +288,13 @@ def test_the_command_shows_and_writes_the_gains(sqlite_store, small, hub, tmp_pa
     with (tmp_path / "gains.csv").open() as file:
         rows = list(csv.DictReader(file))
     assert len(rows) == 4 * 12 and rows[0]["gain"] == "1.0"
+
+
+def test_a_dead_sensor_has_the_stations_hours_with_a_flag_and_no_present_value(sqlite_store, small):
+    small.raw[-10:, 3], small.stations[-10:] = 0, np.linspace(40, 50, 10)[:, None]
+    small.raw[-10:, :3] *= small.stations[-10:, :1] / small.air[-10:, :3]
+    sensors, _ = fill(sqlite_store, small)
+    last = of(sqlite_store, sensors[3]).iloc[-1]
+    assert last["pm25"] == pytest.approx(50, rel=0.1) and "sensor_fault" in last["flags"]
+    assert present(sqlite_store, sensors[3], 0).pm25 is None
+    assert present(sqlite_store, sensors[3], 60).pm25 > 30

@@ -182,3 +182,16 @@ def test_a_plume_is_not_lost_to_a_starting_model_that_smooths():
     smoky.raw[plumes, -1] *= 1 + 100 / smoky.air[plumes, -1]
     added = run(smoky, model=smoothed).pm25 - run(town(), model=smoothed).pm25
     assert added[plumes, -1].mean() == pytest.approx(100, rel=0.08)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_readings_give_a_value_within_its_interval(seed):
+    random = np.random.default_rng(seed)
+    wild = town(sensors=1 + seed, stations=1 + seed // 3, days=15, radius_km=seed**3, seed=seed)
+    for values in (wild.raw, wild.stations):
+        for odd in (0, -5, 1e5, np.nan, 7, np.nan):
+            begin, column = random.integers(len(values)), random.integers(values.shape[1])
+            values[begin : begin + random.integers(1, 90), column] = odd
+    found, given = run(wild), np.isfinite(wild.raw)
+    assert (np.isfinite(found.high) == given).all()
+    assert ((found.low >= 0) & (found.low <= found.pm25) & (found.pm25 <= found.high))[given].all()

@@ -122,9 +122,12 @@ class Record:
         usable = np.isfinite(self._start + self._places[:, 0])
         usable[:-1] &= (np.diff(self._node) != 0) | (np.diff(self._slot) != 0)
         is_station = np.isin(self._node, list(layout.references))
-        self._stations = _runs(usable & is_station, self._node, site)
+        # By id, so that ties and rounding do not depend on which node the hub met first.
+        by_id = [key for _, key in sorted(nodes.keys(db).items())]
+        ranks = pd.Index(by_id).get_indexer(pd.Index(self._node))
+        self._stations = _runs(usable & is_station, ranks, site)
         aspects = self._models, self._calibrated, self._units, self._services, self._makes
-        self._sensors = _runs(usable & ~is_station, self._node, site, *aspects)
+        self._sensors = _runs(usable & ~is_station, ranks, site, *aspects)
 
     def __iter__(self) -> Iterator[tuple[Day, Cells]]:
         """Each day that has any hour, and where the sensors' hours lie in it."""
@@ -157,11 +160,13 @@ class Record:
             yield Cells(runs.rows[part], hour[part], columns), runs.first[present]
 
 
-def _runs(chosen: Mask, *aspects: NDArray[Any]) -> _Runs:
+def _runs(chosen: Mask, ranks: Indices, *aspects: NDArray[Any]) -> _Runs:
+    """They are numbered by their nodes' `ranks`, and then by time."""
     rows = np.flatnonzero(chosen)
     begins = np.ones(len(rows), bool)
-    begins[1:] = np.any([np.diff(each[rows]) != 0 for each in aspects], axis=0)
-    return _Runs(rows, np.cumsum(begins) - 1, rows[begins])
+    begins[1:] = np.any([np.diff(each[rows]) != 0 for each in (ranks, *aspects)], axis=0)
+    order = np.argsort(ranks[rows[begins]], kind="stable")
+    return _Runs(rows, np.argsort(order)[np.cumsum(begins) - 1], rows[begins][order])
 
 
 def _grid(values: Doubles, cells: Cells, columns: int) -> Doubles:
