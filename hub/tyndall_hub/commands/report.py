@@ -2,7 +2,6 @@
 
 import textwrap
 import time
-from datetime import timedelta
 from pathlib import Path
 from typing import Annotated
 
@@ -31,16 +30,14 @@ def command(
     """Write a report for a funder or an agency. By default it is on the last whole quarter."""
     from tyndall_hub import alerts
     from tyndall_hub.reports import files, findings, report
-    from tyndall_hub.reports.period import ONE_DAY, Days
-    from tyndall_hub.store import rollups
-    from tyndall_shared.hours import DAY_S
+    from tyndall_hub.reports.period import ONE_DAY, Days, local_day
 
     if last and not first:
         raise TyndallError("--to needs --from")
     loaded, now_s = settings.load(config, store=store), int(time.time())
     with options.open_published(config, store) as opened:
         with opened.read() as db:
-            today = rollups.EPOCH + timedelta((now_s + rollups.utc_offset_s(db)) // DAY_S)
+            today = local_day(db, now_s)
         days = Days.around(Days.around(today, "quarter").first - ONE_DAY, "quarter")
         if first:
             start, end = options.day_range(first, last)

@@ -167,7 +167,7 @@ def _spread(points: Doubles, apart: float) -> Doubles:
         push = gap * (apart / np.hypot(*gap.T).clip(min=0.01) - 1)[:, None] / 4
         np.add.at(points, one, push)
         np.add.at(points, other, -push)
-    return points
+    return np.asarray(points)
 
 
 def _colour(index: Index, value: float) -> str:

@@ -62,7 +62,8 @@ def episodes(scope: Scope, air: Air) -> list[Episode]:
     """The town-wide ones and then the local ones, each with the worst first."""
     daily, typical = air.daily[air.outdoor], air.typical
     measuring = daily.count(axis=1)
-    level = max(LOWEST_LEVEL, min(ABOVE_USUAL * typical.median(), typical.quantile(0.9)))
+    usual, worst_tenth = typical.quantile([0.5, 0.9]).tolist()
+    level = max(LOWEST_LEVEL, min(ABOVE_USUAL * usual, worst_tenth))
     wide = []
     for days, peak in _runs(typical.where(typical > level)):
         count, affected = int(measuring[peak]), int((daily.loc[peak] > level).sum())
@@ -73,7 +74,7 @@ def episodes(scope: Scope, air: Air) -> list[Episode]:
     apart = daily.where((daily > LOWEST_LEVEL) & (daily > LOCAL_RATIO * others))
     apart.loc[measuring < MIN_SITES] = np.nan
     by_peak: dict[pd.Timestamp, list[tuple[float, int, Days]]] = {}
-    for key in apart.columns[apart.notna().any()].tolist():
+    for key in map(int, apart.columns[apart.notna().any()]):
         for days, peak in _runs(apart[key]):
             by_peak.setdefault(peak, []).append((apart[key][peak], key, days))
     local = []
@@ -134,4 +135,4 @@ def _runs(values: "pd.Series[float]") -> Iterator[tuple[Days, pd.Timestamp]]:
     steps = np.diff(values.notna().to_numpy(int), prepend=0, append=0)
     for start, end in np.flatnonzero(steps).reshape(-1, 2):
         run = values.iloc[start:end]
-        yield Days(run.index[0].date(), run.index[-1].date()), run.index[run.argmax()]
+        yield Days(run.index[0].date(), run.index[-1].date()), run.index[int(run.argmax())]

@@ -62,11 +62,11 @@ def events(db: sa.Connection, scope: Scope) -> list[Event]:
             for node, start_s, end_s, key in stays.get(each.node or 0, ())
             if (site := scope.sites.get(key))
         ]
-        for start_s, end_s, *who in parts:
+        for start_s, end_s, where, who in parts:
             if max(start_s, scope.start_s) < min(end_s, scope.end_s):
-                times = (_time(scope, each) for each in (start_s, end_s))
-                found.append((start_s, who, Event(*times, *who, *each[3:])))  # type: ignore[call-arg,arg-type]
-    return [event for *_, event in sorted(found, key=lambda each: each[:2])]
+                event = Event(_time(scope, start_s), _time(scope, end_s), where, who, *each[3:])
+                found.append(((start_s, where, who), event))
+    return [event for _, event in sorted(found, key=lambda each: each[0])]
 
 
 def _time(scope: Scope, time_s: int) -> datetime | None:

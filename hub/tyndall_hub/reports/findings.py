@@ -140,7 +140,7 @@ def _episodes(report: Report) -> Finding:
     else:
         typical = report.air.typical.dropna()
         headline = "No episode of bad air covered the town."
-        when = day(typical.index[typical.argmax()])
+        when = day(typical.index[int(typical.argmax())])
         details.append(f"The worst day was {when}, at {number(typical.max())}{UNIT}.")
     if local:
         worst = local[0]

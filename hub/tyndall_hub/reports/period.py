@@ -3,8 +3,12 @@
 from datetime import date, timedelta
 from typing import NamedTuple, Self
 
+import sqlalchemy as sa
+
 from tyndall_hub import summaries
 from tyndall_hub.config.report import Frequency
+from tyndall_hub.store import rollups
+from tyndall_shared.hours import DAY_S
 
 ONE_DAY = timedelta(1)
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
@@ -68,6 +72,10 @@ class Days(NamedTuple):
         after = self.last + ONE_DAY
         months = 12 * (after.year - self.first.year) + after.month - self.first.month
         return months if self.first.day == after.day == 1 else 0
+
+
+def local_day(db: sa.Connection, time_s: int) -> date:
+    return rollups.EPOCH + timedelta((time_s + rollups.utc_offset_s(db)) // DAY_S)
 
 
 def _months_on(day: date, months: int) -> date:

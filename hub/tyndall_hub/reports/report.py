@@ -4,6 +4,9 @@ from collections import Counter
 from dataclasses import dataclass
 
 from tyndall_hub.reports import air, episodes, events, trust
+from tyndall_hub.reports.air import Air, Change, SiteRow
+from tyndall_hub.reports.episodes import Episode, Usual
+from tyndall_hub.reports.events import Event
 from tyndall_hub.reports.period import Days
 from tyndall_hub.reports.scope import Scope
 from tyndall_hub.store import Store
@@ -22,17 +25,17 @@ class NoHoursError(TyndallError):
 @dataclass(frozen=True)
 class Report:
     scope: Scope
-    air: air.Air
-    sites: list[air.SiteRow]
-    changes: list[air.Change]
-    episodes: list[episodes.Episode]
-    patterns: list[episodes.Usual]
+    air: Air
+    sites: list[SiteRow]
+    changes: list[Change]
+    episodes: list[Episode]
+    patterns: list[Usual]
     calibrations: list[trust.CalibrationRow]
     flagged_hours: Counter[str]
     station_errors: list[trust.StationError]
     left_out_errors: list[trust.LeftOutError]
     agreements: list[trust.Agreement]
-    events: list[events.Event]
+    events: list[Event]
     data_credits: list[trust.Credit]
 
 

@@ -6,9 +6,9 @@ from datetime import date, timedelta
 
 from tyndall_hub.config import Config
 from tyndall_hub.config.report import ReportSettings
-from tyndall_hub.reports.period import ONE_DAY, Days
-from tyndall_hub.store import Store, outbox, reports, rollups
-from tyndall_shared.hours import DAY_S, MINUTE_S
+from tyndall_hub.reports.period import ONE_DAY, Days, local_day
+from tyndall_hub.store import Store, outbox, reports
+from tyndall_shared.hours import MINUTE_S
 
 log = logging.getLogger("tyndall")
 
@@ -42,7 +42,7 @@ class Schedule:
         self, store: Store, settings: ReportSettings, days: Days, next_day: date, now_s: int
     ) -> None:
         """The message is queued in the transaction that marks the period done, and so only once."""
-        # Only four times a year need the hub load all this.
+        # Not at the top, as a hub may run for months before it needs them.
         from tyndall_hub.reports import files, findings, report
 
         title, attachments = f"{self._config.web.title}: report for {days.title}", {}
@@ -76,14 +76,15 @@ def _name(settings: ReportSettings) -> str:
 def _due(store: Store, settings: ReportSettings, now_s: int) -> tuple[date, Sequence[Days]]:
     """The stored first day without a report, and the periods from there on that are due."""
     with store.read() as db:
-        today = rollups.EPOCH + timedelta((now_s + rollups.utc_offset_s(db)) // DAY_S)
+        today = local_day(db, now_s)
         next_day = reports.next_day(db, _name(settings))
     first_not_due = Days.around(today - timedelta(settings.wait_days), settings.every)
     # A new schedule owes nothing for the past. One that is a year ahead has met a wrong clock.
     if next_day is None or next_day > today + timedelta(366):
         with store.write() as db:
             reports.set_next_day(db, _name(settings), next_day := first_not_due.first)
-    due, days = [], first_not_due
+    due: list[Days] = []
+    days = first_not_due
     while len(due) < MAX_MISSED and days.first > next_day:
         days = Days.around(days.first - ONE_DAY, settings.every)
         due.append(days)

@@ -76,8 +76,8 @@ class LeftOutError(NamedTuple):
 
     station: str
     sensor: str
-    hours: int
     station_mean: float
+    hours: int
     bias: float
     raw_rmse: float | None
     fixed_rmse: float
@@ -144,44 +144,34 @@ def kinds(scope: Scope, rows: list[CalibrationRow]) -> dict[int, Hashable]:
 def comparisons(db: sa.Connection, scope: Scope) -> tuple[list[StationError], list[Agreement]]:
     errors, agreements = [], []
     for stays in _colocations(scope):
-        table, site_of = _read(db, scope, stays), {stay.node: stay.site for stay in stays}
-        references = [key for key in table["pm25"] if scope.nodes[key].role == "reference"]
-        sensors = table["pm25"].drop(columns=references)
-        others = others_median(sensors)
-        for key in sensors:
-            name, own = scope.node_name(key), table.xs(key, axis=1, level="node")
-            value = own["pm25_fixed"].fillna(own["pm25"])
-            for station in references:
-                pair = pd.DataFrame({"value": value, "truth": table["pm25"][station]})
-                if len(pair := _judged(scope, pair)):
-                    place = scope.sites[site_of[station]].name
-                    errors.append(_error(scope, place, name, pair, own["pm25_raw"]))
-            pair = pd.DataFrame({"value": sensors[key], "truth": others[key]})
-            if len(pair := _judged(scope, pair)):
-                who = scope.sites[site_of[key]].name, name
-                span = scope.day(pair.index[0]), scope.day(pair.index[-1]), len(pair)
-                mine, theirs = pair["value"], pair["truth"]
-                figures = mine.mean(), theirs.mean(), rmse(mine, theirs)
-                agreements.append(Agreement(*who, *span, *figures))
+        published, fixed, raw = _read(db, scope, stays)
+        place = {stay.node: scope.sites[stay.site].name for stay in stays}
+        stations = [key for key in place if scope.nodes[key].role == "reference"]
+        others = others_median(published.drop(columns=stations))
+        for key in place.keys() - stations:
+            name = scope.node_name(key)
+            for station in stations:
+                pair = _judged(scope, fixed[key].fillna(published[key]), published[station])
+                if len(pair):
+                    errors.append(_error(scope, place[station], name, pair, raw[key]))
+            if len(pair := _judged(scope, published[key], others[key])):
+                agreements.append(_agreement(scope, place[key], name, pair))
     return sorted(errors), sorted(agreements)
 
 
 def left_out_errors(db: sa.Connection, scope: Scope) -> list[LeftOutError]:
-    sites_of: dict[int, set[int]] = {}
+    stays_of: dict[int, list[Deployment]] = {}
     for stay in scope.stays():
-        sites_of.setdefault(stay.node, set()).add(stay.site)
+        stays_of.setdefault(stay.node, []).append(stay)
     found = []
     for score in left_out(db, scope.start_s, scope.end_s):
-        at = sites_of.get(score.station, set())
-        during = [
-            stay
-            for stay in scope.stays()
-            if stay.node == score.sensor and stay.start_s <= score.start_s < stay.end_s
-        ]
-        if at and any(s.site in at or scope.shows_true_place(s.site) for s in during):
+        at = {stay.site for stay in stays_of.get(score.station, ())}
+        its = stays_of.get(score.sensor, ())
+        then = (stay.site for stay in its if stay.start_s <= score.start_s < stay.end_s)
+        if at and any(site in at or scope.shows_true_place(site) for site in then):
+            figures = {name: getattr(score, name) for name in LeftOutError._fields[3:]}
             who = scope.sites[min(at)].name, scope.node_name(score.sensor)
-            errors = score.bias, score.raw_rmse, score.fixed_rmse, score.rmse
-            found.append(LeftOutError(*who, score.hours, score.mean, *errors, score.coverage))
+            found.append(LeftOutError(*who, station_mean=score.mean, **figures))
     return sorted(found, key=lambda each: each[:2])
 
 
@@ -240,8 +230,8 @@ def _colocations(scope: Scope) -> Iterator[list[Deployment]]:
             yield shared
 
 
-def _read(db: sa.Connection, scope: Scope, stays: list[Deployment]) -> pd.DataFrame:
-    """By time, and by column and node. A sensor's hours in doubt stay, as they are its error."""
+def _read(db: sa.Connection, scope: Scope, stays: list[Deployment]) -> list[pd.DataFrame]:
+    """Published, fixed and raw values by time and node. A sensor's hours in doubt are kept."""
     columns, parts = ["pm25", "pm25_fixed", "pm25_raw"], []
     for node, start_s, end_s, _ in stays:
         rows = hours.between(db, start_s, end_s, columns, [node])
@@ -250,14 +240,16 @@ def _read(db: sa.Connection, scope: Scope, stays: list[Deployment]) -> pd.DataFr
         parts.append(rows)
     rows = pd.concat(parts)
     rows["time"] -= (rows["time"] - scope.start_s) % HOUR_S
-    table = rows.drop_duplicates(["time", "node"]).pivot(index="time", columns="node")
-    every = pd.MultiIndex.from_product([columns, sorted({stay.node for stay in stays})])
-    return table.reindex(columns=every.set_names([None, "node"]))
+    rows, keys = rows.drop_duplicates(["time", "node"]), sorted({stay.node for stay in stays})
+    return [
+        rows.pivot(index="time", columns="node", values=name).reindex(columns=keys)
+        for name in columns
+    ]
 
 
-def _judged(scope: Scope, pair: pd.DataFrame) -> pd.DataFrame:
+def _judged(scope: Scope, value: "pd.Series[float]", truth: "pd.Series[float]") -> pd.DataFrame:
     """The hours that both have in the period, or else their last weeks, or none if too few."""
-    pair = pair.dropna()
+    pair = pd.DataFrame({"value": value, "truth": truth}).dropna()
     if (pair.index >= scope.start_s).sum() >= MIN_SCORED_HOURS:
         return pair[pair.index >= scope.start_s]
     pair = pair[pair.index > pair.index.max() - EARLIER_S]
@@ -283,3 +275,10 @@ def _error(
         rmse(days["value"], days["truth"]),
         correlation(days["value"], days["truth"]) ** 2 if enough else np.nan,
     )
+
+
+def _agreement(scope: Scope, site: str, sensor: str, pair: pd.DataFrame) -> Agreement:
+    first, last = scope.day(pair.index[0]), scope.day(pair.index[-1])
+    own, theirs = pair["value"], pair["truth"]
+    error = rmse(own, theirs)
+    return Agreement(site, sensor, first, last, len(pair), own.mean(), theirs.mean(), error)
