@@ -97,9 +97,9 @@ def label(unit: Unit, first: date, last: date) -> str:
 
 
 def sites_to_list(db: sa.Connection) -> list[sites.Site]:
-    """All but those that only bear the id of a node which measured elsewhere from its start."""
+    """All but those that only bear the id of a node whose valid hours are all elsewhere."""
     months = rollups.of_sites.months.c
-    used = set(db.scalars(sa.select(months.site).distinct()))
+    used = set(db.scalars(sa.select(months.site).where(months.hours > 0).distinct()))
     used |= {node.site.key for node in nodes.every(db)}
     return [each for each in sites.every(db) if each.key in used or each.latitude is not None]
 

@@ -33,17 +33,17 @@ def compare(
     any site at all past the firm limit in one report of ten.
     """
     others = others_median(daily)
-    logs = np.log(means[["mean_low", "mean", "mean_high"]].dropna().clip(lower=0) + OFFSET)
+    ends = means[["mean_low", "mean", "mean_high"]].dropna().clip(lower=0)
     enough = others.count() >= min(MIN_COMPARED_DAYS, len(daily))
-    keys = daily.columns[enough & daily.columns.isin(logs.index)]
+    keys = daily.columns[enough & daily.columns.isin(ends.index)]
     if keys.empty:
         return pd.DataFrame({"ratio": np.nan, "difference": ""}, keys)
     own, theirs = daily.where(others.notna())[keys].mean(), others[keys].mean()
     gap = np.log((own.clip(lower=0) + OFFSET) / (theirs.clip(lower=0) + OFFSET))
-    down, up = np.diff(logs.loc[keys].to_numpy(), axis=1).T / Z_90
+    down, up = np.diff(np.log(ends.loc[keys].to_numpy() + OFFSET), axis=1).T / Z_90
     firm = 1 - 0.05 / len(keys)
 
-    codes = pd.Series([kinds[key] for key in keys]).factorize()[0]
+    codes = pd.Series(kinds, dtype=object).loc[keys].factorize()[0]
     usual = codes == np.bincount(codes).argmax()
     count = int(usual.sum())
     # Against another kind nothing cancels. Among its own, the median of many is the surer.

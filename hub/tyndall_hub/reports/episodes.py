@@ -66,7 +66,7 @@ def episodes(scope: Scope, air: Air) -> list[Episode]:
     level = max(LOWEST_LEVEL, min(ABOVE_USUAL * usual, worst_tenth))
     wide = []
     for days, peak in _runs(typical.where(typical > level)):
-        count, affected = int(measuring[peak]), int((daily.loc[peak] > level).sum())
+        count, affected = int(measuring[peak]), int((daily > level).sum(axis=1)[peak])
         extent: Literal["town-wide", "unknown"] = "town-wide" if count >= MIN_SITES else "unknown"
         wide.append(Episode(*days, extent, peak.date(), typical[peak], None, affected, count, ()))
 

@@ -252,8 +252,8 @@ def _judged(scope: Scope, value: "pd.Series[float]", truth: "pd.Series[float]") 
     pair = pd.DataFrame({"value": value, "truth": truth}).dropna()
     if (pair.index >= scope.start_s).sum() >= MIN_SCORED_HOURS:
         return pair[pair.index >= scope.start_s]
-    pair = pair[pair.index > pair.index.max() - EARLIER_S]
-    return pair if len(pair) >= MIN_SCORED_HOURS else pair.iloc[:0]
+    recent = pair.index.to_numpy() > pair.index.max() - EARLIER_S
+    return pair.tail(int(recent.sum()) if recent.sum() >= MIN_SCORED_HOURS else 0)
 
 
 def _error(
