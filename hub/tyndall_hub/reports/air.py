@@ -142,7 +142,7 @@ def _intervals(db: sa.Connection, scope: Scope, mean: "pd.Series[float]") -> pd.
     days = rollups.of_sites.daily(db, list(scope.sites), *scope.days).set_index("site")
     station = pd.Series({key: site.station for key, site in scope.sites.items()}, dtype=bool)
     is_monitor = station.loc[days.index].to_numpy(bool)
-    assumed = is_monitor | days["pm25_low"].isna().to_numpy()
+    assumed = np.logical_or(is_monitor, days["pm25_low"].isna().to_numpy())
     width = np.where(is_monitor, ASSUMED_FOR_MONITOR, ASSUMED_FOR_SENSOR) * days["pm25"].abs()
     sums = pd.DataFrame(
         {
