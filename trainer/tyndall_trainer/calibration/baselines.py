@@ -1,5 +1,7 @@
 """The paper's networks, as a calibration is compared with them in its report."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 from tyndall_trainer.calibration.colocation import Colocation
 from tyndall_trainer.calibration.models import PAPER_NETWORKS, Models
 from tyndall_trainer.calibration.results import PaperNetworks
@@ -20,7 +22,10 @@ def paper_networks(
     models = Models(colocation, settings, seed)
     earlier = colocation.paired.before(colocation.test_from_s).thinned(MAX_NETWORK_WINDOWS)
     names = [name for name in PAPER_NETWORKS if name != shipped]
-    fitted = {name: models.trainer(name).fit(earlier, seed) for name in names}
+    trainers = [models.trainer(name) for name in names]
+    with ThreadPoolExecutor() as threads:  # Compiling and training release the interpreter's lock.
+        networks = threads.map(lambda trainer: trainer.fit(earlier, seed), trainers)
+    fitted = dict(zip(names, networks, strict=True))
     runs = [models.trainer("hybridlstm").validate(earlier, seed + n).curve for n in range(repeats)]
 
     def side_by_side(window: Tensor, time: Tensor) -> Tensor:
