@@ -71,6 +71,11 @@ def test_the_first_lines_say_whether_to_trust_it_and_where_it_reads_low(change, 
     assert low in last
 
 
+def test_a_dead_sensor_in_steady_air_is_not_trusted():
+    dead = assessed(lambda x: x.mean() + noise(x), days=3)
+    assert verdict.first_lines(*dead)[0].startswith("It is too early")
+
+
 def test_a_short_test_earns_trust_only_so_far():
     assert verdict.first_lines(*assessed(lambda x: x + noise(x), days=4))[0].startswith("So far")
 

@@ -93,7 +93,8 @@ def test_a_week_is_enough_and_is_told_what_more_would_bring():
     calibration = calibrated(dry)
     highest = np.ceil(dry.reference.max())
     said = verdict.not_yet_seen(calibration.model.card)
-    assert f"no hour above {highest:.0f} µg/m³ and none of humid air" in said
+    assert f"no hour above {highest:.0f} µg/m³, " in said
+    assert "none of humid air" in said
     assert said in verdict.cautions(
         calibration.assessment, calibration.model.card, calibration.setup
     )

@@ -91,7 +91,7 @@ def test_each_unit_is_scored_by_a_model_of_the_other(calibration):
 def test_the_file_says_what_it_was_made_from(calibration, caplog):
     card = calibration.model.card
     assert (card.make, card.serial_numbers, card.basis) == ("sensirion", ("A1", "B2"), "colocation")
-    assert card.training == {"prior": "sensirion"}
+    assert card.training == {"prior": "sensirion", "hours": len(TABLE.dropna())}
     assert not api.apply(calibration.model, FLEET["west"])["flags"].str.contains("other_make").any()
     other = api.apply(calibration.model, unit(TABLE, "C3", "purpleair"))
     assert other["flags"].str.contains("other_make").all()

@@ -112,7 +112,7 @@ class Models:
     ) -> bytes:
         """`windows` are what the model was fitted on."""
         distance_km, sensors = self.colocation.setup.distance_km, self.colocation.setup.sensors
-        training = {"prior": self.prior}
+        training = {"prior": self.prior, "hours": len(np.unique(windows.starts_s))}
         if name in PAPER_NETWORKS:
             training |= msgspec.to_builtins(self.settings) | {"seed": self.seed}
             del training["format_version"]

@@ -8,6 +8,7 @@ import pandas as pd
 
 from tyndall_shared.runner import Model
 from tyndall_trainer.calibration.assessment import Assessment, Score
+from tyndall_trainer.calibration.settings import Settings
 from tyndall_trainer.calibration.setup import Setup
 from tyndall_trainer.learning.curve import LearningCurve
 
@@ -31,6 +32,7 @@ class CalibrationResult:
 
     content: bytes = field(repr=False)
     seed: int
+    settings: Settings = field(repr=False)  # The networks'.
     fitted_period: tuple[str, str]
     setup: Setup = field(repr=False)
     # The latter's predictions for every hour, and for the test hours beside the other models'.

@@ -35,9 +35,8 @@ def calibrate(
     tested = Model(models.file(name, fitted, earlier))
     record = predictions(tested, colocation.tables)
     hours = record[record["time"] >= later.times[0]]
-    final = {
-        each: models.fit(each, colocation.paired) for each in {name, "mlr" if networks else name}
-    }
+    written_out = dict.fromkeys([name, "mlr"] if networks else [name])
+    final = {each: models.fit(each, colocation.paired) for each in written_out}
     content = models.file(name, final[name], colocation.paired, _card_scores(hours))
     outages = _outage_costs(tested, later.thinned(MAX_OUTAGE_WINDOWS))
     left_out = _leave_units_out(models, name)
@@ -56,6 +55,7 @@ def calibrate(
     return CalibrationResult(
         content=content,
         seed=models.seed,
+        settings=models.settings,
         fitted_period=earlier.period,
         setup=colocation.setup,
         record=record,

@@ -45,6 +45,7 @@ def calibration_report(calibration: CalibrationResult) -> bytes:
         **_context(calibration.model, setup, calibration.record, hours, assessment),
         synthetic=calibration.model.card.synthetic,
         calibration=calibration,
+        settings=calibration.settings,
         humidities=HUMIDITIES,
         response=_response(calibration.model, calibration.record),
         models={name: DESCRIPTIONS[name] for name in models},
@@ -52,7 +53,7 @@ def calibration_report(calibration: CalibrationResult) -> bytes:
         model_series=draw.model_series(compared, models),
         model_scatters=[draw.scatter(compared, name, name, draw.colour(name)) for name in models],
         curves=[
-            charts.learning_curves([curve], f"{name}: round of training")
+            charts.learning_curves([curve], f"{name}: epoch")
             for name, curve in calibration.curves.items()
         ],
         repeats=charts.learning_curves(calibration.repeats, "Epoch")

@@ -20,6 +20,7 @@ HUMID, COLD, WARM = 70, 10, 20  # [%, °C, °C]
 CLOSE_LEVEL, CLOSE_SHARE = 7.0, 0.3
 # A mean error below both of these is worth a warning, unless it may be chance [share, µg/m³].
 LOW_SHARE, LOW_LEVEL = 0.1, 2.0
+FOLLOWS, MIN_DAYS = 0.7, 7  # A correlation, and the days that it takes to trust a daily one.
 MIN_BAND_HOURS = 10
 SHORT_TEST_HOURS = 7 * 24
 POOR_COVERAGE, WIDE_COVERAGE = 0.8, 0.99
@@ -59,18 +60,24 @@ def first_lines(assessment: Assessment, setup: Setup) -> list[str]:
 
 def _trust(assessment: Assessment, setup: Setup) -> str:
     hourly, daily = assessment.overall["calibrated"], assessment.daily["calibrated"]
-    if _is_biased(hourly) or not (_is_close(daily) or _is_close(hourly)):
-        if hourly.correlation >= POOR_R2**0.5:
-            return (
-                "Use this sensor to see when the air gets better or worse, but not for its level."
-            )
+    units = len(assessment.by_unit)
+    is_level = not _is_biased(hourly) and (_is_close(daily) or _is_close(hourly))
+    # In steady air even a dead sensor stays close, so it must also be seen to rise and fall.
+    follows = hourly.correlation >= FOLLOWS or (
+        daily.correlation >= FOLLOWS and daily.hours >= MIN_DAYS * units
+    )
+    if is_level and not follows:
+        return "It is too early to trust this sensor: it was not yet seen to follow the air."
+    if not follows:
         return "Do not rely on this sensor yet."
+    if not is_level:
+        return "Use this sensor to see when the air gets better or worse, but not for its level."
     # One that stood elsewhere cannot vouch for single hours.
     if hourly.r2 >= POOR_R2 and _is_close(hourly) and not setup.distance_km:
         use = "hourly values and daily means"
     else:
         use = "daily means, and take its single hours as a rough guide"
-    brief = hourly.hours < SHORT_TEST_HOURS * len(assessment.by_unit)
+    brief = hourly.hours < SHORT_TEST_HOURS * units
     return f"{'So far you' if brief else 'You'} can trust this sensor for {use}."
 
 
@@ -98,7 +105,9 @@ def _where_low(assessment: Assessment) -> str:
         if -score.bias > max(LOW_SHARE * score.mean, LOW_LEVEL, 2 * score.rmse / score.hours**0.5)
     }
     if not low:
-        return "It did not read clearly low at any level or humidity that the test had much of."
+        levels = [where for where in parts if where.endswith("µg/m³")]
+        dirtiest = f", even when {levels[-1]}" if len(levels) > 1 else ""
+        return f"It did not read clearly low in this test{dirtiest}."
     where, score = min(low.items(), key=lambda each: each[1].bias)
     return f"It read {percent(-score.bias / score.mean)} too low when {where}."
 
@@ -154,7 +163,8 @@ def not_yet_seen(card: ModelCard) -> str | None:
     }
     if not any(lacking.values()):
         return None
-    hours = " and none ".join(words for words, lacks in lacking.items() if lacks)
+    *others, last = (words for words, lacks in lacking.items() if lacks)
+    hours = f"{', none '.join(others)}, and none {last}" if others else last
     return (
         f"The model has seen no hour {hours}. Its values there are untested, and rest on what is "
         "known of other sensors. If your site has such air, more weeks beside the monitor in it "
@@ -182,7 +192,8 @@ def cautions(assessment: Assessment, card: ModelCard, setup: Setup) -> list[str]
     if score.r2 < 0:
         sentences.append(
             "The calibrated value was further from the reference than the reference's own mean "
-            f"(R² {number(score.r2, 2)}). Check the clocks and the sensor before you rely on it."
+            f"(R² {number(score.r2, 2)}). That is common in a few days of steady air. Otherwise "
+            "check the clocks and the sensor."
         )
     elif not score.r2 >= POOR_R2:
         sentences.append(
