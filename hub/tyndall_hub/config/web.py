@@ -41,5 +41,5 @@ class WebSettings(Section, frozen=True):
         if host in ("0.0.0.0", "[::]"):
             name = socket.gethostname()
             host = name if "." in name else f"{name}.local"
-        root = (self.url or f"http://{host}:{port}").rstrip("/")
+        root = (self.url or f"http://{host}:{port}".removesuffix(":80")).rstrip("/")
         return f"{root}/{path}?{urlencode(parameters)}".removesuffix("?")

@@ -1,165 +1,210 @@
 """The JSON and CSV API. A route's docstring is its description for users."""
 
-from dataclasses import fields
-from datetime import datetime
+import re
+from dataclasses import dataclass, fields
+from datetime import date, datetime
 from operator import attrgetter, itemgetter
 from typing import Annotated, Any
+from urllib.parse import quote
 
 from fastapi import APIRouter, Depends, Query, Response
+from fastapi.routing import APIRoute
+from pydantic import TypeAdapter
 
 from tyndall_hub import export
-from tyndall_hub.store import nodes
-from tyndall_hub.times import CalendarUnit
+from tyndall_hub.config.web import IndexName
+from tyndall_hub.languages import N_
+from tyndall_hub.summaries import Unit
 from tyndall_hub.web import parameters as given
-from tyndall_hub.web.dependencies import DashboardDep, IndexDep
+from tyndall_hub.web.parameters import OneSubject, Subjects
 from tyndall_hub.web.views import (
+    advisories,
     alerts,
+    current,
     forecast,
     history,
     maps,
-    present,
-    rollout,
     status,
     summaries,
-    surface,
 )
-from tyndall_hub.web.views.base import QueryError, find_node, unix_s
+from tyndall_hub.web.views.base import QueryError, unix_s, utc_datetime
+from tyndall_hub.web.views.record import Record
+from tyndall_hub.web.visits import API_PREFIX, VisitDep, require_operator
 from tyndall_shared.hours import DAY_S, HOUR_S
 
-router = APIRouter(prefix="/api", generate_unique_id_function=lambda route: route.name)
+MAX_NAME_CHARACTERS = 60
+READINGS = TypeAdapter(list[current.SiteReading])
+
+
+def _operation_id(route: APIRoute) -> str:
+    return route.name
+
+
+public = APIRouter(prefix=API_PREFIX, generate_unique_id_function=_operation_id)
+for_operator = APIRouter(
+    prefix=API_PREFIX,
+    generate_unique_id_function=_operation_id,
+    dependencies=[Depends(require_operator)],
+)
 
 
 class CsvResponse(Response):
     media_type = "text/csv"
 
-    def named(self, name: str) -> "CsvResponse":
-        safe = "".join(each if each.isascii() and each.isalnum() else "-" for each in name[:100])
-        self.headers["Content-Disposition"] = f'attachment; filename="{safe}.csv"'
+    def named(self, *parts: object) -> "CsvResponse":
+        words = (re.sub(r"[^\w.-]+", "-", str(part))[:MAX_NAME_CHARACTERS] for part in parts)
+        name = f"{'_'.join(words).lstrip('.-')}.csv"
+        plain = re.sub(r"[^\w.-]", "-", name, flags=re.ASCII)
+        names = f'filename="{plain}"' + (
+            "" if plain == name else f"; filename*=UTF-8''{quote(name)}"
+        )
+        self.headers["Content-Disposition"] = f"attachment; {names}"
         return self
 
 
-async def _interval(
-    dashboard: DashboardDep, start: given.Start = None, end: given.End = None
-) -> range:
-    end_s = unix_s(end) if end else int(dashboard.clock())
+async def _interval(visit: VisitDep, start: given.Start = None, end: given.End = None) -> range:
+    end_s = unix_s(end) if end else visit.now_s
     return range(unix_s(start) if start else end_s - 7 * DAY_S, end_s)
 
 
+async def _preferences(
+    index: Annotated[IndexName | None, Query(description="us, eu, uk, ca, au or in.")] = None,
+    lang: Annotated[str | None, Query(description="A language. English, if left out.")] = None,
+) -> None:
+    """Only checks and describes them. The visit has them already."""
+
+
 Interval = Annotated[range, Depends(_interval)]
+RATED = [Depends(_preferences)]
 
 
-@router.get("/nodes")
-def list_nodes(dashboard: DashboardDep, index: IndexDep) -> list[present.Present]:
-    """Every node that is in service, with its newest reading. The worst air comes first."""
-    return present.present(dashboard.store, index, dashboard.clock())
+@public.get("/nodes", dependencies=RATED)
+def list_nodes(visit: VisitDep) -> list[current.SiteReading]:
+    """Every site that has a node, with its newest reading. The worst air comes first."""
+    with visit.reading() as record:
+        return current.site_readings(record)
 
 
-@router.get("/nodes.csv", response_class=CsvResponse)
-def list_nodes_csv(dashboard: DashboardDep, index: IndexDep) -> Response:
+@public.get("/nodes.csv", response_class=CsvResponse, dependencies=RATED)
+def list_nodes_csv(visit: VisitDep) -> Response:
     """The same as a table."""
-    columns = [name for name in present.Present.model_fields if name != "last_24_hours"]
+    schema = READINGS.json_schema(mode="serialization")["$defs"][current.SiteReading.__name__]
+    columns = [name for name in schema["properties"] if name != "last_24_hours"]
+    shown = [each for each in list_nodes(visit) if visit.operator or not each.restricted]
     rows = (
-        (node.model_dump(mode="json") | {"flags": " ".join(node.flags)})
-        for node in list_nodes(dashboard, index)
+        itemgetter(*columns)(site | {"flags": " ".join(site["flags"])})
+        for site in READINGS.dump_python(shown, mode="json", by_alias=True)
     )
-    return CsvResponse(export.csv_text([columns, *map(itemgetter(*columns), rows)])).named("nodes")
+    time = f"{utc_datetime(visit.now_s):%Y-%m-%dT%H%MZ}"
+    return CsvResponse(export.csv_text([columns, *rows])).named("sites", visit.index.key, time)
 
 
-@router.get("/health")
-def get_health(dashboard: DashboardDep, node: given.NodeId) -> dict[str, Any] | None:
-    """The last health message that a node published, or null."""
-    with dashboard.store.read() as db:
-        return find_node(db, node).health
-
-
-@router.get("/hours")
-def list_hours(
-    dashboard: DashboardDep, node: given.NodeId, interval: Interval
-) -> list[history.Hour]:
-    """One node’s hours with their flags, for up to 366 days."""
+@public.get("/hours")
+def list_hours(visit: VisitDep, subject: OneSubject, interval: Interval) -> list[history.Hour]:
+    """One site’s hours with their flags, for up to 366 days."""
     history.check_period(interval.start, interval.stop, history.MAX_DOWNLOAD_DAYS)
-    with dashboard.store.read() as db:
-        return history.measured_hours(db, find_node(db, node), interval.start, interval.stop)
+    with visit.reading() as record:
+        return history.listed_hours(record, subject.of(record), interval.start, interval.stop)
 
 
-@router.get("/hours.csv", response_class=CsvResponse)
-def list_hours_csv(dashboard: DashboardDep, node: given.NodeId, interval: Interval) -> Response:
-    """The same with every channel, as the hub’s export command writes it."""
-    history.check_period(interval.start, interval.stop, history.MAX_DOWNLOAD_DAYS)
-    with dashboard.store.read() as db:
-        find_node(db, node)
-    chunks = export.csv_chunks(dashboard.store, [node], interval.start, interval.stop)
-    return CsvResponse("".join(chunks)).named(f"{node}-hours")
+@public.get("/hours.csv", response_class=CsvResponse)
+def list_hours_csv(visit: VisitDep, subject: OneSubject, interval: Interval) -> Response:
+    """The same with every channel, in the columns of the hub’s export command."""
+    start_s, end_s = interval.start, interval.stop
+    history.check_period(start_s, end_s, history.MAX_DOWNLOAD_DAYS)
+    with visit.reading() as record:
+        it, days = subject.of(record), map(record.local_date, (start_s, end_s - 1))
+        if it.kind == "node":
+            text = "".join(export.csv_chunks(visit.store, [it.id], start_s, end_s))
+        else:
+            text = history.site_csv(record, it, start_s, end_s)
+        return CsvResponse(text).named(it.id, f"{it.kind}-hours", *days)
 
 
-@router.get("/history")
+@public.get("/history")
 def get_history(
-    dashboard: DashboardDep, node: given.NodeIds, interval: Interval
+    visit: VisitDep,
+    subjects: Subjects,
+    interval: Interval,
+    step: Annotated[history.Step, Query(description="day, for daily means always.")] = "hour",
 ) -> history.History:
     """Series on one time axis: hours for up to 93 days, and daily means for up to 20 years."""
-    with dashboard.store.read() as db:
-        chosen = [find_node(db, each) for each in node]
-        return history.history(db, chosen, interval.start, interval.stop)
+    with visit.reading() as record:
+        if not (chosen := subjects.of(record)):
+            raise QueryError(N_("Name a site or a node."))
+        return history.history(record, chosen, interval.start, interval.stop, step)
 
 
-@router.get("/pattern")
-def get_pattern(dashboard: DashboardDep, node: given.NodeId) -> history.Pattern:
-    """A node’s typical day."""
-    with dashboard.store.read() as db:
-        return history.pattern(db, find_node(db, node), dashboard.zone(db))
+@public.get("/pattern")
+def get_pattern(visit: VisitDep, subject: OneSubject) -> history.Pattern:
+    """A site’s typical day."""
+    with visit.reading() as record:
+        return history.pattern(record, subject.of(record))
 
 
-@router.get("/forecast")
-def get_forecast(dashboard: DashboardDep, node: given.NodeId) -> forecast.Forecast:
-    """A node’s next 24 hours, and how its earlier forecasts scored."""
-    with dashboard.store.read() as db:
-        return forecast.forecast(db, find_node(db, node), dashboard.clock())
+@public.get("/forecast")
+def get_forecast(visit: VisitDep, subject: OneSubject) -> forecast.Forecast:
+    """A site’s next 24 hours, and how its earlier forecasts scored."""
+    with visit.reading() as record:
+        it = subject.of(record)
+        site = it.key if it.kind == "site" else record.node(it.id).site.key
+        return forecast.forecast(record, site)
 
 
-@router.get("/summaries")
-def list_summaries(
-    dashboard: DashboardDep,
-    period: Annotated[CalendarUnit, Query(description="day, month or year.")] = "month",
-    first: given.Day = None,
-    last: given.Day = None,
-    node: given.OptionalNodeId = None,
-) -> list[summaries.Summary]:
+@dataclass(frozen=True)
+class PeriodsQuery:
+    period: Annotated[
+        Unit, Query(description="day, month, quarter or year, or period for all days as one.")
+    ] = "month"
+    first: given.Day = None
+    last: given.Day = None
+
+    def or_today(self, record: Record) -> tuple[Unit, date, date]:
+        today = record.local_date(record.visit.now_s)
+        return self.period, self.first or today, self.last or today
+
+
+Periods = Annotated[PeriodsQuery, Depends()]
+
+
+@public.get("/summaries")
+def list_summaries(visit: VisitDep, days: Periods, subjects: Subjects) -> list[summaries.Summary]:
     """Means, completeness and days over the limits, for each period from the first day to the
-    last. One request covers up to 12,000 days or months, counted over all its nodes."""
-    now_s = dashboard.clock()
-    with dashboard.store.read() as db:
-        chosen = nodes.every(db) if node is None else [find_node(db, node)]
-        today = summaries.local_date(db, now_s)
-        return summaries.summaries(db, chosen, period, first or today, last or today, now_s)
+    last, at the sites named or else at all. One request covers up to 12,000 days or months,
+    counted over all its sites."""
+    with visit.reading() as record:
+        chosen = subjects.of(record) or summaries.every_site(record)
+        return summaries.summaries(record, chosen, *days.or_today(record))
 
 
-@router.get("/summaries.csv", response_class=CsvResponse)
-def list_summaries_csv(
-    rows: Annotated[list[summaries.Summary], Depends(list_summaries)],
-) -> Response:
+@public.get("/summaries.csv", response_class=CsvResponse)
+def list_summaries_csv(visit: VisitDep, days: Periods, subjects: Subjects) -> Response:
     """The same as a table."""
     columns = [field.name for field in fields(summaries.Summary)]
-    text = export.csv_text([columns, *map(attrgetter(*columns), rows)])
-    return CsvResponse(text).named("summaries")
+    rows = map(attrgetter(*columns), list_summaries(visit, days, subjects))
+    with visit.reading() as record:
+        unit, first, last = days.or_today(record)
+        whose = "-".join(each.id for each in subjects.of(record)) or "all-sites"
+    return CsvResponse(export.csv_text([columns, *rows])).named(whose, f"by-{unit}", first, last)
 
 
-@router.get("/map")
-def get_map(dashboard: DashboardDep, index: IndexDep, time: given.StoredHour = None) -> maps.Map:
-    """The nodes that have a location, with their values now or in a stored hour."""
-    return maps.map_at(dashboard.store, index, dashboard.clock(), _hour_s(time))
+@public.get("/map", dependencies=RATED)
+def get_map(visit: VisitDep, time: given.StoredHour = None) -> maps.Map:
+    """The sites outdoors that have a place, with their values now or in a stored hour."""
+    with visit.reading() as record:
+        return maps.map_at(record, _hour_s(time))
 
 
-@router.get("/surface")
+@public.get("/surface", dependencies=RATED)
 def get_surface(
-    dashboard: DashboardDep,
-    index: IndexDep,
+    visit: VisitDep,
     time: given.StoredHour = None,
     south: given.LatitudeEdge = None,
     west: given.LongitudeEdge = None,
     north: given.LatitudeEdge = None,
     east: given.LongitudeEdge = None,
-) -> surface.Surface:
-    """The estimate between the nodes, on a grid over an area or else the whole network."""
+) -> maps.Surface:
+    """The estimate between the sites, on a grid over an area or else the whole network."""
     if south is None and west is None and north is None and east is None:
         bounds = None
     elif south is None or west is None or north is None or east is None:
@@ -168,48 +213,66 @@ def get_surface(
         raise QueryError("South must be less than north, and west less than east.")
     else:
         bounds = south, west, north, east
-    return surface.surface(dashboard.store, index, dashboard.clock(), _hour_s(time), bounds)
+    with visit.reading() as record:
+        return maps.surface(record, _hour_s(time), bounds)
 
 
-@router.get("/estimate")
+@public.get("/estimate", dependencies=RATED)
 def get_estimate(
-    dashboard: DashboardDep,
+    visit: VisitDep,
     latitude: given.Latitude,
     longitude: given.Longitude,
     time: given.StoredHour = None,
-) -> surface.Estimate:
+) -> maps.Estimate:
     """The estimate at one spot, with its interval."""
-    return surface.estimate(dashboard.store, dashboard.clock(), _hour_s(time), latitude, longitude)
+    with visit.reading() as record:
+        return maps.estimate(record, _hour_s(time), latitude, longitude)
 
 
-@router.get("/alerts")
+@public.get("/advisories")
+def list_advisories(visit: VisitDep) -> list[advisories.Advisory]:
+    """The public sites that are under an advisory now."""
+    with visit.reading() as record:
+        return advisories.in_force(record)
+
+
+@for_operator.get("/health")
+def get_health(visit: VisitDep, node: given.NodeId) -> dict[str, Any] | None:
+    """The last health message that a node published, or null."""
+    with visit.reading() as record:
+        return record.node(node).health
+
+
+@for_operator.get("/alerts")
 def list_alerts(
-    dashboard: DashboardDep,
+    visit: VisitDep,
     node: given.OptionalNodeId = None,
     open_only: Annotated[bool, Query(description="Leave out those that have cleared.")] = False,
 ) -> list[alerts.Alert]:
     """The newest 2,000 alerts, each with what was seen and what to do."""
-    return alerts.list_alerts(dashboard.store, node, open_only)
+    with visit.reading() as record:
+        return alerts.list_alerts(record, node, open_only)
 
 
-@router.get("/neighbours")
-def get_neighbours(
-    dashboard: DashboardDep, node: given.NodeId, interval: Interval
-) -> alerts.Comparison:
+@for_operator.get("/neighbours")
+def get_neighbours(visit: VisitDep, node: given.NodeId, interval: Interval) -> alerts.Comparison:
     """A node’s hours beside what its neighbours imply, for up to 60 days."""
-    return alerts.against_neighbours(dashboard.store, node, interval.start, interval.stop)
+    with visit.reading() as record:
+        return alerts.against_neighbours(record, node, interval.start, interval.stop)
 
 
-@router.get("/status")
-def get_status(dashboard: DashboardDep) -> status.Status:
-    """The collector’s state, the errors of the map and the forecasts, and nodes out of service."""
-    return status.status(dashboard.store, dashboard.clock())
+@for_operator.get("/status")
+def get_status(visit: VisitDep) -> status.Status:
+    """The state of the store and of each source, and the errors of the map and the forecasts."""
+    with visit.reading() as record:
+        return status.status(record)
 
 
-@router.get("/rollout")
-def list_deliveries(dashboard: DashboardDep) -> list[rollout.Delivery]:
+@for_operator.get("/rollout")
+def list_deliveries(visit: VisitDep) -> list[status.Delivery]:
     """Which model each node was last sent, and whether it has installed or refused it."""
-    return rollout.deliveries(dashboard.store)
+    with visit.reading() as record:
+        return status.deliveries(record)
 
 
 def _hour_s(time: datetime | None) -> int | None:

@@ -12,16 +12,17 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
 from starlette.middleware.gzip import GZipMiddleware
 
 from tyndall_hub.config import Config
 from tyndall_hub.store import Store
-from tyndall_hub.store.database import StoreError
 from tyndall_hub.web import api, pages
-from tyndall_hub.web.dependencies import Dashboard
+from tyndall_hub.web.pages.login import back_to
 from tyndall_hub.web.rendering import render
 from tyndall_hub.web.security import SecurityMiddleware
 from tyndall_hub.web.views.base import QueryError
+from tyndall_hub.web.visits import Dashboard, visit_of
 from tyndall_shared import __version__
 from tyndall_shared.errors import TyndallError
 
@@ -45,12 +46,15 @@ def create_app(store: Store, config: Config, clock: Callable[[], float] = time.t
         lifespan=_limit_threads,
     )
     app.state.dashboard = Dashboard(store, config, clock)
-    app.include_router(api.router)
-    app.include_router(pages.router)
+    for router in (api.public, api.for_operator, pages.public, pages.for_operator):
+        app.include_router(router)
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
     for kind in (TyndallError, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _answer_error)
     app.add_middleware(GZipMiddleware, compresslevel=1)
+    if origins := [each.rstrip("/").lower() for each in config.web.allowed_origins]:
+        # Neither cookies nor a token are allowed, so other sites read only what is public.
+        app.add_middleware(CORSMiddleware, allow_origins=origins)
     app.add_middleware(SecurityMiddleware, settings=config.web)
     return app
 
@@ -62,17 +66,26 @@ async def _limit_threads(_app: FastAPI) -> AsyncIterator[None]:
 
 
 def _answer_error(request: Request, error: Exception) -> Response:
-    if isinstance(error, RequestValidationError):
+    visit = visit_of(request)
+    _ = visit.language.gettext
+    if isinstance(error, QueryError):
+        status, detail = error.status, error.translated(visit.language)
+    elif isinstance(error, RequestValidationError):
         first = error.errors()[0]
         status, detail = 422, f"{first['loc'][1]}: {first['msg']}."
     elif isinstance(error, HTTPException):
         status, detail = error.status_code, f"{error.detail}."
-    elif isinstance(error, StoreError):
-        log.warning("%s", error)  # It names the database, which is not for visitors.
-        status, detail = 503, "The record cannot be read just now. Try again in a minute."
     else:
-        status, detail = 422 if isinstance(error, QueryError) else 404, str(error)
-        detail = f"{detail[:1].upper()}{detail[1:].rstrip('.')}."
-    if request.url.path.startswith(api.router.prefix + "/"):
-        return JSONResponse({"detail": detail}, status)
-    return render(request, "error.html", status, detail=detail, missing=status == 404)
+        log.warning("%s", error)
+        status, detail = 503, _("The record cannot be read just now. Try again in a minute.")
+        if visit.operator:  # It names the database, which is not for visitors.
+            detail = f"{str(error)[:1].upper()}{str(error)[1:]}."
+    if visit.api:
+        response: Response = JSONResponse({"detail": detail}, status)
+    elif status == 401:
+        response = render(request, visit, "login.html", status, detail=None, back=back_to(request))
+    else:
+        response = render(request, visit, "error.html", status, detail=detail, status=status)
+    if status == 401:
+        response.headers["WWW-Authenticate"] = "Bearer"
+    return response

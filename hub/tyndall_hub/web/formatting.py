@@ -2,25 +2,24 @@
 
 import math
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 
+from babel.dates import format_timedelta
 from jinja2 import pass_context
 from jinja2.runtime import Context
 from markupsafe import Markup
+from pydantic_core import to_json
+
+from tyndall_hub.languages import Language
+from tyndall_hub.web.views.base import utc_datetime
 
 MISSING = "–"
-# For a browser without scripts. The others rewrite each time in the viewer's zone.
-_TIME_FORMATS = {
-    "clock": "%H:%M %Z",
-    "date": "%d %b %Y",
-    "hour": "%a %d %b, %H:%M %Z",
-    "full": "%d %b %Y, %H:%M %Z",
-}
-_AGE_UNITS = ((365 * 86_400, "year"), (86_400, "day"), (3600, "hour"), (60, "min"))
+# CLDR's skeletons, for a browser without scripts. The others rewrite each time in their own zone.
+_TIME_FORMATS = {"clock": "Hm", "date": "yMMMd", "hour": "MMMEdHm", "full": "yMMMdHm"}
 
 
 def concentration(value: float | None) -> str:
-    return MISSING if value is None else f"{value:.1f}" if value < 100 else f"{value:.0f}"
+    return MISSING if value is None else f"{value:z.1f}" if value < 100 else f"{value:.0f}"
 
 
 def percent(share: float) -> str:
@@ -28,26 +27,37 @@ def percent(share: float) -> str:
     return f"{math.floor(100 * share + 1e-9)}\N{NO-BREAK SPACE}%"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+@pass_context
+def translated(context: Context, text: str) -> str:
+    """For a text that Python has marked for translation."""
+    language: Language = context["language"]
+    return language.gettext(text)
 
 
 @pass_context
-def local(context: Context, time: datetime, form: str = "hour") -> Markup:
-    text = time.astimezone(context["zone"]).strftime(_TIME_FORMATS[form])
+def day(context: Context, when: date, skeleton: str = "yMMMd") -> str:
+    language: Language = context["language"]
+    return language.date(when, skeleton)
+
+
+@pass_context
+def local(context: Context, time: datetime | int, form: str = "hour") -> Markup:
+    time = utc_datetime(time) if isinstance(time, int) else time
+    there = time.astimezone(context["zone"])
+    text = context["language"].time(there, _TIME_FORMATS[form])
     tag = Markup('<time datetime="{}" data-format="{}">{}</time>')
-    return tag.format(time.isoformat(), form, text)
+    return tag.format(time.isoformat(), form, text if form == "date" else f"{text} {there:%Z}")
 
 
 @pass_context
-def age(context: Context, time: datetime | None) -> str:
+def age(context: Context, time: datetime | int | None) -> str:
+    language: Language = context["language"]
     if time is None:
-        return "never"
-    elapsed: timedelta = context["now"] - time
-    for unit_s, unit in _AGE_UNITS:
-        if (count := int(elapsed.total_seconds() // unit_s)) > 0:
-            return f"{count} min ago" if unit == "min" else f"{counted(count, unit)} ago"
-    return "just now"
+        return language.gettext("never")
+    elapsed: timedelta = context["now"] - (utc_datetime(time) if isinstance(time, int) else time)
+    if elapsed < timedelta(minutes=1):
+        return language.gettext("just now")
+    return format_timedelta(-elapsed, "minute", 1, True, "short", language.locale)
 
 
 def sparkline(values: Sequence[float | None]) -> str:
@@ -61,4 +71,12 @@ def sparkline(values: Sequence[float | None]) -> str:
     return "".join(steps)
 
 
-FILTERS = {each.__name__: each for each in (concentration, percent, counted, local, age, sparkline)}
+def script_data(value: object) -> Markup:
+    """JSON that no text in it can take out of its <script>."""
+    return Markup(to_json(value).decode().replace("<", "\\u003c"))
+
+
+FILTERS = {
+    each.__name__: each
+    for each in (concentration, percent, translated, day, local, age, sparkline, script_data)
+}

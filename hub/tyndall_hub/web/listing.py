@@ -2,13 +2,18 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Annotated, Any, Generic, Protocol, TypeVar
 
 from fastapi import Depends, Query
 
 PAGE_ROWS = 50
+_NO_APOSTROPHES = dict.fromkeys(map(ord, "'`\u00b4\u2018\u2019\u02bb\u02bc\u2032"))
+# Unicode does not take these for a letter with an accent.
+_UNSTROKED = str.maketrans("łøđ\u0131", "lodi")
 
 
 class Named(Protocol):
@@ -51,9 +56,17 @@ class Listing(Generic[NamedRow]):
     search: str
 
 
+@lru_cache(maxsize=2**14)
+def folded(text: str) -> str:
+    """Without case, accents and apostrophes, which people type in many ways or not at all."""
+    letters = unicodedata.normalize("NFKD", text.translate(_NO_APOSTROPHES)).casefold()
+    plain = "".join(each for each in letters if not unicodedata.combining(each))
+    return " ".join(plain.translate(_UNSTROKED).split())
+
+
 def by_name(row: Named) -> list[str]:
     """So that Sensor 2 comes before Sensor 10."""
-    parts = re.split(r"(\d+)", row.name.casefold())
+    parts = re.split(r"(\d+)", folded(row.name))
     return [part.zfill(20) if part.isdigit() else part for part in parts]
 
 
@@ -61,14 +74,14 @@ def listing(
     rows: Iterable[NamedRow],
     columns: Mapping[str, SortColumn[NamedRow]],
     query: TableQuery,
-    node_id: Callable[[NamedRow], str],
+    also: Callable[[NamedRow], str],
     per_page: int = PAGE_ROWS,
 ) -> Listing[NamedRow]:
-    """The first of the columns is the default order."""
+    """The first of the columns is the default order. A search looks in a row's name, and `also`."""
     sort = query.sort if query.sort in columns else next(iter(columns))
     key, descending = columns[sort].key, columns[sort].descending != query.reverse
-    wanted = query.search.strip().casefold()
-    found = [row for row in rows if wanted in f"{row.name}\n{node_id(row)}".casefold()]
+    wanted = folded(query.search)
+    found = [row for row in rows if wanted in f"{folded(row.name)}\n{folded(also(row))}"]
     ordered = sorted((row for row in found if key(row) is not None), key=key, reverse=descending)
     ordered += [row for row in found if key(row) is None]
     pages = max(math.ceil(len(ordered) / per_page), 1)

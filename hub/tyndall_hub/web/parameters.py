@@ -1,14 +1,17 @@
 """The query parameters that several routes take, with their bounds."""
 
+from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Annotated
 
-from fastapi import Query
+from fastapi import Depends, Query
 from pydantic import AfterValidator
 
+from tyndall_hub.languages import N_
 from tyndall_hub.times import PLAUSIBLE_TIMES_S
-from tyndall_hub.web.views.base import unix_s, utc_datetime
+from tyndall_hub.web.views.base import QueryError, unix_s, utc_datetime
 from tyndall_hub.web.views.history import MAX_COMPARED
+from tyndall_hub.web.views.record import Record, Subject
 
 FIRST_DAY = utc_datetime(PLAUSIBLE_TIMES_S.start).date()
 LAST_DAY = utc_datetime(PLAUSIBLE_TIMES_S.stop - 1).date()
@@ -23,10 +26,6 @@ def _in_range(time: datetime | None) -> datetime | None:
 Time = Annotated[datetime | None, AfterValidator(_in_range)]
 NodeId = Annotated[str, Query(description="A node’s id.")]
 OptionalNodeId = Annotated[str | None, Query(description="A node’s id. All nodes, if left out.")]
-NodeIds = Annotated[
-    list[str],
-    Query(max_length=MAX_COMPARED, description=f"A node’s id, up to {MAX_COMPARED} times."),
-]
 Start = Annotated[Time, Query(description="A time. A week before the end, if left out.")]
 End = Annotated[Time, Query(description="A time, not included. Now, if left out.")]
 StoredHour = Annotated[Time, Query(description="An hour’s start. The present, if left out.")]
@@ -38,3 +37,35 @@ LongitudeEdge = Annotated[float | None, Query(ge=-360, le=360, description=_EDGE
 Day = Annotated[
     date | None, Query(ge=FIRST_DAY, le=LAST_DAY, description="A local day. Today, if left out.")
 ]
+_NODE = "The same, but for the operator a node’s own hours, wherever it stood."
+
+
+@dataclass(frozen=True)
+class SubjectQuery:
+    site: Annotated[str | None, Query(description="A site’s id.")] = None
+    node: Annotated[str | None, Query(description=_NODE)] = None
+
+    def of(self, record: Record) -> Subject:
+        if self.site is not None:
+            return record.subjects([self.site])[0]
+        if self.node is None:
+            raise QueryError(N_("Name a site or a node."))
+        return record.subjects([], [self.node])[0]
+
+
+@dataclass(frozen=True)
+class SubjectsQuery:
+    site: Annotated[
+        list[str] | None, Query(description=f"A site’s id, up to {MAX_COMPARED} times.")
+    ] = None
+    node: Annotated[list[str] | None, Query(description=_NODE)] = None
+
+    def of(self, record: Record) -> list[Subject]:
+        site_ids, node_ids = self.site or [], self.node or []
+        if len(site_ids) + len(node_ids) > MAX_COMPARED:
+            raise QueryError(N_("Name at most %(most)s sites."), most=MAX_COMPARED)
+        return record.subjects(site_ids, node_ids)
+
+
+OneSubject = Annotated[SubjectQuery, Depends()]
+Subjects = Annotated[SubjectsQuery, Depends()]

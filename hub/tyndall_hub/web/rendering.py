@@ -1,6 +1,8 @@
 """Turning a template into a response, with what the frame of every page needs."""
 
+from contextlib import suppress
 from datetime import UTC
+from functools import cache, partial
 from typing import Any
 from urllib.parse import urlencode
 
@@ -8,14 +10,23 @@ import jinja2
 from fastapi import Request
 from fastapi.responses import HTMLResponse
 
-from tyndall_hub.store import nodes
+from tyndall_hub import advice, languages
+from tyndall_hub.config.web import WebSettings
+from tyndall_hub.languages import Language
+from tyndall_hub.ratings import INDICES
+from tyndall_hub.store import StoreError, nodes, rollups
 from tyndall_hub.web import formatting
-from tyndall_hub.web.dependencies import INDEX_COOKIE, Dashboard
-from tyndall_hub.web.views import flags, indices
+from tyndall_hub.web.chart_period import CLEARED
+from tyndall_hub.web.views import flags
 from tyndall_hub.web.views.base import utc_datetime
+from tyndall_hub.web.views.history import explanations
+from tyndall_hub.web.views.record import Visit
+from tyndall_hub.web.visits import PREFERENCE_COOKIES, remember
 from tyndall_shared import __version__
+from tyndall_shared.hours import stamp
 
-YEAR_S = 365 * 86_400
+# A page sends it when it updates itself. That must not undo a choice made in another tab.
+UPDATE_HEADER = "tyndall-update"
 
 
 def url(path: str, /, **parameters: Any) -> str:
@@ -24,40 +35,64 @@ def url(path: str, /, **parameters: Any) -> str:
     return f"{path}?{urlencode(given, doseq=True)}"
 
 
-templates = jinja2.Environment(
-    loader=jinja2.PackageLoader(__package__),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-templates.filters.update(formatting.FILTERS, explain=flags.explain, utc_datetime=utc_datetime)
-templates.globals.update(
-    url=url, version=__version__, indices=indices.INDICES, sensitive=indices.SENSITIVE
-)
+@cache
+def templates(language: Language) -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        extensions=["jinja2.ext.i18n"],
+    )
+    environment.install_gettext_translations(language, newstyle=True)  # type: ignore[attr-defined]
+    environment.filters.update(formatting.FILTERS, stamp=stamp)
+    environment.filters["explain"] = lambda flag: language.gettext(flags.explain(flag))
+    environment.globals.update(
+        url=url,
+        version=__version__,
+        indices=INDICES,
+        language=language,
+        languages=[languages.language(code) for code in languages.codes()],
+        sensitive_people=advice.SENSITIVE_PEOPLE,
+        explanations=partial(explanations, language=language),
+        no_period=CLEARED,
+    )
+    return environment
 
 
-def render(request: Request, name: str, status: int = 200, **values: Any) -> HTMLResponse:
-    dashboard: Dashboard = request.app.state.dashboard
-    if status == 200:
-        with dashboard.store.read() as db:
-            values |= {"zone": dashboard.zone(db), "simulated": nodes.all_simulated(db)}
+def render(
+    request: Request, visit: Visit, name: str, status: int = 200, /, **values: Any
+) -> HTMLResponse:
     query = {key: request.query_params.getlist(key) for key in request.query_params}
+    query = {key: query[key] for key in query if key not in (*PREFERENCE_COOKIES, "token")}
 
-    def here(**changes: Any) -> str:
+    def here(changes: dict[str, Any] | None = None, /, **more: Any) -> str:
         """This page with some parameters changed, or dropped by None."""
-        return url("", **query | {"index": None} | changes)
+        return url("", **query | (changes or {}) | more)
 
+    _, title = visit.language.gettext, visit.config.web.title
     frame = {
-        "settings": dashboard.config.web,
-        "now": utc_datetime(int(dashboard.clock())),
+        "settings": visit.config.web,
+        "title": _("Air quality") if title == WebSettings().title else title,
+        "now": utc_datetime(visit.now_s),
+        "operator": visit.operator,
+        "index": visit.index,
+        "damaged": visit.operator and visit.store.damaged.is_set(),
+        "template": name,
+        "query": query,
         "here": here,
         "root": "../" * (request.url.path.count("/") - 1),
         "zone": UTC,
-        "index": None,
         "simulated": False,
     }
-    response = HTMLResponse(templates.get_template(name).render(frame | values), status)
-    if (chosen := request.query_params.get("index")) in indices.INDICES:
-        response.set_cookie(INDEX_COOKIE, str(chosen), max_age=YEAR_S, httponly=True)
+    # The pages that say that the store is down must do without it.
+    with suppress(StoreError), visit.store.read() as db:
+        frame |= {"zone": rollups.clock_zone(db), "simulated": nodes.all_simulated(db)}
+    page = templates(visit.language).get_template(name).render(frame | values)
+    response = HTMLResponse(page, status)
+    if UPDATE_HEADER not in request.headers and name != "embed.html":
+        for parameter, chosen in (("index", visit.index.key), ("lang", visit.language.code)):
+            if request.query_params.get(parameter) == chosen:
+                remember(request, response, PREFERENCE_COOKIES[parameter], chosen)
     return response

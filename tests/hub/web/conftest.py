@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.broker import PATIENCE_S
+from tests.hub.web.network import serving
 
 CHROMIUM_OPTIONS = [
     "--disable-gpu",
@@ -30,10 +31,32 @@ def browser():
 
 
 @pytest.fixture
+def web(store):
+    with serving(store) as client:
+        yield client
+
+
+@pytest.fixture
+def sqlite_web(sqlite_store):
+    with serving(sqlite_store) as client:
+        yield client
+
+
+@pytest.fixture
 def page(browser):
-    """A viewer in Tokyo. Requests that would leave this computer are kept in `page.outside`, and
+    """On a desktop."""
+    yield from _viewer(browser)
+
+
+@pytest.fixture
+def phone(browser):
+    yield from _viewer(browser, viewport={"width": 360, "height": 740}, has_touch=True)
+
+
+def _viewer(browser, **device):
+    """A page in Denver. Requests that would leave this computer are kept in `page.outside`, and
     get an empty answer. A script's error or a breach of the content policy fails the test."""
-    context = browser.new_context(locale="en-GB", timezone_id="Asia/Tokyo")
+    context = browser.new_context(locale="en-US", timezone_id="America/Denver", **device)
     page, errors = context.new_page(), []
     page.outside = []
 

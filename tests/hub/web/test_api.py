@@ -1,53 +1,36 @@
 """The API and the pages' markup, without a browser."""
 
-import csv
-import io
-import json
 import re
+import socket
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tests.hub.fleet import HOUR, MARCH, health, state
-from tests.hub.web.network import DAY, MARKUP, NOW, THIS_HOUR, add_node, serving
-from tyndall_hub import interpolation
+from tests.hub.web.network import (
+    DAY,
+    MARKUP,
+    NOW,
+    OPERATOR_PAGES,
+    PUBLIC_PAGES,
+    THIS_HOUR,
+    add_node,
+    ask,
+    by_id,
+    headline,
+    serving,
+    text_of,
+)
 from tyndall_hub.config import load
-from tyndall_hub.store import rollups
+from tyndall_hub.store import forecasts, rollups
 from tyndall_hub.web.views.flags import EXPLANATIONS
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.flags import Flag
 from tyndall_shared.hours import stamp
 
-PAGES = ("/", "/compare", "/summaries", "/alerts", "/status", "/data")
-
-
-@pytest.fixture
-def web(store):
-    with serving(store) as client:
-        yield client
-
-
-@pytest.fixture
-def sqlite_web(sqlite_store):
-    with serving(sqlite_store) as client:
-        yield client
-
-
-def ask(web, path, **parameters):
-    response = web.get(f"/api/{path}", params=parameters)
-    assert response.status_code == 200, response.text
-    if path.endswith(".csv"):
-        return list(csv.DictReader(io.StringIO(response.text)))
-    return response.json()
-
-
-def by_id(web, **parameters):
-    return {node["id"]: node for node in ask(web, "nodes", **parameters)}
-
-
-def headline(web):
-    return re.search("<h1>(.*)</h1>", web.get("/").text)[1]
+PAGES = (*PUBLIC_PAGES, *OPERATOR_PAGES)
 
 
 def listed(web, path):
@@ -55,20 +38,23 @@ def listed(web, path):
 
 
 def test_an_empty_hub_shows_every_page(web):
-    assert [web.get(page).status_code for page in PAGES] == [200] * len(PAGES)
-    from_root = [page for page in PAGES if re.search('(href|src)="/', web.get(page).text)]
-    assert from_root == []  # Such addresses would break under a proxy's path.
-    assert headline(web) == "No sensor has reported yet"
+    for page in PAGES:
+        response = web.operator.get(page)
+        assert response.status_code == 200
+        # Such addresses would break under a proxy's path.
+        assert not re.search("""(href|src|action)=["']/""", response.text)
+    assert headline(web.operator) == "No sensor has reported yet"
+    assert headline(web) == "No site is public yet"
     assert ask(web, "nodes") == ask(web, "summaries") == ask(web, "map")["nodes"] == []
 
 
 def test_the_markup_says_nothing_that_only_a_style_sheet_takes_back(sqlite_store, sqlite_web):
     add_node(sqlite_store, "park", [4], live=4, place=None)
-    add_node(sqlite_store, "trial", [4], live=4, simulated=True)
+    add_node(sqlite_store, "trial.simulated", [4], live=4)
     assert "There is no map" in sqlite_web.get("/").text
     add_node(sqlite_store, "park")
     for page in PAGES:
-        assert not re.search("no map|not answering|out of date", sqlite_web.get(page).text)
+        assert not re.search("no map|not answering|out of date", text_of(sqlite_web.operator, page))
 
 
 def test_nodes_come_worst_first_with_index_and_trend(store, web):
@@ -101,32 +87,35 @@ def test_arriving_smoke_outranks_the_lagging_aqi(sqlite_store, sqlite_web):
     assert (nodes["sudden"]["category"], nodes["sudden"]["aqi"]) == ("Very unhealthy", 22)
     assert (nodes["new"]["category"], nodes["new"]["aqi"]) == ("Unhealthy", None)
     assert (nodes["slight"]["category"], nodes["slight"]["ahead_of_aqi"]) == ("Good", False)
-    assert "Avoid long or hard activity" in sqlite_web.get("/node?id=sudden").text
+    assert "Avoid long or hard activity" in sqlite_web.get("site?id=sudden").text
 
 
 def test_an_old_or_missing_value_gives_no_advice(sqlite_store, sqlite_web):
     add_node(sqlite_store, "gone", [3] * 5, end=THIS_HOUR - 3 * HOUR)
     add_node(sqlite_store, "quiet", live=3, state_heard_s=NOW - 1000)
-    raw_only = json.dumps(state(NOW, 3, ["uncalibrated"]) | {"pm25": None})
+    raw_only = state(NOW, 3, ["uncalibrated"]) | {"pm25": None, "pm25_raw": None}
     add_node(sqlite_store, "uncalibrated", [3] * 5, live=3, state=raw_only)
-    nodes = by_id(sqlite_web)
+    add_node(sqlite_store, "offline", [3] * 5, live=3, online=False)
+    nodes = by_id(sqlite_web.operator)
     assert {name: (node["stale"], node["pm25"], node["level"]) for name, node in nodes.items()} == {
         "gone": (True, 3, None),
         "quiet": (True, 3, None),
+        "offline": (True, 3, None),
         "uncalibrated": (False, None, None),
     }
     assert nodes["uncalibrated"]["trouble"] == "Uncalibrated"
-    assert headline(sqlite_web) == "No sensor has a current reading"
-    assert [marker["pm25"] for marker in ask(sqlite_web, "map")["nodes"]] == [None] * 3
-    page = sqlite_web.get("/node?id=gone").text
-    assert "It was taken 3 hours ago" in page
-    assert "outdoors" not in page
+    assert headline(sqlite_web) == "No site outdoors has a current reading"
+    assert [marker["pm25"] for marker in ask(sqlite_web, "map")["nodes"]] == [None] * 4
+    assert "Its last reading was 3 hr ago" in text_of(sqlite_web, "site?id=gone")
+    for page in ("site?id=gone", "site?id=offline", "embed?id=offline"):
+        assert "Everyone:" not in text_of(sqlite_web, page)
 
 
 def test_a_simulated_node_speaks_only_for_a_simulated_network(sqlite_store, sqlite_web):
-    add_node(sqlite_store, "bench.simulated", [200] * 3, simulated=True)
+    add_node(sqlite_store, "bench.simulated", [200] * 3)
+    add_node(sqlite_store, "shelf.simulated", [200] * 3)
     assert headline(sqlite_web) == "The air is very unhealthy"
-    assert all("Synthetic data" in sqlite_web.get(page).text for page in PAGES)
+    assert all("Synthetic data" in sqlite_web.operator.get(page).text for page in PAGES)
     add_node(sqlite_store, "roof", [3] * 3)
     assert headline(sqlite_web) == "The air is good"
     assert [marker["id"] for marker in ask(sqlite_web, "map")["nodes"]] == ["roof"]
@@ -138,8 +127,7 @@ def test_a_simulated_node_speaks_only_for_a_simulated_network(sqlite_store, sqli
 def test_a_simulated_node_is_off_the_map_even_if_no_real_one_is_on_it(sqlite_store, sqlite_web):
     for number in range(3):
         place = 50 + number / 100, 8.0
-        add_node(sqlite_store, f"{number}.simulated", [2] * 3, place=place, simulated=True)
-    interpolation.refit(sqlite_store, NOW)
+        add_node(sqlite_store, f"{number}.simulated", [2] * 3, place=place)
     assert ask(sqlite_web, "surface")["grid"]
     add_node(sqlite_store, "roof", live=200, place=None)
     assert ask(sqlite_web, "map")["nodes"] == []
@@ -156,7 +144,7 @@ def test_an_hour_that_has_not_begun_is_not_the_present(sqlite_store, sqlite_web)
 
 @pytest.mark.parametrize("flag", ["suppressed_spike", "above_sensor_range"])
 def test_a_value_that_may_be_too_low_says_so_in_the_list(sqlite_store, sqlite_web, flag):
-    add_node(sqlite_store, "roof", live=8, state=json.dumps(state(NOW, 8, [flag])))
+    add_node(sqlite_store, "roof", live=8, state=state(NOW, 8, [flag]))
     assert by_id(sqlite_web)["roof"]["trouble"] == "May read low"
 
 
@@ -170,7 +158,7 @@ def test_the_list_sorts_searches_and_pages(sqlite_store, sqlite_web):
     assert listed(sqlite_web, "/?sort=value&reverse=1&page=9") == ["Street 51", "Street 52", "old"]
     assert listed(sqlite_web, "/?sort=age")[0] == "old"
     assert listed(sqlite_web, "/?search=STREET+5") == [f"Street {n}" for n in (52, 51, 50, 5)]
-    assert "Not on the map: it has no location" in sqlite_web.get("/?search=old").text
+    assert "Not on the map: it has no place" in sqlite_web.get("/?search=old").text
 
 
 def test_history_keeps_gaps_and_turns_to_days(store, web):
@@ -206,7 +194,7 @@ def test_hours_come_as_json_and_csv(store, web):
     assert [(row["time"], float(row["pm25"]), row["humidity"]) for row in rows] == [
         ("2024-03-21T11:00:00Z", 7, "")
     ]
-    assert EXPLANATIONS["saturated"] in web.get("/node?id=a").text
+    assert EXPLANATIONS["saturated"] in web.get("site?id=a").text
 
 
 def test_every_flag_is_explained():
@@ -216,14 +204,16 @@ def test_every_flag_is_explained():
 def test_the_daily_pattern_follows_the_networks_clock(sqlite_store):
     # The peak is at 12:00 UTC, which is 8:00 in New York's summer time and 7:00 in its winter.
     add_node(sqlite_store, "a", ([50] + [5] * 23) * 10)
-    with serving(sqlite_store, timezone="America/New_York") as web:
+    with sqlite_store.write() as db:
+        rollups.set_zone(db, "America/New_York")
+    with serving(sqlite_store) as web:
         pattern = ask(web, "pattern", node="a")
     assert pattern["weekdays"] == pattern["weekends"] == [5] * 8 + [50] + [5] * 15
 
 
 def test_summaries_count_local_days(store, web):
     with store.write() as db:
-        rollups.set_utc_offset(db, -5 * HOUR)
+        rollups.set_zone(db, "UTC-5")
     add_node(store, "a", [20] * 24 + [30] * 24 + [40] * 24, end=MARCH + 3 * DAY + 5 * HOUR)
     days = ask(web, "summaries", period="day", first="2024-03-01", last="2024-03-31")
     assert [(day["date"], day["mean"]) for day in days] == [
@@ -234,44 +224,46 @@ def test_summaries_count_local_days(store, web):
     (month,) = ask(web, "summaries.csv", node="a")
     assert [month[name] for name in ("over_who", "over_eu", "over_us")] == ["3", "2", "1"]
     assert float(month["completeness"]) == pytest.approx(72 / (20 * 24 + 7), abs=1e-4)
-    for period in ("day", "month", "year"):
-        assert "30.0" in web.get(f"/summaries?period={period}&date=2024-03-02").text
-        assert "30.0" in web.get(f"/summaries?period={period}&node=a").text
-    assert "<small>2</small> 30</td>" in web.get("/node?id=a").text
+    for period in ("day", "month", "quarter", "year", "period"):
+        assert "30.0" in web.get(f"/summaries?period={period}&date=2024-03-02&last=2024-03-03").text
+        assert "30.0" in web.get(f"/summaries?period={period}&node=a&last=2024-03-03").text
+    assert "<small>2</small> 30</td>" in web.get("site?id=a").text
 
 
 def test_a_forecast_is_shown_only_while_it_is_current(store, web):
-    def forecast(time_s):
-        hour = {"pm25": 40, "pm25_low": 30, "pm25_high": 60, "exceedance": 0.7}
-        hours = [hour | {"time": stamp(time_s + (1 + ahead) * HOUR)} for ahead in range(24)]
-        made = {"time": stamp(time_s), "level": 35, "flags": [], "model": None, "hours": hours}
-        return json.dumps(made)
-
-    add_node(store, "new", [9], forecast=forecast(THIS_HOUR - HOUR))
-    add_node(store, "old", [9], forecast=forecast(THIS_HOUR - 5 * HOUR))
+    hours = np.tile(np.float32([40, 30, 60, 0.7]), (24, 1))
+    for site, made_s in (("new", THIS_HOUR - HOUR), ("old", THIS_HOUR - 5 * HOUR)):
+        made = forecasts.StoredForecast(
+            made_s, add_node(store, site, [9]), "hub", None, [], 35, 0, False, hours
+        )
+        with store.write() as db:
+            forecasts.add(db, [made])
     first = ask(web, "forecast", node="new")["hours"][0]
     assert (first["time"], first["pm25"], first["exceedance"]) == (stamp(THIS_HOUR), 40, 0.7)
-    assert "reaches 70" in web.get("/node?id=new").text
+    assert "reaches 70" in web.get("site?id=new").text
     assert ask(web, "forecast", node="old")["hours"] == []
-    assert "There is no current forecast" in web.get("/node?id=old").text
+    assert "There is no current forecast" in web.get("site?id=old").text
 
 
 def test_names_stay_text(store, web):
     node_id = '=1+1/../"a"&b#\n'
-    problems = json.dumps(health(problems={MARKUP: MARKUP}, version=MARKUP))
-    add_node(store, node_id, [9] * 30, live=9, name=f"={MARKUP}", health=problems)
-    link = re.search(r'href="(node\?id=[^"]*)"', web.get("/").text)[1]
-    for page in (*PAGES, link):
-        response = web.get(page)
+    problems = health(problems={MARKUP: MARKUP}, version=MARKUP)
+    credited = {"credit": MARKUP, "licence": MARKUP}
+    add_node(store, node_id, [9] * 30, live=9, name=f"={MARKUP}", health=problems, node=credited)
+    add_node(store, "other", [1])
+    query = re.search(r'href="site(\?id=%3D[^"]*)"', web.get("/").text)[1]
+    for page in (*PAGES, *(each + query for each in ("site", "embed", "node"))):
+        response = web.operator.get(page)
         assert response.status_code == 200
         assert "<img src=x" not in response.text
     assert "&lt;img src=x" in response.text
     assert by_id(web)[node_id]["name"] == f"={MARKUP}"
+    assert ask(web, "hours.csv", site=node_id)[0]["site"] == f"'{node_id}"
     assert ask(web, "nodes.csv")[0]["name"] == ask(web, "summaries.csv")[0]["name"] == f"'={MARKUP}"
-    assert ask(web, "health", node=node_id)["problems"] == {MARKUP: MARKUP}
+    assert ask(web.operator, "health", node=node_id)["problems"] == {MARKUP: MARKUP}
     download = web.get("/api/hours.csv", params={"node": node_id})
     assert re.fullmatch(
-        r'attachment; filename="[\w-]+\.csv"', download.headers["content-disposition"]
+        r'attachment; filename="[\w.-]+\.csv"', download.headers["content-disposition"]
     )
 
 
@@ -292,10 +284,10 @@ def test_a_bad_or_boundless_query_gets_one_clear_answer(sqlite_store, sqlite_web
         ("surface?south=2&north=1&west=0&east=1", 422, "less than north"),
         ("estimate?latitude=nan&longitude=0", 422, "latitude"),
         ("hours", 422, "node"),
-        ("hours.csv?node=b", 404, "no sensor with the id “b”"),
+        ("hours.csv?node=b", 404, "no site with the id “b”"),
         ("nothing", 404, "Not Found"),
     ]:
-        response = sqlite_web.get(f"/api/{path}")
+        response = sqlite_web.operator.get(f"/api/{path}")
         assert response.status_code == status, path
         assert words in response.json()["detail"]
 
@@ -303,19 +295,27 @@ def test_a_bad_or_boundless_query_gets_one_clear_answer(sqlite_store, sqlite_web
 def test_no_query_makes_the_server_fail(store, web):
     add_node(store, "a", [1, 2, 3], live=3)
     names = "id node start end time first last date year period span sort page search latitude"
+    names += " site month step lang index"
     assert web.get("/?path=x&changes=x").status_code == 200
     edges = ["a", "", "\0", "0", "-1", "1e999", "nan", "9" * 30, "0001-01-01", "1970-01-01"]
     edges += ["1990-01-01", "2099-12-31", "2024-02-29", "all", "year", "day", "2099", "631152000"]
-    paths = [*PAGES, "/node", *web.get("/api/openapi.json").json()["paths"]]
+    edges += ["quarter", "period", "1990-01-02"]
+    paths = [*PAGES, "node", "site", "embed", *web.get("/api/openapi.json").json()["paths"]]
 
-    @settings(max_examples=60, suppress_health_check=[HealthCheck.too_slow])
+    @settings(
+        max_examples=60,
+        derandomize=True,
+        deadline=None,
+        suppress_health_check=[HealthCheck.too_slow],
+    )
     @given(
+        st.sampled_from([web, web.operator]),
         st.sampled_from(paths),
         st.dictionaries(st.sampled_from(names.split()), st.sampled_from(edges), max_size=4),
     )
-    def answers(path, query):
+    def answers(client, path, query):
         usual = {"id": "a", "node": "a", "longitude": "8"}
-        assert web.get(path, params=usual | query).status_code in (200, 404, 422)
+        assert client.get(path, params=usual | query).status_code in (200, 401, 404, 422)
 
     answers()
 
@@ -333,8 +333,11 @@ def test_it_is_read_only_and_described(sqlite_web):
 
 def test_it_answers_only_to_its_own_names(sqlite_store):
     ours = ["localhost:8425", "127.0.0.1", "[::1]:80", "192.0.2.7:8425", "air.example.org."]
+    ours += [f"{socket.gethostname().partition('.')[0]}.local", "pages.example.org"]
     others = ["example.org", "localhost.example.org", "127.0.0.1.example.org", "", "[", "a:b:c"]
-    with serving(sqlite_store, allowed_hosts=("Air.example.org",)) as web:
+    with serving(
+        sqlite_store, allowed_hosts=("Air.example.org",), url="https://pages.example.org/air/"
+    ) as web:
         for path in ("/api/nodes", "/static/icon.svg"):
             statuses = [web.get(path, headers={"host": host}).status_code for host in ours + others]
             assert statuses == [200] * len(ours) + [400] * len(others)
@@ -350,7 +353,14 @@ def test_pages_may_load_nothing_from_elsewhere_but_tiles(sqlite_store):
 
 
 @pytest.mark.parametrize(
-    "line", ['tile_url = "tiles.example.org"', 'allowed_hosts = ["https://a.org"]', 'index = "uk"']
+    "line",
+    [
+        'tile_url = "tiles.example.org"',
+        'allowed_hosts = ["https://a.org"]',
+        'index = "xx"',
+        'allowed_origins = ["school.example.org"]',
+        'url = "air.example.org"',
+    ],
 )
 def test_a_wrong_setting_is_named(tmp_path, line):
     (tmp_path / "hub.toml").write_text(f"[web]\n{line}\n")
@@ -366,3 +376,16 @@ def test_a_store_that_is_down_is_not_named_to_visitors(sqlite_store, sqlite_web)
         assert response.status_code == 503
         assert "cannot be read just now" in response.text
         assert sqlite_store.location not in response.text
+        assert sqlite_store.location in sqlite_web.operator.get(path).text
+
+
+def test_the_api_keeps_the_fields_of_its_first_release(sqlite_store, sqlite_web):
+    add_node(sqlite_store, "a", [37.349], live=37.349)
+    released = "id name kind simulated latitude longitude time stale pm25 pm25_low pm25_high "
+    released += "pm25_raw temperature humidity flags aqi level category ahead_of_aqi trend "
+    released = f"{released} trouble doubtful retired".split()
+    (row,), (site,) = ask(sqlite_web, "nodes.csv"), ask(sqlite_web, "nodes")
+    assert list(row)[: len(released)] == released
+    assert set(site) >= {*released, "last_24_hours"}
+    assert (site["pm25"], site["last_24_hours"][-1], row["pm25"]) == (37.35, 37.35, "37.35")
+    assert sqlite_web.get("node?id=a&span=day").url.raw_path == b"/site?id=a&span=day"

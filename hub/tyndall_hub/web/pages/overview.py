@@ -1,49 +1,60 @@
-"""The first page: the air in a sentence, the map, and the list of nodes."""
+"""The first page: the air in a sentence, the map, and the list of sites."""
 
+from operator import attrgetter
 from urllib.parse import urlsplit
 
 from fastapi import Request, Response
 
-from tyndall_hub.web.dependencies import DashboardDep, IndexDep
+from tyndall_hub.web.chart_period import PeriodQueryDep
 from tyndall_hub.web.listing import SortColumn, TableQueryDep, by_name, listing
+from tyndall_hub.web.pages import site
 from tyndall_hub.web.rendering import render
 from tyndall_hub.web.security import tile_url
-from tyndall_hub.web.views.base import real_if_any
+from tyndall_hub.web.views import advisories
+from tyndall_hub.web.views.current import SiteReading, outdoors, overall, severity, site_readings
 from tyndall_hub.web.views.maps import mapped
-from tyndall_hub.web.views.present import Present, overall, present, severity
+from tyndall_hub.web.visits import VisitDep
 
 HIGHEST = 6
 _TRENDS = {"falling": -1, "steady": 0, "rising": 1, None: None}
 
 # Sorting is stable, so ties stay in the order of the worst air.
-COLUMNS: dict[str, SortColumn[Present]] = {
-    "index": SortColumn(lambda node: None if node.level is None else severity(node)),
+COLUMNS: dict[str, SortColumn[SiteReading]] = {
+    "index": SortColumn(lambda each: None if each.level is None else severity(each)),
     "name": SortColumn(by_name, descending=False),
-    "value": SortColumn(lambda node: None if node.stale else node.pm25),
-    "trend": SortColumn(lambda node: _TRENDS[node.trend]),
-    "age": SortColumn(lambda node: node.time.timestamp() if node.time else 0, descending=False),
-    "trouble": SortColumn(lambda node: node.trouble, descending=False),
+    "value": SortColumn(lambda each: None if each.stale else each.pm25),
+    "trend": SortColumn(lambda each: _TRENDS[each.trend]),
+    "age": SortColumn(lambda each: each.time.timestamp() if each.time else 0, descending=False),
+    "trouble": SortColumn(attrgetter("status"), descending=False),
 }
 
 
 def page(
-    request: Request, dashboard: DashboardDep, index: IndexDep, query: TableQueryDep
+    request: Request,
+    visit: VisitDep,
+    query: TableQueryDep,
+    period: PeriodQueryDep,
+    year: site.Year = None,
 ) -> Response:
-    every = present(dashboard.store, index, dashboard.clock())
-    tiles = tile_url(dashboard.config.web)
+    """With only one site, it is that site's page."""
+    with visit.reading() as record:
+        every = site_readings(record)
+        has_map, advised = bool(mapped(record, every)), advisories.in_force(record)
+    if len(every) == 1:
+        return site.page(request, visit, period, every[0].id, year)
+    tiles = tile_url(visit.config.web)
     return render(
         request,
+        visit,
         "overview.html",
-        index=index,
         count=len(every),
-        has_map=bool(mapped(dashboard.store, every)),
-        overall=overall(every, index),
-        highest=[node for node in real_if_any(every) if node.level is not None][:HIGHEST],
-        troubled=[node for node in every if node.trouble],
-        table=listing(every, COLUMNS, query, lambda node: node.id),
-        newest=max(
-            (node.time for node in every if node.time and node.pm25 is not None), default=None
-        ),
+        has_map=has_map,
+        advisories=advised,
+        overall=overall(every, visit),
+        highest=[each for each in outdoors(every) if each.level is not None][:HIGHEST],
+        troubled=[each for each in every if each.status],
+        table=listing(every, COLUMNS, query, attrgetter("id")),
+        newest=max((e.time for e in every if e.time and e.pm25 is not None), default=None),
         tiles=tiles,
         tile_host=urlsplit(tiles).hostname,
     )

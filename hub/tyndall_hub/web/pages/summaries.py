@@ -1,4 +1,4 @@
-"""Summaries: every node in one period, or one node over several."""
+"""Summaries: every site in one period, or a few sites over several."""
 
 import datetime
 from dataclasses import dataclass
@@ -7,20 +7,18 @@ from operator import attrgetter
 import pandas as pd
 from fastapi import Request, Response
 
-from tyndall_hub.store import nodes, rollups
-from tyndall_hub.summaries import ANNUAL_LIMITS, FREQUENCIES
-from tyndall_hub.times import CalendarUnit
-from tyndall_hub.web.dependencies import DashboardDep, IndexDep
+from tyndall_hub.store import hours, rollups
+from tyndall_hub.summaries import ANNUAL_LIMITS, FREQUENCIES, Unit
 from tyndall_hub.web.listing import SortColumn, TableQueryDep, by_name, listing
-from tyndall_hub.web.parameters import Day
+from tyndall_hub.web.parameters import Day, Subjects
 from tyndall_hub.web.rendering import render
-from tyndall_hub.web.views.base import find_node, real_if_any
-from tyndall_hub.web.views.summaries import Summary, local_date, summaries
+from tyndall_hub.web.views.base import real_if_any
+from tyndall_hub.web.views.summaries import Summary, every_site, summaries
+from tyndall_hub.web.visits import VisitDep
 
 ONE_DAY = datetime.timedelta(1)
-DATE_FORMATS = {"day": "%a %d %B %Y", "month": "%B %Y", "year": "%Y"}
-# For one node, the page shows the days of a month, the months of a year, or all years.
-LONGER: dict[CalendarUnit, CalendarUnit | None] = {"day": "month", "month": "year", "year": None}
+# For chosen sites, the page shows the days of a month, the months of a year, or all of the rest.
+LONGER: dict[Unit, Unit] = {"day": "month", "month": "year"}
 
 _NUMBERS = ("mean", "completeness", "highest_day", "highest_hour", *rollups.DAILY_LIMITS)
 COLUMNS: dict[str, SortColumn[Summary]] = {
@@ -32,10 +30,12 @@ BY_DATE: dict[str, SortColumn[Summary]] = {"date": SortColumn(attrgetter("date")
 
 @dataclass(frozen=True)
 class Window:
-    """The days that the table covers, with a day before and after them if the record has one."""
+    """The days that the table covers, with a day before and after them if the record has one.
 
-    title: str
-    day: datetime.date
+    `unit` is None for the whole record.
+    """
+
+    unit: Unit | None
     first: datetime.date
     last: datetime.date
     earlier: datetime.date | None = None
@@ -44,59 +44,51 @@ class Window:
 
 def page(
     request: Request,
-    dashboard: DashboardDep,
-    index: IndexDep,
+    visit: VisitDep,
     query: TableQueryDep,
-    period: CalendarUnit = "month",
+    subjects: Subjects,
+    period: Unit = "month",
     date: Day = None,
-    node: str | None = None,
+    first: Day = None,
+    last: Day = None,
 ) -> Response:
-    now_s = dashboard.clock()
-    with dashboard.store.read() as db:
-        chosen = nodes.every(db) if node is None else [find_node(db, node)]
-        ends_s = [end for each in chosen for end in (each.first_hour_s, each.last_hour_s) if end]
-        oldest, newest = (local_date(db, end(ends_s or [int(now_s)])) for end in (min, max))
+    with visit.reading() as record:
+        chosen, now_s = subjects.of(record), visit.now_s
+        span_s = (record.span_s(chosen) if chosen else hours.span(record.db)) or (now_s, now_s + 1)
+        oldest, newest = record.local_date(span_s[0]), record.local_date(span_s[1] - 1)
         # The newest day is rarely complete, so the page opens on the one before.
         day = date or max(newest - ONE_DAY, oldest)
-        window = _window(period if node is None else LONGER[period], day, oldest, newest)
-        rows = summaries(db, chosen, period, window.first, window.last, now_s)
-        offset = datetime.timedelta(seconds=rollups.utc_offset_s(db))
-    if node is None:
-        counted = real_if_any(rows)
-        over = {
-            name: sum(bool(getattr(row, name)) for row in counted) for name in rollups.DAILY_LIMITS
-        }
-    else:
-        counted = rows
-        over = {name: sum(getattr(row, name) for row in rows) for name in rollups.DAILY_LIMITS}
+        if period == "period":
+            last = last or day
+            window = Window(period, first or last.replace(day=1), last)
+        else:
+            window = _window(LONGER.get(period) if chosen else period, day, oldest, newest)
+        rows = summaries(record, chosen or every_site(record), period, window.first, window.last)
+        standard_time = record.standard_time
+    measured = [row for row in (rows if chosen else real_if_any(rows)) if row.hours]
+    over = {name: [getattr(row, name) for row in measured] for name in rollups.DAILY_LIMITS}
     return render(
         request,
+        visit,
         "summaries.html",
-        index=index,
-        node=None if node is None else chosen[0],
+        chosen=chosen,
         period=period,
+        day=day,
         window=window,
-        total=len(counted),
-        over=over,
-        table=listing(rows, COLUMNS if node is None else BY_DATE, query, attrgetter("node")),
-        date_format=DATE_FORMATS[period],
+        measured=len(measured),
+        over={name: sum(days if chosen else map(bool, days)) for name, days in over.items()},
+        table=listing(rows, BY_DATE if chosen else COLUMNS, query, attrgetter("node")),
         annual=ANNUAL_LIMITS,
-        standard_time=datetime.timezone(offset),
+        standard_time=standard_time,
     )
 
 
 def _window(
-    period: CalendarUnit | None, day: datetime.date, oldest: datetime.date, newest: datetime.date
+    unit: Unit | None, day: datetime.date, oldest: datetime.date, newest: datetime.date
 ) -> Window:
-    if period is None:
-        return Window("All years", day, oldest, newest)
-    around = pd.Period(day, FREQUENCIES[period])
+    if unit is None:
+        return Window(unit, oldest, newest)
+    around = pd.Period(day, FREQUENCIES[unit])
     first, last = around.start_time.date(), around.end_time.date()
-    return Window(
-        day.strftime(DATE_FORMATS[period]),
-        day,
-        first,
-        last,
-        first - ONE_DAY if oldest < first else None,
-        last + ONE_DAY if last < newest else None,
-    )
+    earlier = first - ONE_DAY if oldest < first else None
+    return Window(unit, first, last, earlier, last + ONE_DAY if last < newest else None)

@@ -4,36 +4,30 @@ from datetime import datetime
 from typing import Literal
 
 from tyndall_hub import alerts
-from tyndall_hub.store import Store, nodes
-from tyndall_hub.web.views.base import View, find_node, numbers, unix_s, utc_datetime
+from tyndall_hub.web.views.base import View, numbers, unix_s, utc_datetime
 from tyndall_hub.web.views.history import check_period
+from tyndall_hub.web.views.record import Record
 from tyndall_shared.hours import DAY_S, HOUR_S
 
 MAX_ALERTS = 2000
 MAX_CHART_DAYS = 60
-TITLES = {
-    "silent": "Gone silent",
-    "stuck": "Stuck on one value",
-    "fault": "Reporting a fault",
-    "drift": "Drifting from its neighbours",
-}
 
 
 class Alert(View):
     node: str
     name: str
     kind: str
-    """silent, stuck, fault or drift."""
+    """Such as silent, stuck, fault or drift."""
     title: str
     since: datetime
-    """When the trouble began."""
+    """When it began."""
     raised: datetime
     cleared: datetime | None
     seen: str
     advice: str
 
     def chart_period(self, now: datetime) -> tuple[datetime, datetime]:
-        """With as long a time before the trouble as it has lasted, or at least three days."""
+        """With as long a time before it as it has lasted, or at least three days."""
         # An alert of long ago, as in imported history, is shown where it arose.
         latest_s = unix_s(self.raised) + MAX_CHART_DAYS // 2 * DAY_S
         end_s = min(unix_s(now), latest_s) // HOUR_S * HOUR_S
@@ -55,32 +49,29 @@ class Comparison(View):
 
 
 def list_alerts(
-    store: Store, node_id: str | None = None, open_only: bool = False, limit: int = MAX_ALERTS
+    record: Record, node_id: str | None = None, open_only: bool = False, limit: int = MAX_ALERTS
 ) -> list[Alert]:
-    with store.read() as db:
-        known = nodes.every(db) if node_id is None else [find_node(db, node_id)]
+    known = record.nodes if node_id is None else [record.node(node_id)]
     names = {node.id: node.name for node in known}
     return [
         Alert(
             node=each.node,
             name=names.get(each.node, each.node),
             kind=each.kind,
-            title=TITLES[each.kind],
+            title=record.visit.language.gettext(alerts.TITLES[each.kind]),
             since=utc_datetime(each.since),
             raised=utc_datetime(each.raised),
             cleared=None if each.cleared is None else utc_datetime(each.cleared),
             seen=each.seen,
             advice=each.advice,
         )
-        for each in alerts.list_alerts(store, node_id, open_only, limit)
+        for each in alerts.list_alerts(record.visit.store, node_id, open_only, limit)
     ]
 
 
-def against_neighbours(store: Store, node_id: str, start_s: int, end_s: int) -> Comparison:
+def against_neighbours(record: Record, node_id: str, start_s: int, end_s: int) -> Comparison:
     check_period(start_s, end_s, MAX_CHART_DAYS)
-    with store.read() as db:
-        find_node(db, node_id)
-    found = alerts.against_neighbours(store, node_id, start_s, end_s)
+    found = alerts.against_neighbours(record.visit.store, record.node(node_id).id, start_s, end_s)
     return Comparison(
         time=[utc_datetime(each) for each in found.index],
         pm25=numbers(found["pm25"]),

@@ -3,14 +3,13 @@
 import math
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Any, Protocol, TypeVar
+from typing import Annotated, Any, Protocol, TypeVar
 
 import numpy as np
-import sqlalchemy as sa
-from numpy.typing import ArrayLike
-from pydantic import BaseModel, ConfigDict
+from numpy.typing import ArrayLike, NDArray
+from pydantic import BaseModel, ConfigDict, PlainSerializer
 
-from tyndall_hub.store import nodes
+from tyndall_hub.languages import Language
 from tyndall_shared.errors import TyndallError
 
 # A field's docstring becomes its description in the OpenAPI document.
@@ -26,15 +25,22 @@ class View(BaseModel):
 class QueryError(TyndallError):
     """A request that is inconsistent, or asks for more than one answer may hold."""
 
+    status = 422
 
-class NotFoundError(TyndallError):
-    pass
+    def __init__(self, message: str, **values: object) -> None:
+        super().__init__(message % values)
+        self._message, self._values = message, values
+
+    def translated(self, language: Language) -> str:
+        return language.gettext(self._message) % self._values
 
 
-def find_node(db: sa.Connection, node_id: str) -> nodes.Node:
-    if node := nodes.find(db, node_id):
-        return node
-    raise NotFoundError(f"There is no sensor with the id “{node_id[:100]}”.")
+class NotFoundError(QueryError):
+    status = 404
+
+
+class SignInError(QueryError):
+    status = 401
 
 
 class _MaybeSimulated(Protocol):
@@ -46,7 +52,7 @@ _Row = TypeVar("_Row", bound=_MaybeSimulated)
 
 
 def real_if_any(rows: Sequence[_Row]) -> Sequence[_Row]:
-    """Simulated nodes speak for a network only when it has no others."""
+    """Simulated sites speak for a network only when it has no others."""
     return [row for row in rows if not row.simulated] or rows
 
 
@@ -60,11 +66,29 @@ def unix_s(time: datetime) -> int:
 
 
 def number(value: float | None) -> float | None:
-    return None if value is None or math.isnan(value) else round(value, 2)
+    return None if value is None or math.isnan(value) else float(value)
 
 
-def numbers(values: ArrayLike, decimals: int = 2) -> list[Any]:
+def _to_hundredths(value: float | None) -> float | None:
+    return None if value is None else round(value, 2)
+
+
+# The API rounds it, and a page gets it whole. Rounded twice, 37.349 would show as 37.4.
+Number = Annotated[float | None, PlainSerializer(_to_hundredths)]
+
+
+def numbers(values: ArrayLike) -> list[Any]:
     """Lists of the array's shape, with None where a value is missing."""
-    rounded = np.round(np.asarray(values, float), decimals)
-    nested: list[Any] = np.where(np.isnan(rounded), np.array(None), rounded).tolist()
+    array = np.asarray(values, float)
+    nested: list[Any] = np.where(np.isnan(array), np.array(None), array).tolist()
     return nested
+
+
+def for_api(values: ArrayLike) -> list[Any]:
+    return numbers(np.round(np.asarray(values, float), 2))
+
+
+def for_chart(values: ArrayLike) -> list[Any]:
+    """With the digits that a chart shows, and no more."""
+    array: NDArray[np.float64] = np.asarray(values, float)
+    return numbers(np.where(array < 100, array.round(1), array.round()))

@@ -1,13 +1,11 @@
-"""A node's forecast, with the score of its earlier ones."""
+"""A site's forecast, with the score of its earlier ones."""
 
 from datetime import datetime
 from typing import Literal
 
-import sqlalchemy as sa
-
 from tyndall_hub import forecasts
-from tyndall_hub.store.nodes import Node
-from tyndall_hub.web.views.base import View, numbers, utc_datetime
+from tyndall_hub.web.views.base import Number, View, for_api, for_chart, utc_datetime
+from tyndall_hub.web.views.record import Record
 
 
 class ForecastHour(View):
@@ -27,9 +25,9 @@ class Score(View):
 
     since: datetime
     hours: int
-    rmse: float
+    rmse: Number
     """In µg/m³."""
-    persistence_rmse: float
+    persistence_rmse: Number
     """The error of repeating the last known hour."""
     coverage: float
     """The share of hours that fell in the 90 % interval."""
@@ -43,33 +41,34 @@ class Forecast(View):
     level: float | None = None
     source: Literal["hub", "node"] | None = None
     neighbours: int = 0
-    """How many other nodes informed it."""
+    """How many other sites informed it."""
     weather: bool = False
     """It used weather from Open-Meteo.com, which must be credited (CC BY 4.0)."""
     flags: list[str] = []  # noqa: RUF012
     score: Score | None = None
 
 
-def forecast(db: sa.Connection, node: Node, now_s: float) -> Forecast:
-    score = score_of(forecasts.score(db, node.key))
-    outlook = forecasts.current(db, node, now_s)
-    if outlook is None:
+def forecast(record: Record, site: int) -> Forecast:
+    score = score_of(forecasts.score(record.db, site))
+    stored = forecasts.current(record.db, site, record.visit.now_s)
+    if stored is None:
         return Forecast(score=score)
+    values = (for_api if record.visit.api else for_chart)(stored.hours[:, :3])
     hours = [
         ForecastHour(
             time=utc_datetime(start_s), pm25=pm25, pm25_low=low, pm25_high=high, exceedance=over
         )
-        for start_s, (pm25, low, high, over) in zip(
-            outlook.starts_s, numbers(outlook.hours), strict=True
+        for start_s, (pm25, low, high), over in zip(
+            stored.starts_s, values, for_api(stored.hours[:, 3]), strict=True
         )
     ]
     return Forecast(
         hours=hours,
-        level=outlook.level,
-        source=outlook.source,
-        neighbours=outlook.neighbours,
-        weather=outlook.weather,
-        flags=outlook.flags,
+        level=stored.level,
+        source=stored.source,
+        neighbours=stored.neighbours,
+        weather=stored.weather,
+        flags=stored.flags,
         score=score,
     )
 
@@ -80,8 +79,8 @@ def score_of(score: forecasts.RunningScore | None) -> Score | None:
     return Score(
         since=utc_datetime(score.since_s),
         hours=score.hours,
-        rmse=round(score.rmse, 2),
-        persistence_rmse=round(score.persistence_rmse, 2),
+        rmse=score.rmse,
+        persistence_rmse=score.persistence_rmse,
         coverage=round(score.coverage, 3),
-        by_horizon={ahead: tuple(numbers(each)) for ahead, each in score.by_horizon.items()},
+        by_horizon={ahead: tuple(for_api(each)) for ahead, each in score.by_horizon.items()},
     )

@@ -1,93 +1,262 @@
-"""The nodes on the map, now or in a stored hour."""
+"""The map, now or in a stored hour: the sites on it, and the estimate between them."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
-from tyndall_hub.store import Store, doubts, exclusions, hours, nodes
-from tyndall_hub.web.views.base import View, numbers, real_if_any, utc_datetime
-from tyndall_hub.web.views.indices import Index
-from tyndall_hub.web.views.present import Present, present
+import numpy as np
+from pydantic import with_config
+
+from tyndall_hub import air_now, interpolation
+from tyndall_hub.interpolation import Bounds, CurrentValues, Lacking, NoEstimateError
+from tyndall_hub.languages import N_
+from tyndall_hub.store import doubts, exclusions, hours, nodes, sites
+from tyndall_hub.web.views.base import (
+    DOCUMENTED,
+    NotFoundError,
+    View,
+    for_api,
+    number,
+    numbers,
+    utc_datetime,
+)
+from tyndall_hub.web.views.current import SiteReading, site_readings
+from tyndall_hub.web.views.flags import LASTING
+from tyndall_hub.web.views.record import Record, Visit
+from tyndall_shared.flags import Flag
 from tyndall_shared.hours import HOUR_S
 
 
-class Marker(View):
+@with_config(DOCUMENTED)
+@dataclass(slots=True)
+class Marker:
     id: str
     name: str
-    latitude: float
-    longitude: float
+    latitude: float | None
+    longitude: float | None
+    approximate: bool
+    """The site is some hundreds of metres from this place."""
     pm25: float | None
-    """In µg/m³. Null if the node has no value for that time."""
+    """In µg/m³. Null if the site has no value for that time."""
     level: int | None
-    """The band, from 0 to 5, in which `pm25` lies. Null if it is in doubt."""
+    """The band, from 0, in which `pm25` lies. Null if it is in doubt."""
     rating: str | None
     """The index in words."""
     trouble: str | None
+    time: datetime | None = None
+    """On the present map, the end of the 60 minutes that were last measured."""
+    advice_level: int | None = None
+    """On the present map, the level on the index."""
+
+
+class LevelAdvice(View):
+    name: str
+    everyone: str
+    sensitive: str
+    windows: str
 
 
 class Map(View):
     nodes: list[Marker]
-    """The highest first."""
+    """The sites, the highest first."""
+    levels: list[LevelAdvice]
+    time: datetime
+    """The hub's present time."""
     first_hour: datetime | None
     last_hour: datetime | None
     """With `first_hour`, the hours that can be asked for."""
 
 
-def map_at(store: Store, index: Index, now_s: float, hour_s: int | None) -> Map:
+class Grid(View):
+    """Cells in rows from north to south, within those edges [degrees]."""
+
+    time: datetime
+    """The start of the 60 minutes."""
+    south: float
+    west: float
+    north: float
+    east: float
+    pm25: list[list[float | None]]
+    """In µg/m³. Null far from every site."""
+    certainty: list[list[float | None]]
+    """From 1 at a site to 0 where nothing is known."""
+    band_edges: list[float]
+    """The top of each of the index's levels but the last [µg/m³]."""
+
+
+class Surface(View):
+    grid: Grid | None
+    note: str
+    """How large the error is when each site is left out, or why there is no grid."""
+
+
+class Estimate(View):
+    """In µg/m³, with its 90 % interval."""
+
+    time: datetime
+    """The start of the 60 minutes."""
+    pm25: float
+    pm25_low: float
+    pm25_high: float
+    certainty: float
+    """From 1 at a site to 0 where nothing is known."""
+    level: int
+    """The band of the index in which `pm25` lies."""
+
+
+def map_at(record: Record, hour_s: int | None) -> Map:
     """The map for the hour that starts at `hour_s`, or else the present one."""
-    markers = _present(store, index, now_s) if hour_s is None else _past(store, index, hour_s)
-    with store.read() as db:
-        span = hours.span(db)
+    visit, span = record.visit, hours.span(record.db)
+    markers, _ = _now(record) if hour_s is None else _past(record, hour_s), visit.language.gettext
     return Map(
         nodes=sorted(markers, key=lambda each: (each.level is None, -(each.pm25 or 0))),
+        levels=[
+            LevelAdvice(name=_(level.name), **{k: _(v) for k, v in level.advice._asdict().items()})
+            for level in visit.index.levels
+        ],
+        time=utc_datetime(visit.now_s),
         first_hour=utc_datetime(span[0]) if span else None,
-        last_hour=utc_datetime(min(span[1], now_s) - HOUR_S) if span else None,
+        last_hour=utc_datetime(min(span[1], visit.now_s) - HOUR_S) if span else None,
     )
 
 
-def mapped(store: Store, every: list[Present]) -> list[Present]:
+def mapped(record: Record, every: Sequence[SiteReading]) -> list[SiteReading]:
     """Those that the map shows."""
-    with store.read() as db:
-        simulated = nodes.all_simulated(db)
-    return [node for node in every if node.latitude is not None and node.simulated == simulated]
+    simulated = nodes.all_simulated(record.db)
+    placed = (site for site in every if site.latitude is not None and not site.indoor)
+    return [site for site in placed if site.simulated == simulated]
 
 
-def _present(store: Store, index: Index, now_s: float) -> list[Marker]:
+def _now(record: Record) -> list[Marker]:
+    index, operator = record.visit.index, record.visit.operator
     return [
-        _marker(
-            node,
-            pm25=None if node.stale else node.pm25,
-            level=None if node.pm25 is None or node.level is None else index.level_of(node.pm25),
+        Marker(
+            *(site.id, site.name, site.latitude, site.longitude),
+            approximate=site.privacy != "exact" and not operator,
+            pm25=None if site.stale else site.pm25,
+            level=None if site.pm25 is None or site.level is None else index.level_of(site.pm25),
             rating=(
-                node.category
-                if node.aqi is None or node.ahead_of_aqi
-                else f"US AQI {node.aqi}, {node.category}"
+                site.category
+                if site.aqi is None or site.ahead_of_aqi
+                else f"{index.label(site.aqi)}, {site.category}"
             ),
-            trouble=node.trouble,
+            trouble=site.status,
+            time=site.time,
+            advice_level=site.level,
         )
-        for node in mapped(store, present(store, index, now_s))
+        for site in mapped(record, site_readings(record))
     ]
 
 
-def _past(store: Store, index: Index, hour_s: int) -> list[Marker]:
-    with store.read() as db:
-        located = [node for node in real_if_any(nodes.every(db)) if node.latitude is not None]
-        keys = [node.key for node in located]
-        values = numbers(hours.wide(db, hour_s, hour_s + HOUR_S, keys=keys).iloc[0])
-        doubted = {each.node for each in doubts.between(db, hour_s, hour_s + HOUR_S)}
-        retired = exclusions.retired(db)
-    return [
-        _marker(
-            node,
-            pm25=pm25,
-            level=None if pm25 is None or node.key in doubted else index.level_of(pm25),
-            rating=None,
-            trouble="In doubt at that time" if node.key in doubted else None,
+def _past(record: Record, hour_s: int) -> list[Marker]:
+    db, visit, _ = record.db, record.visit, record.visit.language.gettext
+    simulated, retired = nodes.all_simulated(db), exclusions.retired(db)
+    shown = [s for s in record.visible(sites.every(db)) if s.placed_outdoors]
+    shown = [site for site in shown if site.simulated == simulated]
+    withheld = record.restricted_nodes if record.withholds_restricted else set()
+    measured = hours.at(db, hour_s, ["pm25", "flags"]).reset_index()
+    measured = measured[~measured["node"].isin(withheld)]
+    doubted = hours.touched(measured, doubts.between(db, hour_s - HOUR_S, hour_s + 2 * HOUR_S))
+    at_sites = hours.by_site(
+        measured.assign(doubted=doubted.astype(float)),
+        record.deployments,
+        nodes.references(db),
+        [site.key for site in shown],
+    )
+    columns = (at_sites[name].tolist() for name in ("site", "pm25", "flags", "doubted"))
+    found = {key: rest for key, *rest in zip(*columns, strict=True)}
+    stays = record.deployments.between(hour_s, hour_s + 1)
+    staffed = {each.site for each in stays if each.node not in retired}
+    unshared = {each.site for each in stays if each.node in withheld}
+    markers = []
+    for site in (site for site in shown if site.key in found or site.key in staffed):
+        value, flags, in_doubt = found.get(site.key, (None, None, False))
+        pm25, flagged = number(value), set((flags or "").split()) - LASTING
+        level = None if pm25 is None or in_doubt else visit.index.level_of(pm25)
+        trouble: str | None
+        if Flag.EXCLUDED in flagged:
+            trouble = _("Excluded")
+        elif pm25 is None:
+            trouble = _("Its provider allows no replay") if site.key in unshared else None
+        else:
+            trouble = _("In doubt") if in_doubt else _("Flagged") if flagged else None
+        rating = None if level is None else _(visit.index.levels[level].name)
+        approximate = site.privacy != "exact" and not visit.operator
+        place = site.latitude, site.longitude, approximate
+        markers.append(Marker(site.id, site.name, *place, pm25, level, rating, trouble))
+    return markers
+
+
+def surface(record: Record, hour_s: int | None, bounds: Bounds | None) -> Surface:
+    visit, _ = record.visit, record.visit.language.gettext
+    try:
+        found = interpolation.surface(visit.store, _when(record, hour_s), bounds)
+    except NoEstimateError as error:
+        return Surface(grid=None, note=_why_not(error).translated(visit.language))
+    grid = Grid(
+        time=_start(visit, hour_s),
+        south=found.south,
+        west=found.west,
+        north=found.north,
+        east=found.east,
+        pm25=numbers(np.round(found.pm25, 1)),
+        certainty=for_api(found.certainty),
+        band_edges=visit.index.edges,
+    )
+    note = _("The shading is an estimate from %(count)s sites, and fades where little is known.")
+    notes = [note % {"count": found.sites}, error_in_words(visit, hour_s or visit.now_s)]
+    if visit.operator:
+        notes.append(_("It is made from the public places, and your pins stand at the true ones."))
+    return Surface(grid=grid, note=" ".join(filter(None, notes)))
+
+
+def error_in_words(visit: Visit, time_s: int) -> str:
+    if (accuracy := interpolation.accuracy(visit.store, time_s)) is None:
+        return ""
+    _ = visit.language.gettext
+    return _(
+        "With each site left out in turn, the others’ estimate of it is typically off by "
+        "%(rmse).1f µg/m³ (RMSE), where the mean is %(mean).1f. The 90 %% interval held "
+        "%(coverage).0f %% of their readings."
+    ) % {"rmse": accuracy.rmse, "mean": accuracy.mean, "coverage": 100 * accuracy.coverage}
+
+
+def estimate(record: Record, hour_s: int | None, latitude: float, longitude: float) -> Estimate:
+    visit = record.visit
+    try:
+        found = interpolation.estimate(visit.store, _when(record, hour_s), latitude, longitude)
+    except NoEstimateError as error:
+        raise _why_not(error) from error
+    return Estimate(
+        time=_start(visit, hour_s),
+        pm25=found.pm25,
+        pm25_low=found.low,
+        pm25_high=found.high,
+        certainty=found.certainty,
+        level=visit.index.level_of(found.pm25),
+    )
+
+
+def _when(record: Record, hour_s: int | None) -> int | CurrentValues:
+    """The present is the values on the pins."""
+    if hour_s is not None:
+        return hour_s
+    now_s = record.visit.now_s
+    air = air_now.of_sites(record.db, now_s, record.nodes)
+    usable = {key: each.pm25 for key, each in air.items() if each.usable and each.pm25 is not None}
+    return CurrentValues(now_s, usable)
+
+
+def _start(visit: Visit, hour_s: int | None) -> datetime:
+    return utc_datetime(visit.now_s - HOUR_S if hour_s is None else hour_s)
+
+
+def _why_not(error: NoEstimateError) -> NotFoundError:
+    if error.reason == Lacking.SITES:
+        message = N_(
+            "The air between the sites is not shown. That takes %(least)s sites with a usable "
+            "value, and there are %(count)s."
         )
-        for node, pm25 in zip(located, values, strict=True)
-        if pm25 is not None or node.key not in retired
-    ]
-
-
-def _marker(node: Present | nodes.Node, **reading: Any) -> Marker:
-    place: dict[str, Any] = {"latitude": node.latitude, "longitude": node.longitude}
-    return Marker(id=node.id, name=node.name, **place, **reading)
+        return NotFoundError(message, least=interpolation.MIN_SITES, count=error.count)
+    message = N_("No site within %(km)s km has a usable value.")
+    return NotFoundError(message, km=interpolation.MAX_DISTANCE_KM)

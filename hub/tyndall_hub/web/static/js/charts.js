@@ -1,49 +1,57 @@
-// Each <figure data-chart=KIND data-source=URL> gets its numbers from the API when it is in view.
+// Each <figure data-chart=KIND> is drawn when it comes near the view. Its numbers are in it, or
+// else come from data-source, which is asked again whenever the page has been refreshed.
 
-import { element, formatTime, getJson } from "./common.js";
+import { element, formatTime, getJson, say } from "./common.js";
 import { plot } from "./plot.js";
 
-const DASHES = [null, [7, 4], [2, 3], [10, 3, 2, 3], null, [7, 4], [2, 3], [10, 3, 2, 3]];
+const DASHES = [null, [7, 4], [2, 3], [10, 3, 2, 3]];
+const numbers = new WeakMap(); // As JSON, by figure.
 
-// Hours are shown in the viewer's time. Days are the network's, so they keep its time zone.
-function timeAxis({ time, step, timezone }) {
-  const timeZone = step === "day" ? timezone : undefined;
+// Hours are shown in the viewer's time. A day comes as a bare date, which reads as UTC's midnight.
+function timeAxis({ time, step }) {
+  const timeZone = step === "day" ? "UTC" : undefined;
   return {
     x: time.map((each) => Date.parse(each) / 1000),
-    xLabel: (seconds) => formatTime(seconds * 1000, timeZone ? "date" : "hour", timeZone),
+    xLabel: (seconds) => formatTime(seconds * 1000, timeZone ? "date" : "full", timeZone),
     timeZone,
   };
 }
 
-const interval = (low, high, colour = "accent") => ({ label: "90 % interval", low, high, colour });
+const interval = (low, high) => ({ label: say("interval"), low, high, colour: "accent" });
+
+function marked({ pm25, marks, flags }, explanations) {
+  const explain = (index) => (flags[index] ?? "").split(" ").flatMap((flag) => explanations[flag] ?? []);
+  return { values: pm25, marks, explain };
+}
 
 const KINDS = {
-  history(history) {
-    const [node] = history.nodes;
+  history({ history, explanations }) {
+    const [series] = history.nodes;
+    const label = history.step === "day" ? say("dailyMean") : "PM2.5";
     return {
       ...timeAxis(history),
       lines: [
-        { label: history.step === "day" ? "Daily mean" : "PM2.5", values: node.pm25, colour: "accent" },
-        { label: "Raw sensor", values: node.pm25_raw, colour: "raw", width: 1.25, dash: [4, 3] },
+        { label, colour: "accent", ...marked(series, explanations) },
+        { label: say("raw"), values: series.pm25_raw, colour: "raw", width: 1.25, dash: [4, 3], minor: true },
       ],
-      band: interval(node.pm25_low, node.pm25_high),
+      band: interval(series.pm25_low, series.pm25_high),
     };
   },
-  compare: (history) => ({
+  compare: ({ history, explanations }) => ({
     ...timeAxis(history),
-    lines: history.nodes.map((node, i) => ({
-      label: node.name,
-      values: node.pm25,
+    lines: history.nodes.map((series, i) => ({
+      label: series.name,
       colour: `series-${i}`,
-      width: i < 4 ? 2 : 1.25,
-      dash: DASHES[i],
+      width: i < DASHES.length ? 2 : 1.25,
+      dash: DASHES[i % DASHES.length],
+      ...marked(series, explanations),
     })),
   }),
   forecast(forecast) {
     const column = (name) => forecast.hours.map((hour) => hour[name]);
     return {
       ...timeAxis({ time: column("time") }),
-      lines: [{ label: "Forecast", values: column("pm25"), colour: "accent" }],
+      lines: [{ label: say("forecast"), values: column("pm25"), colour: "accent" }],
       band: interval(column("pm25_low"), column("pm25_high")),
       limit: { label: `${forecast.level} µg/m³`, value: forecast.level },
     };
@@ -56,33 +64,49 @@ const KINDS = {
       ticks: () => [0, 6, 12, 18],
       tickLabel: clock,
       lines: [
-        { label: "Weekdays", values: pattern.weekdays, colour: "accent" },
-        { label: "Weekends", values: pattern.weekends, colour: "series-1", dash: [7, 4] },
+        { label: say("weekdays"), values: pattern.weekdays, colour: "accent" },
+        { label: say("weekends"), values: pattern.weekends, colour: "series-1", dash: [7, 4] },
       ],
-      band: { label: "Half of all days", low: pattern.lower_quartile, high: pattern.upper_quartile, colour: "accent" },
+      band: { label: say("halfOfDays"), low: pattern.lower_quartile, high: pattern.upper_quartile, colour: "accent" },
     };
   },
   neighbours: (comparison, { since }) => ({
     ...timeAxis(comparison),
     shadedFrom: Date.parse(since) / 1000,
     lines: [
-      { label: "This sensor", values: comparison.pm25, colour: "accent" },
-      { label: "Its neighbours imply", values: comparison.implied, colour: "series-1", width: 1.5, dash: [5, 3] },
+      { label: say("thisNode"), values: comparison.pm25, colour: "accent" },
+      { label: say("implied"), values: comparison.implied, colour: "series-1", width: 1.5, dash: [5, 3] },
     ],
+  }),
+  gain: (days) => ({
+    ...timeAxis(days),
+    lines: [{ label: say("gain"), values: days.gain, colour: "accent" }],
+    band: interval(days.low, days.high),
+    limit: { label: "", value: 1 },
+    quantity: { unit: "×", leastTop: 1.2, format: (value) => value?.toFixed(2) ?? "–" },
   }),
 };
 
 async function draw(figure) {
-  const say = (text) => figure.replaceChildren(element("p", { className: "empty" }, text));
+  const inform = (text) => figure.replaceChildren(element("p", { className: "empty" }, text));
+  const { chart: kind, source } = figure.dataset;
+  let data;
   try {
-    const chart = KINDS[figure.dataset.chart](await getJson(figure.dataset.source), figure.dataset);
-    chart.lines = chart.lines.filter((line) => line.values.some((value) => value != null));
-    if (chart.band?.low.every((value) => value == null)) delete chart.band;
-    if (chart.lines.length) plot(figure, chart);
-    else say("Nothing was measured in this period.");
+    data = source ? await getJson(source) : JSON.parse(figure.querySelector("script").textContent);
   } catch (error) {
-    say(`The chart could not be loaded: ${error.message}`);
+    if (!numbers.has(figure)) inform(error.message);
+    return;
   }
+  if (source) {
+    if (numbers.get(figure) === JSON.stringify(data)) return;
+    numbers.set(figure, JSON.stringify(data));
+  }
+  const chart = KINDS[kind](data, figure.dataset);
+  const hasAny = (values = []) => values.some((value) => value != null);
+  chart.lines = chart.lines.filter((line) => hasAny(line.values) || hasAny(line.marks));
+  if (!hasAny(chart.band?.low)) delete chart.band;
+  if (chart.lines.length) plot(figure, chart);
+  else inform(say("nothingMeasured"));
 }
 
 const nearView = new IntersectionObserver(
@@ -95,6 +119,8 @@ const nearView = new IntersectionObserver(
   { rootMargin: "1500px" },
 );
 
-export function drawCharts(root) {
-  for (const figure of root.querySelectorAll("[data-chart]")) nearView.observe(figure);
+export function drawCharts(root, which = "[data-chart]") {
+  for (const figure of root.querySelectorAll(which)) nearView.observe(figure);
 }
+
+document.addEventListener("refreshed", () => drawCharts(document, "[data-chart][data-source]"));

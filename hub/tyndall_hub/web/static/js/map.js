@@ -1,7 +1,8 @@
-// The overview's map: sensors, the surface between them, an estimate at any spot, and streets.
+// The overview's map: sites, the surface between them, an estimate at any spot, and streets.
 
-import { concentration, element, formatTime, getJson } from "./common.js";
+import { concentration, element, formatTime, getJson, say } from "./common.js";
 import { markerLayer, place } from "./markers.js";
+import { offerNearest } from "./nearest.js";
 import { replayControls } from "./replay.js";
 import { surfaceLayer } from "./surface.js";
 
@@ -13,41 +14,44 @@ export function showMap(container) {
   const note = document.getElementById("map-note");
   const showMarkers = markerLayer(map, index);
   const showSurface = surfaceLayer(map, index);
-  let time = null; // The hour to show, or null for the present.
+  const estimate = L.popup();
+  const replay = replayControls(() => {
+    map.closePopup();
+    return load();
+  });
   let grid, framed;
 
   const loadMarkers = latestOnly(async () => {
-    const { nodes, first_hour, last_hour } = await getJson("api/map", { index, time });
-    if (!nodes.length) return;
-    if (!framed) {
+    const answer = await getJson("api/map", { index, time: replay.time });
+    if (!framed && answer.nodes.length) {
       framed = true;
       const padding = [Math.min(container.clientWidth / 14, 56), 44];
-      map.invalidateSize().fitBounds(nodes.map(place), { padding, maxZoom: 15, animate: false });
+      map.invalidateSize().fitBounds(answer.nodes.map(place), { padding, maxZoom: 15, animate: false });
     }
-    showMarkers(nodes);
-    setStoredHours(first_hour, last_hour);
-  }, () => showMarkers([]));
+    if (framed) showMarkers(answer);
+    replay.setRecord(answer.first_hour, answer.last_hour);
+  }, () => framed && showMarkers({ nodes: [] }));
 
   const loadSurface = latestOnly(async () => {
     if (!framed) return;
-    const surface = await getJson("api/surface", { index, time, ...viewBounds(map) });
+    const surface = await getJson("api/surface", { index, time: replay.time, ...viewBounds(map) });
     grid = surface.grid;
     showSurface(grid);
-    const hint = grid && `Click for any spot’s estimate in the hour from ${formatTime(grid.time, "clock")}.`;
-    note.textContent = `${surface.note} ${hint ?? ""}`;
+    note.textContent = `${surface.note} ${grid ? say("clickForEstimate") : ""}`;
   }, () => showSurface((grid = null)));
 
   // One request at a time: a slider that is dragged skips the hours that it has left behind.
-  function latestOnly(load, clear) {
+  function latestOnly(work, clear) {
     let running, again;
     return () => {
       again = true;
       running ??= (async () => {
         while (again) {
           again = false;
-          await load().catch((error) => {
+          await work().catch((error) => {
             clear();
-            note.textContent = `The map could not be loaded: ${error.message}`;
+            map.closePopup();
+            note.textContent = error.message;
           });
         }
         running = null;
@@ -56,29 +60,37 @@ export function showMap(container) {
     };
   }
 
-  function show(chosen) {
-    if (chosen !== time) map.closePopup();
-    time = chosen;
-    return Promise.all([loadMarkers(), loadSurface()]);
+  async function showEstimate(spot, onlyIfOpen = false) {
+    const content = await estimateAt(spot, index, replay.time);
+    if (!onlyIfOpen) estimate.setLatLng(spot).setContent(content).openOn(map);
+    else if (estimate.isOpen() && estimate.getLatLng().equals(spot)) estimate.setContent(content);
   }
 
-  const setStoredHours = replayControls(show);
+  const load = () => Promise.all([loadMarkers(), loadSurface()]);
   map.on("moveend", loadSurface);
-  map.on("click", (event) => grid && showEstimate(map, event.latlng, grid.time));
+  map.on("click", (event) => grid && showEstimate(event.latlng));
   container.addEventListener("keydown", (event) => {
-    if (event.key === "Enter" && event.target === container && grid) showEstimate(map, map.getCenter(), grid.time);
+    if (event.key === "Enter" && event.target === container && grid) showEstimate(map.getCenter());
   });
-  document.addEventListener("refreshed", () => time === null && show(null));
+  document.addEventListener("refreshed", () => {
+    replay.followAddress();
+    load();
+    if (estimate.isOpen()) showEstimate(estimate.getLatLng(), true);
+  });
+  document.addEventListener("unreachable", () => map.closePopup());
   offerStreets(map, container);
+  offerNearest(index);
   loadMarkers();
 }
 
 function createMap(container, index) {
   // Until the map is chosen, the wheel and a finger scroll the page.
-  const map = L.map(container, { zoomSnap: 0.1, maxZoom: 18, scrollWheelZoom: false, dragging: !L.Browser.mobile });
+  const options = { zoomSnap: 0.1, maxZoom: 18, zoomControl: false, scrollWheelZoom: false, dragging: !L.Browser.mobile };
+  const map = L.map(container, options);
   map.on("focus click", () => [map.scrollWheelZoom, map.dragging].forEach((handler) => handler.enable()));
   map.on("blur", () => map.scrollWheelZoom.disable());
   map.attributionControl.setPrefix(false);
+  L.control.zoom({ zoomInTitle: container.dataset.zoomIn, zoomOutTitle: container.dataset.zoomOut }).addTo(map);
   L.control.scale({ imperial: index === "us" }).addTo(map);
   container.addEventListener("keydown", (event) => {
     if (event.key !== "Escape") return;
@@ -101,18 +113,18 @@ function viewBounds(map) {
   };
 }
 
-async function showEstimate(map, spot, time) {
+async function estimateAt(spot, index, time) {
   const { lat: latitude, lng: longitude } = spot.wrap();
-  const lines = await getJson("api/estimate", { latitude, longitude, time }).then(
+  const lines = await getJson("api/estimate", { latitude, longitude, time, index }).then(
     ({ pm25, pm25_low, pm25_high, certainty }) => [
-      element("h3", {}, `About ${concentration(pm25)} µg/m³`),
-      element("p", {}, `Probably between ${concentration(pm25_low)} and ${concentration(pm25_high)} (90 % interval).`),
-      element("p", {}, certainty < LITTLE_KNOWN ? "No sensor is near, so this is little more than a guess." : ""),
-      element("p", { className: "muted" }, `Estimated for the hour from ${formatTime(time, "hour")}.`),
+      element("h3", {}, say("about", { value: concentration(pm25) })),
+      element("p", {}, say("between", { low: concentration(pm25_low), high: concentration(pm25_high) })),
+      certainty < LITTLE_KNOWN ? element("p", {}, say("guess")) : "",
+      element("p", { className: "muted" }, time ? say("estimatedFor", { time: formatTime(time, "full") }) : say("estimatedNow")),
     ],
     (error) => [element("p", {}, error.message)],
   );
-  L.popup().setLatLng(spot).setContent(element("div", { role: "alert" }, ...lines)).openOn(map);
+  return element("div", { role: "alert" }, ...lines);
 }
 
 // No tile is requested until the operator has configured a server or the viewer ticks the box.

@@ -1,93 +1,134 @@
-// The sensors on the map. Each is a dot, and gets its number and name where there is room.
+// The sites on the map. Each is a dot, and gets its number and name where there is room.
 
-import { colour, concentration, element } from "./common.js";
+import { colour, concentration, element, formatAge, say } from "./common.js";
 
 const PIN = { width: 40, height: 28 };
 const NAME = { perLetter: 5.8, height: 13, maxLetters: 22 };
 const DOT = { radius: 4, weight: 1, color: "#fff", fillOpacity: 1, bubblingMouseEvents: false };
 const MAX_PINS = 120;
-const MAX_IN_POPUP = 5;
+// With up to so many sites in view, names are shown and a pin steps aside from another.
+const UNCROWDED = 60;
+// Where a pin may stand, in its own widths and heights from its place.
+const SIDESTEPS = [[1, 0], [-1, 0], [0, 1], [0, -1], [1, 1], [-1, -1], [1, -1], [-1, 1]];
+const MAX_IN_POPUP = 4;
 
+export const place = (site) => [site.latitude, site.longitude];
+
+/** Returns a function that shows an answer of api/map. */
 export function markerLayer(map, index) {
   const layer = L.layerGroup().addTo(map);
   const renderer = L.canvas({ tolerance: 4 });
-  let nodes = [];
+  const popup = L.popup({ offset: [0, -8], maxWidth: 250, maxHeight: 230 });
+  let answer = { nodes: [] };
+  let described = []; // The ids in the pop-up.
 
   function draw() {
-    const focused = document.activeElement.dataset.node;
+    const focused = document.activeElement.dataset.site;
     layer.clearLayers();
-    const fills = [0, 1, 2, 3, 4, 5].map((level) => colour(`${index}-${level}`));
-    const inView = nodes.filter((node) => map.getBounds().contains(place(node)));
-    const taken = [];
-    // The nodes come worst first, so in a crowd it is the worst air that shows its number.
-    const pinned = new Set(inView.filter((node) => taken.length < MAX_PINS && claim(taken, pinBox(node))));
-    for (const node of inView.toReversed()) {
-      if (pinned.has(node)) continue;
-      const dot = L.circleMarker(place(node), { ...DOT, renderer, fillColor: fills[node.level] ?? "#bbb" });
-      dot.on("click", () => describe(node)).addTo(layer);
+    const inView = answer.nodes.filter((site) => map.getBounds().contains(place(site)));
+    const { pins, taken } = arrange(inView, (site) => map.latLngToContainerPoint(place(site)));
+    const fills = answer.levels?.map((_, level) => colour(`${index}-${level}`));
+    const dots = inView.filter((site) => !pins.has(site));
+    for (const site of dots.toReversed()) {
+      const dot = L.circleMarker(place(site), { ...DOT, renderer, fillColor: fills[site.level] ?? "#bbb" });
+      dot.on("click", () => describe(site, place(site), dots)).addTo(layer);
     }
-    for (const node of pinned) {
-      const sides = pinned.size >= 0.9 * inView.length ? ["below", "above"] : [];
-      const button = pin(node, sides.find((side) => claim(taken, nameBox(node, side))));
+    for (const [site, { centre, aside }] of pins) {
+      const sides = inView.length <= UNCROWDED ? ["below", "above"] : [];
+      const button = pin(site, index, sides.find((side) => claim(taken, nameBox(site, centre, side))));
       const icon = L.divIcon({ html: button, className: "", iconSize: [PIN.width, PIN.height] });
-      L.marker(place(node), { icon, keyboard: false }).on("click", () => describe(node)).addTo(layer);
-      if (node.id === focused) button.focus({ preventScroll: true });
+      const spot = aside ? map.containerPointToLatLng(centre) : place(site);
+      if (aside) L.polyline([place(site), spot], { renderer, color: "#566770", weight: 1.5, interactive: false }).addTo(layer);
+      L.marker(spot, { icon, keyboard: false }).on("click", () => describe(site, spot, dots)).addTo(layer);
+      if (site.id === focused) button.focus({ preventScroll: true });
     }
   }
 
-  function pinBox(node) {
-    const centre = map.latLngToContainerPoint(place(node));
-    const half = [PIN.width / 2, PIN.height / 2];
-    return L.bounds(centre.subtract(half), centre.add(half));
-  }
-
-  function nameBox(node, side) {
-    const down = side === "below" ? PIN.height / 2 : -PIN.height / 2 - NAME.height;
-    const top = map.latLngToContainerPoint(place(node)).add([0, down]);
-    const half = (Math.min(node.name.length, NAME.maxLetters) * NAME.perLetter) / 2;
-    return L.bounds(top.subtract([half, 0]), top.add([half, NAME.height]));
-  }
-
-  function pin(node, side) {
-    const look = node.level == null ? "unknown" : `${index}-${node.level}`;
-    const number = node.pm25 == null ? "–" : Math.round(node.pm25);
-    const button = element("button", { className: `pin ${look}` }, number);
-    button.dataset.node = node.id;
-    button.ariaLabel = `${number} ${node.name}: ${reading(node)}. ${node.trouble ?? ""}`;
-    if (node.trouble) button.append(element("i", { className: "warning" }, "!"));
-    if (side) button.append(" ", element("span", { className: side }, node.name));
-    return button;
-  }
-
-  function describe(node) {
-    // With those that its pin hides: no zoom separates two sensors on one mast.
-    const box = pinBox(node);
-    const hidden = nodes.filter((other) => other !== node && box.contains(map.latLngToContainerPoint(place(other))));
-    const content = element("div", {}, ...[node, ...hidden].slice(0, MAX_IN_POPUP).flatMap(summary));
-    L.popup({ offset: [0, -8] }).setLatLng(place(node)).setContent(content).openOn(map);
+  // With the dots that lie under it.
+  function describe(site, spot, dots) {
+    const box = pinBox(map.latLngToContainerPoint(spot));
+    const under = dots.filter((other) => other !== site && box.contains(map.latLngToContainerPoint(place(other))));
+    described = [site, ...under].slice(0, MAX_IN_POPUP).map((each) => each.id);
+    const content = popupContent();
+    popup.setLatLng(spot).setContent(content).openOn(map);
     content.querySelector("a").focus({ preventScroll: true });
+  }
+
+  function popupContent() {
+    const sites = described.flatMap((id) => answer.nodes.find((site) => site.id === id) ?? []);
+    return element("div", {}, ...sites.flatMap((site) => summary(site, answer, index)));
   }
 
   map.on("moveend", draw);
   return (latest) => {
-    nodes = latest;
+    answer = latest;
     draw();
+    if (!popup.isOpen()) return;
+    const content = popupContent();
+    if (!content.firstChild) popup.close();
+    else if (!content.isEqualNode(popup.getContent())) popup.setContent(content);
   };
 }
 
-export const place = (node) => [node.latitude, node.longitude];
-
-function summary(node) {
-  const link = element("a", { href: `node?${new URLSearchParams({ id: node.id })}` }, node.name);
-  const lines = [reading(node), node.trouble].filter(Boolean).map((text) => element("p", {}, text));
-  return [element("h3", {}, link), ...lines];
+// The sites come worst first, so in a crowd it is the worst air that shows its number.
+function arrange(sites, pointOf) {
+  const pins = new Map();
+  const taken = [];
+  for (const site of sites) {
+    const centre = pointOf(site);
+    if (pins.size < MAX_PINS && claim(taken, pinBox(centre))) pins.set(site, { centre });
+  }
+  for (const site of sites.length <= UNCROWDED ? sites.filter((each) => !pins.has(each)) : []) {
+    const spots = SIDESTEPS.map(([across, down]) => pointOf(site).add([across * PIN.width, down * PIN.height]));
+    const centre = spots.find((spot) => claim(taken, pinBox(spot)));
+    if (centre) pins.set(site, { centre, aside: true });
+  }
+  return { pins, taken };
 }
 
-function reading(node) {
-  if (node.pm25 == null) return "No value";
-  return `${concentration(node.pm25)} µg/m³${node.rating ? `. ${node.rating}` : ""}`;
+function pinBox(centre) {
+  const half = [PIN.width / 2, PIN.height / 2];
+  return L.bounds(centre.subtract(half), centre.add(half));
+}
+
+function nameBox(site, centre, side) {
+  const top = centre.add([0, side === "below" ? PIN.height / 2 : -PIN.height / 2 - NAME.height]);
+  const half = (Math.min(site.name.length, NAME.maxLetters) * NAME.perLetter) / 2;
+  return L.bounds(top.subtract([half, 0]), top.add([half, NAME.height]));
 }
 
 function claim(taken, box) {
   return !taken.some((other) => other.overlaps(box)) && taken.push(box);
+}
+
+const look = (index, level) => (level == null ? "unknown" : `${index}-${level}`);
+
+function pin(site, index, side) {
+  const number = site.pm25 == null ? "–" : Math.round(site.pm25);
+  const button = element("button", { className: `pin ${look(index, site.level)}` }, number);
+  button.dataset.site = site.id;
+  button.ariaLabel = `${number} ${site.name}: ${[reading(site), site.rating, site.trouble].filter(Boolean).join(". ")}`;
+  if (site.trouble) button.append(element("i", { className: "warning" }, "!"));
+  if (side) button.append(" ", element("span", { className: side }, site.name));
+  return button;
+}
+
+const reading = (site) => (site.pm25 == null ? say("noValue") : `${concentration(site.pm25)} µg/m³`);
+
+/** A site's name, value, age and advice, as elements. `answer` is that of api/map. */
+export function summary(site, answer, index) {
+  const link = element("a", { href: `site?${new URLSearchParams({ id: site.id })}` }, site.name);
+  const chip = element("span", { className: `chip ${look(index, site.advice_level ?? site.level)}` }, site.rating);
+  const advice = answer.levels[site.advice_level];
+  const line = (label, text) => element("p", {}, element("b", {}, label), ` ${text}`);
+  const age = site.time && say("measured", { age: formatAge(Date.parse(answer.time) - Date.parse(site.time)) });
+  return [
+    element("h3", {}, link),
+    element("p", {}, element("b", {}, reading(site)), " ", site.rating ? chip : ""),
+    site.trouble ? element("p", { className: "trouble" }, site.trouble) : "",
+    advice
+      ? element("div", { className: "advice" }, element("p", {}, advice.everyone), line(say("sensitive"), advice.sensitive), line(say("windows"), advice.windows))
+      : "",
+    element("p", { className: "muted" }, [age, site.approximate && say("approximate")].filter(Boolean).join(" ")),
+  ];
 }

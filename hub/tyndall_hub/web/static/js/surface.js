@@ -1,9 +1,9 @@
-// The estimate between sensors, painted under them. It fades where little is known.
+// The estimate between the sites, painted under them. It fades where little is known.
 
 import { colour } from "./common.js";
 
 const ENLARGE = 10; // Pixels for each cell of the grid, so that a band's edge is a smooth curve.
-const OPACITY = 0.62; // At a sensor.
+const OPACITY = 0.62; // At a site.
 const BLEND = 0.3; // How far a band's colour leans to its neighbour's at their common edge.
 const MERCATOR = L.Projection.SphericalMercator;
 
@@ -20,7 +20,7 @@ export function surfaceLayer(map, index) {
 }
 
 function paint({ pm25, certainty, band_edges: edges, south, north }, index) {
-  const colours = [0, 1, 2, 3, 4, 5].map((level) => channels(colour(`${index}-${level}`)));
+  const colours = [0, ...edges].map((_, level) => channels(colour(`${index}-${level}`)));
   const image = new ImageData(pm25[0].length * ENLARGE, pm25.length * ENLARGE);
   const [top, bottom] = [north, south].map((lat) => MERCATOR.project({ lat, lng: 0 }).y);
   for (let y = 0; y < image.height; y++) {

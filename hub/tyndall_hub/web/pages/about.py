@@ -1,0 +1,50 @@
+"""About the network, the API's description for people, the feed, and the levels' colours."""
+
+from fastapi import Request, Response
+
+from tyndall_hub import advisories, ratings
+from tyndall_hub.config.web import Text
+from tyndall_hub.web.rendering import render
+from tyndall_hub.web.views.record import Visit
+from tyndall_hub.web.visits import VisitDep
+
+
+def page(request: Request, visit: VisitDep) -> Response:
+    settings = visit.config.web
+    with visit.reading() as record:
+        providers = {(node.credit, node.licence or "") for node in record.nodes if node.credit}
+    return render(
+        request,
+        visit,
+        "about.html",
+        about=_paragraphs(settings.about, visit),
+        credits=_paragraphs(settings.credits, visit),
+        providers=sorted(providers),
+        weather=visit.config.forecast.weather,
+    )
+
+
+def _paragraphs(text: Text, visit: Visit) -> list[str]:
+    """In the reader's language, or else the hub's, or else the first that is given."""
+    if isinstance(text, dict):
+        codes = visit.language.code, visit.config.web.language, *text
+        text = next((text[code] for code in codes if code in text), "")
+    return [each for each in text.split("\n\n") if each.strip()]
+
+
+def data(request: Request, visit: VisitDep) -> Response:
+    described = {path: each["get"] for path, each in request.app.openapi()["paths"].items()}
+    paths = {path: it for path, it in described.items() if visit.operator or "security" not in it}
+    return render(request, visit, "data.html", paths=paths)
+
+
+def feed(request: Request, visit: VisitDep) -> Response:
+    with visit.reading() as record:
+        bulletins = advisories.bulletins(record.db, visit.config, visit.language)
+    response = render(request, visit, "advisories.atom", bulletins=bulletins)
+    response.headers["Content-Type"] = "application/atom+xml; charset=utf-8"
+    return response
+
+
+async def stylesheet() -> Response:
+    return Response(ratings.stylesheet(), media_type="text/css")

@@ -1,0 +1,161 @@
+"""For the operator: each node with its site, its calibration and its last reading."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+import pandas as pd
+
+from tyndall_hub import air_now
+from tyndall_hub.air_now import Air
+from tyndall_hub.calibration import choices
+from tyndall_hub.languages import N_, Language
+from tyndall_hub.store import models, nodes, sites, station_calibration
+from tyndall_hub.store.nodes import Node
+from tyndall_hub.store.sites import Site
+from tyndall_hub.store.station_calibration import DailyCorrection
+from tyndall_hub.times import END_OF_TIME_S
+from tyndall_hub.web.views.base import View, for_api, utc_datetime
+from tyndall_hub.web.views.current import node_statuses
+from tyndall_hub.web.views.record import Record
+from tyndall_shared import payloads
+from tyndall_shared.flags import Flag
+
+# Of a normal distribution, for a 90 % interval.
+Z_90 = 1.645
+CALIBRATIONS = {
+    choices.OWN: N_("The value that it sends"),
+    choices.BUILTIN: N_("The built-in model for its make"),
+    choices.EPA: N_("The US EPA’s correction"),
+}
+BASES = {
+    "generic": N_("a general correction"),
+    "distant": N_("fitted to a monitor some distance away"),
+    "colocation": N_("fitted beside a reference monitor"),
+}
+SENSOR_STATES = {"starting": N_("Starting"), "ok": N_("Working"), "fault": N_("Failing")}
+
+
+@dataclass(frozen=True)
+class NodeRow:
+    node: Node
+    air: Air
+    status: str | None
+    calibration: str
+    # If stations correct that calibration.
+    correction: DailyCorrection | None
+
+    @property
+    def name(self) -> str:
+        return self.node.id
+
+
+class Deployment(NamedTuple):
+    site: Site
+    start: datetime | None
+    end: datetime | None
+
+
+class Gain(View):
+    """The factor by which stations correct a node, on each day, with its 90 % interval."""
+
+    time: list[datetime]
+    gain: list[float | None]
+    low: list[float | None]
+    high: list[float | None]
+
+
+def rows(record: Record, known: Sequence[Node]) -> list[NodeRow]:
+    db, now_s, _ = record.db, record.visit.now_s, record.visit.language.gettext
+    known = sorted(known, key=lambda node: node.key)
+    keys = [node.key for node in known]
+    chosen, _stations = choices.chosen(db, pd.DataFrame({"node": keys, "time": now_s}, dtype=int))
+    air, statuses = air_now.of_nodes(db, now_s, known), node_statuses(record, known)
+    corrections = station_calibration.in_force(db, keys)
+    names = {key: _(words) for key, words in CALIBRATIONS.items()} | models.names(db)
+    found = []
+    for node, choice in zip(known, chosen, strict=True):
+        if node.role == "reference":
+            choice = choices.OWN
+        elif choice == choices.DEFAULT:
+            correction, flags = corrections.get(node.key), air[node.key].flags
+            generic = Flag.GENERIC_MODEL in flags or (correction and node.source != nodes.TYNDALL)
+            choice = choices.BUILTIN if generic else choices.OWN
+        status = _(statuses.get(node.key, "")) or None
+        calibration = names.get(choice, choice)
+        found.append(NodeRow(node, air[node.key], status, calibration, corrections.get(node.key)))
+    return found
+
+
+def deployments(record: Record, node: Node) -> list[Deployment]:
+    """The newest first."""
+    stays = record.deployments.of_node(node.key)
+    places = sites.by_key(record.db, [each.site for each in stays])
+    return [
+        Deployment(
+            places[each.site],
+            utc_datetime(each.start_s) if each.start_s else None,
+            utc_datetime(each.end_s) if each.end_s < END_OF_TIME_S else None,
+        )
+        for each in reversed(stays)
+    ]
+
+
+def gain(record: Record, node: Node) -> Gain | None:
+    if not (days := station_calibration.daily(record.db, [node.key])):
+        return None
+    gains, spread = np.array([(each.gain, each.gain_sd) for each in days]).T
+    return Gain(
+        time=[utc_datetime(each.time_s) for each in days],
+        gain=for_api(gains),
+        low=for_api(gains / np.exp(Z_90 * spread)),
+        high=for_api(gains * np.exp(Z_90 * spread)),
+    )
+
+
+def facts(node: Node, language: Language) -> Iterator[tuple[str, str | None]]:
+    """Pairs of a label and a value, which is None where nothing is known."""
+    _ = language.gettext
+    yield _("Source"), node.source
+    yield _("Id at its source"), node.external_id
+    yield _("Make"), ", ".join(filter(None, [node.make, node.scale]))
+    yield _("Credit"), node.credit
+    yield _("Licence"), node.licence
+    if node.online is not None:
+        yield _("Connection"), _("Online") if node.online else _("Offline")
+    if not (health := msgspec.convert(node.health, payloads.Health | None)):
+        return
+    yield _("Particle sensor"), _sensor(health.particle_sensor, language)
+    yield _("Humidity sensor"), _sensor(health.climate_sensor, language)
+    if node.source == nodes.TYNDALL:
+        yield _("Its own calibration"), _model(health.model, language)
+        yield _("To improve it"), health.model.advice
+        yield _("Its own forecaster"), _model(health.forecaster, language)
+        yield _("Clock"), _("Verified") if health.clock == "verified" else _("Unverified")
+        yield _("Storage"), _("On disk") if health.store.status == "ok" else _("In memory only")
+        yield _("Hours waiting to be sent"), str(health.queued_hours)
+        yield _("Software"), f"Tyndall {health.version}"
+
+
+def _sensor(sensor: payloads.SensorHealth | None, language: Language) -> str | None:
+    if sensor is None:
+        return None
+    _, ngettext, bad = language.gettext, language.ngettext, sensor.bad_reads
+    details = [
+        _(SENSOR_STATES[sensor.status]),
+        sensor.name,
+        sensor.serial_number and _("serial number %(it)s") % {"it": sensor.serial_number},
+        sensor.firmware and _("firmware %(it)s") % {"it": sensor.firmware},
+        ngettext("%(num)s bad read", "%(num)s bad reads", bad) % {"num": bad} if bad else None,
+    ]
+    return ", ".join(filter(None, details))
+
+
+def _model(model: payloads.ModelHealth, language: Language) -> str:
+    _ = language.gettext
+    if model.status != "ok":
+        return _("None") if model.status == "none" else _("Failing")
+    return ", ".join(filter(None, [model.name, _(BASES.get(model.basis or "", "")), model.id]))
