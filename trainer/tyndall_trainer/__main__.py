@@ -19,7 +19,7 @@ def main() -> None:
     try:
         app(prog_name="tyndall")
     except TyndallError as error:
-        sys.exit(f"tyndall: {error}")
+        sys.exit(f"tyndall: {getattr(error, 'for_commands', error)}")
 
 
 if __name__ == "__main__":

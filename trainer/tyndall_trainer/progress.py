@@ -24,7 +24,8 @@ _bars = Progress(
     TimeRemainingColumn(),
     console=_console,
     transient=True,
-    disable=not (_console.is_terminal or _console.is_jupyter),
+    # Rich can redraw in a notebook only with ipywidgets, and warns without them.
+    disable=not _console.is_terminal or _console.is_jupyter,
 )
 
 
@@ -33,8 +34,21 @@ def track(steps: Iterable[Step], description: str, total: int | None = None) -> 
     task = _bars.add_task(description)
     _bars.start()
     try:
-        yield from _bars.track(steps, total=total, task_id=task)
+        tracked = _bars.track(steps, total=total, task_id=task)
+        yield from _in_notebook(tracked) if _console.is_jupyter else tracked
     finally:
         _bars.remove_task(task)
         if not _bars.tasks and not _bars.disable:
             _bars.stop()
+
+
+def _in_notebook(steps: Iterable[Step]) -> Iterator[Step]:
+    from IPython.display import display
+
+    output = display(_bars.get_renderable(), display_id=True)
+    try:
+        for step in steps:
+            output.update(_bars.get_renderable())
+            yield step
+    finally:
+        output.update({"text/plain": ""}, raw=True)

@@ -3,21 +3,31 @@
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import get_args
 
+import msgspec
 import pandas as pd
 
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.makes import Scale, default_scale, make_of, product_of
-from tyndall_shared.runner import Model
 from tyndall_tables import applying
 from tyndall_tables.provenance import Provenance
 from tyndall_tables.readers import frames
 from tyndall_tables.readers.alignment import check_clocks
 from tyndall_trainer import results
-from tyndall_trainer.api.arguments import FilePath, as_model, log
-from tyndall_trainer.api.limits import check_range, check_seed
+from tyndall_trainer.api.arguments import (
+    FilePath,
+    FilePaths,
+    ModelLike,
+    are_paths,
+    as_model,
+    described,
+    log,
+)
+from tyndall_trainer.api.checks import check_range, check_seed, public
+from tyndall_trainer.api.reading import read, read_colocation
 from tyndall_trainer.background import in_background
 from tyndall_trainer.calibration import evaluation
 from tyndall_trainer.calibration.colocation import Colocation, require_columns
@@ -26,7 +36,7 @@ from tyndall_trainer.calibration.settings import ModelName, Settings
 from tyndall_trainer.calibration.setup import Setup
 from tyndall_trainer.report import verdict
 
-Units = pd.DataFrame | Mapping[str, pd.DataFrame]
+Units = pd.DataFrame | Mapping[str, pd.DataFrame] | FilePaths
 
 # By name, so that only the second process loads TensorFlow.
 NETWORKS_JOB = "tyndall_trainer.calibration.baselines:paper_networks"
@@ -34,6 +44,14 @@ NETWORKS_JOB = "tyndall_trainer.calibration.baselines:paper_networks"
 
 class Calibration(CalibrationResult):
     """A trained `model`, and its `assessment` on the last 30 % of the co-location."""
+
+    def __repr__(self) -> str:
+        return _summary("Calibration", self)
+
+    def _ipython_display_(self) -> None:
+        from tyndall_trainer.report import notebook
+
+        notebook.show_calibration(self)
 
     def save(self, folder: FilePath) -> None:
         """Write model.onnx, report.html and metrics.json."""
@@ -58,6 +76,14 @@ class Calibration(CalibrationResult):
 class Evaluation(EvaluationResult):
     """An existing model's `assessment` on a co-location."""
 
+    def __repr__(self) -> str:
+        return _summary("Evaluation", self)
+
+    def _ipython_display_(self) -> None:
+        from tyndall_trainer.report import notebook
+
+        notebook.show_calibration(self)
+
     def save(self, folder: FilePath) -> None:
         """Write evaluation.html and evaluation.json, which leave a calibration's files alone."""
         from tyndall_trainer.report.calibration import evaluation_report
@@ -74,13 +100,21 @@ class Evaluation(EvaluationResult):
         results.save(Path(folder), files)
 
 
+def _summary(name: str, result: CalibrationResult | EvaluationResult) -> str:
+    raw, calibrated = (result.assessment.overall[each].rmse for each in ("raw", "calibrated"))
+    synthetic = ", on synthetic data" * result.setup.sensors.synthetic
+    errors = f"RMSE {calibrated:.1f} µg/m³, raw {raw:.1f}{synthetic}"
+    return f"<{name} {result.model.card.name} {result.model.id}: {errors}>"
+
+
+@public
 def calibrate(
     units: Units,
     model: ModelName = "auto",
     *,
     sensor: str | None = None,
     scale: Scale | None = None,
-    settings: Settings | None = None,
+    settings: Settings | Mapping[str, object] | FilePath | None = None,
     seed: int = 0,
     insist: bool = False,
     distance_km: float | None = None,
@@ -90,7 +124,7 @@ def calibrate(
     monitor: str | None = None,
     utc_offset_hours: float | None = None,
 ) -> Calibration:
-    """Train on one hourly table with a `reference` column, or on several by their units' names.
+    """Train on one hourly table with a `reference` column, or several by name, or their files.
 
     The fit starts from what is known of the make. `sensor` and `scale` state it, if no file did.
     Unless you `insist`, a clear offset between the clocks of sensor and reference is an error.
@@ -101,7 +135,7 @@ def calibrate(
         raise TyndallError(f"no model {model!r}; choose from {', '.join(get_args(ModelName))}")
     check_seed(seed)
     check_range("repeats", repeats, 0, 100)
-    settings = (settings or Settings()).checked()
+    settings = _as_settings(settings)
     if repeats and not compare:
         raise TyndallError("the repeats are part of the comparison, which was turned off")
     checked = checked_units(units, insist, sensor, scale)
@@ -128,9 +162,10 @@ def calibrate(
         return Calibration(**vars(training.calibrate(fitting, model, networks)))
 
 
+@public
 def apply(
-    model: Model | FilePath,
-    table: pd.DataFrame,
+    model: ModelLike,
+    table: pd.DataFrame | FilePaths,
     *,
     sensor: str | None = None,
     scale: Scale | None = None,
@@ -140,11 +175,29 @@ def apply(
     The columns are `pm25`, `pm25_low`, `pm25_high`, `pm25_raw`, `flags`, the table's `temperature`
     and `humidity`, and the `model`'s id. `sensor` and `scale` state the make where no file did.
     """
-    table = _of_make(frames.from_frame(table), sensor, scale)
+    if isinstance(model, pd.DataFrame):
+        raise TyndallError("`model` comes first, and `table` second")
+    table = _of_make(_hourly("table", read(table) if are_paths(table) else table), sensor, scale)
     loaded = as_model(model, "calibration", Provenance.of(table))
     if caution := verdict.other_make(loaded.card, [Provenance.of(table)]):
         log.warning(caution)
     return applying.apply(loaded, table)
+
+
+def _as_settings(given: Settings | Mapping[str, object] | FilePath | None) -> Settings:
+    if isinstance(given, str | PathLike):
+        return Settings.load(Path(given))
+    try:
+        # msgspec applies the limits only when it decodes.
+        return msgspec.convert(msgspec.to_builtins(given or {}), Settings)
+    except (TypeError, msgspec.ValidationError) as error:
+        raise TyndallError(f"these `settings` cannot be used: {error}") from None
+
+
+def _hourly(argument: str, table: object) -> pd.DataFrame:
+    if not isinstance(table, pd.DataFrame):
+        raise TyndallError(f"`{argument}` takes hourly tables or files, not {described(table)}")
+    return frames.from_frame(table)
 
 
 def _of_make(table: pd.DataFrame, sensor: str | None, scale: Scale | None) -> pd.DataFrame:
@@ -158,8 +211,9 @@ def _of_make(table: pd.DataFrame, sensor: str | None, scale: Scale | None) -> pd
     return replace(known, scale=scale or known.scale or default_scale(known.make)).attach(table)
 
 
+@public
 def evaluate(
-    model: Model | FilePath,
+    model: ModelLike,
     units: Units,
     *,
     sensor: str | None = None,
@@ -181,10 +235,15 @@ def evaluate(
 def checked_units(
     units: Units, insist: bool, sensor: str | None = None, scale: Scale | None = None
 ) -> dict[str, pd.DataFrame]:
-    named = {"the table": units} if isinstance(units, pd.DataFrame) else units
+    named: Mapping[str, object]
+    if are_paths(units):
+        named = read_colocation(units, insist=insist)
+    elif isinstance(units, list | tuple):
+        named = {f"unit {number}": table for number, table in enumerate(units, 1)}
+    else:
+        named = units if isinstance(units, Mapping) else {"the table": units}
     checked = {
-        str(name): _of_make(frames.from_frame(table), sensor, scale)
-        for name, table in named.items()
+        str(name): _of_make(_hourly("units", table), sensor, scale) for name, table in named.items()
     }
     if not checked:
         raise TyndallError("there is no table")

@@ -12,7 +12,7 @@ from tyndall_tables.provenance import Provenance
 from tyndall_tables.readers.frames import stations_from_frame
 from tyndall_trainer import results
 from tyndall_trainer.api.arguments import FilePath, log
-from tyndall_trainer.api.limits import as_choices, check_range, check_seed
+from tyndall_trainer.api.checks import as_choices, check_range, check_seed, public
 from tyndall_trainer.choices import Cell, Optimizer
 from tyndall_trainer.papers.comparison import grid
 from tyndall_trainer.papers.comparison.series import prepare
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from tyndall_trainer.papers.comparison.summary import Summary
 
 
+@public
 def compare_cells(
     stations: Mapping[str, pd.DataFrame],
     folder: FilePath,
@@ -42,8 +43,8 @@ def compare_cells(
     `stations` has a wide table for `pm25`, `pm10` or both. An empty `cells`, `optimizers` or
     `batches` stands for all of the paper's.
     """
-    if not stations or stations.keys() - grid.POLLUTANTS:
-        raise TyndallError(f"the tables must be named {' or '.join(grid.POLLUTANTS)}")
+    if not isinstance(stations, Mapping) or not stations or stations.keys() - grid.POLLUTANTS:
+        raise TyndallError(f"`stations` takes tables that are named {' or '.join(grid.POLLUTANTS)}")
     check_range("repeats", repeats, 1, 100)
     check_range("epochs", epochs, 1, 1000)
     check_range("window_hours", window_hours, 1, 168)

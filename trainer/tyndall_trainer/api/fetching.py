@@ -11,6 +11,7 @@ import pandas as pd
 
 from tyndall_shared.errors import TyndallError
 from tyndall_trainer.api.arguments import log
+from tyndall_trainer.api.checks import public
 
 # The services' clients load slowly, and most commands have no use for them.
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ DateOrTime = str | date | datetime
 MAX_YEARS = 20
 
 
+@public
 def fetch_reference(
     near: Place | str, start: DateOrTime, end: DateOrTime, *, station: int | None = None
 ) -> Reference:
@@ -37,6 +39,7 @@ def fetch_reference(
         return best_reference(service, place, first, min(last, now), station, log.info)
 
 
+@public
 def fetch_weather(near: Place | str, start: DateOrTime, end: DateOrTime) -> pd.DataFrame:
     """The weather table at (latitude, longitude), from Open-Meteo, up to 15 days ahead."""
     from tyndall_shared.open_meteo import OpenMeteo

@@ -6,16 +6,18 @@ from pathlib import Path
 import pandas as pd
 
 from tyndall_shared.errors import TyndallError
-from tyndall_shared.runner import Model
 from tyndall_tables.readers import frames
 from tyndall_trainer import results
-from tyndall_trainer.api.arguments import FilePath, as_model, log
-from tyndall_trainer.api.limits import as_choices, check_range, check_seed
+from tyndall_trainer.api.arguments import FilePath, FilePaths, ModelLike, are_paths, as_model, log
+from tyndall_trainer.api.checks import as_choices, check_range, check_seed, public
+from tyndall_trainer.api.reading import read_series, read_stations, read_weather
 from tyndall_trainer.choices import DEFAULT_LEVEL, Cell
 from tyndall_trainer.forecasting import predicting
 from tyndall_trainer.forecasting.record import Record, Series
 from tyndall_trainer.forecasting.results import TrainingResult
 from tyndall_trainer.forecasting.screening import inputs_outside_the_record, screened, without_site
+
+Table = pd.DataFrame | FilePaths
 
 # Each forecast looks at every site to find the few that are most alike.
 MAX_SITES = 100
@@ -24,6 +26,18 @@ MAX_LEVEL = 100_000  # [µg/m³]
 
 class Forecaster(TrainingResult):
     """A trained forecaster: its `model`, and its `skill` on the last fifth of the record."""
+
+    def __repr__(self) -> str:
+        card = self.model.card
+        own, last = (card.scores[name] for name in ("rmse", "persistence_rmse"))
+        errors = f"RMSE {own:.1f} µg/m³, persistence {last:.1f}"
+        synthetic = ", on synthetic data" * card.synthetic
+        return f"<Forecaster {card.name} {self.model.id}: {errors}{synthetic}>"
+
+    def _ipython_display_(self) -> None:
+        from tyndall_trainer.report import notebook
+
+        notebook.show_forecaster(self)
 
     def save(self, folder: FilePath) -> None:
         """Write forecast.onnx, report.html and metrics.json."""
@@ -41,12 +55,13 @@ class Forecaster(TrainingResult):
         results.save(Path(folder), files)
 
 
+@public
 def train_forecaster(
-    series: Series,
+    series: "Series | Table",
     cell: str = Cell.GRU,
     *,
-    neighbours: pd.DataFrame | None = None,
-    weather: pd.DataFrame | None = None,
+    neighbours: Table | None = None,
+    weather: Table | None = None,
     level: float = DEFAULT_LEVEL,
     seed: int = 0,
 ) -> Forecaster:
@@ -68,12 +83,13 @@ def train_forecaster(
     return Forecaster(**vars(training.train(record, cell, level, seed)))
 
 
+@public
 def forecast(
-    model: Model | FilePath,
-    series: Series,
+    model: ModelLike,
+    series: "Series | Table",
     *,
-    neighbours: pd.DataFrame | None = None,
-    weather: pd.DataFrame | None = None,
+    neighbours: Table | None = None,
+    weather: Table | None = None,
     level: float = DEFAULT_LEVEL,
 ) -> pd.DataFrame:
     """For each measured hour, `h1` to `h24`, each with `_low`, `_high` and `_chance`.
@@ -94,11 +110,16 @@ def forecast(
     return predicting.predict(model, record, level)
 
 
-def _record(
-    series: Series, neighbours: pd.DataFrame | None, weather: pd.DataFrame | None
-) -> Record:
+def _record(series: "Series | Table", neighbours: Table | None, weather: Table | None) -> Record:
+    series = read_series(series) if are_paths(series) else series
+    neighbours = read_stations(neighbours) if are_paths(neighbours) else neighbours
+    weather = read_weather(weather) if are_paths(weather) else weather
+    if isinstance(series, pd.DataFrame) and "pm25" in series:
+        series = frames.from_frame(series)["pm25"]
+    if not (weather is None or isinstance(weather, pd.DataFrame)):
+        raise TyndallError("`weather` takes a weather table or its file")
     if not isinstance(series, pd.Series):
-        raise TyndallError('a forecast takes one column of a table, such as table["pm25"]')
+        raise TyndallError('`series` takes one column of a table, such as table["pm25"]')
     table = series.to_frame("pm25")
     table.attrs = series.attrs
     hourly = frames.from_frame(table)["pm25"].rename(str(series.name or "pm25"))

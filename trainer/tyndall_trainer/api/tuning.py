@@ -8,13 +8,14 @@ import msgspec
 from tyndall_trainer import results
 from tyndall_trainer.api.arguments import FilePath
 from tyndall_trainer.api.calibration import Units, checked_units
-from tyndall_trainer.api.limits import check_range, check_seed
+from tyndall_trainer.api.checks import check_range, check_seed, public
 from tyndall_trainer.calibration.colocation import Colocation
 
 if TYPE_CHECKING:
     from tyndall_trainer.papers.tuning import Trial
 
 
+@public
 def tune(
     units: Units,
     folder: FilePath,

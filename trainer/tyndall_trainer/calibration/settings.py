@@ -26,13 +26,6 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     batch: Annotated[int, Meta(ge=1, le=1024)] = 15
     epochs: Annotated[int, Meta(ge=1, le=1000)] = 100
 
-    def checked(self) -> "Settings":
-        """msgspec applies the limits above only when it decodes."""
-        try:
-            return msgspec.convert(msgspec.to_builtins(self), Settings)
-        except (TypeError, msgspec.ValidationError) as error:
-            raise TyndallError(f"these settings cannot be used: {error}") from error
-
     @classmethod
     def load(cls, path: Path) -> "Settings":
         try:

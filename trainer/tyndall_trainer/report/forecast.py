@@ -74,7 +74,7 @@ def forecast_report(forecaster: TrainingResult) -> bytes:
         skill=skill,
         tested=FORECASTER,
         tabulated=TABULATED,
-        errors=_by_horizon(skill.rmse, f"Typical error, {CONCENTRATION}", 340),
+        errors=error_chart(skill),
         by_input=_by_input(skill),
         gains=gains,
         gain_chart=_by_horizon(gains, "Error cut by", 400).update_yaxes(tickformat=".0%"),
@@ -87,6 +87,10 @@ def forecast_report(forecaster: TrainingResult) -> bytes:
         weights=_weights(forecaster.weights),
         curve=charts.learning_curves([forecaster.curve], f"{forecaster.cell}: round of training"),
     )
+
+
+def error_chart(skill: Skill) -> go.Figure:
+    return _by_horizon(skill.rmse, f"Typical error, {CONCENTRATION}", 340)
 
 
 def _by_input(skill: Skill) -> dict[str, InputSkill]:
