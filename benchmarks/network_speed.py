@@ -2,7 +2,7 @@
 
 python -m benchmarks.network_speed [--store STORE] [--nodes 1000] [--hours 8760]
 
-A store that is named must come from benchmarks.hub_store. It gains alerts and two more days.
+A store that is named must come from benchmarks.hub_store. It gains alerts and three more days.
 """
 
 import argparse
@@ -11,6 +11,7 @@ import tempfile
 import time
 import tracemalloc
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,10 +20,15 @@ from pykrige import OrdinaryKriging
 
 from benchmarks.hub_store import fill, node_id
 from benchmarks.tabulation import show
-from tyndall_hub import alerts, interpolation
-from tyndall_hub.store import Store, hours, ingest, structures
+from tyndall_hub import advisories, alerts, corrections, interpolation, publishing
+from tyndall_hub.config import Config
+from tyndall_hub.config.alerts import AdvisorySettings
+from tyndall_hub.interpolation.months import mapped_sites
+from tyndall_hub.store import Store, hours, readings
+from tyndall_hub.store.statements import Action, Statement
 
 HOUR, DAY = 3600, 86400
+COLUMNS = (*readings.ESTIMATE, "pm25_raw", "model")
 
 
 def seconds(work: Callable[[], object], repeats: int = 1) -> float:
@@ -47,8 +53,11 @@ def grow(store: Store, count: int) -> int:
     """Repeat the hours of two days earlier. Returns the record's new end."""
     with store.write() as db:
         _, end_s = hours.span(db)
-        old = hours.between(db, end_s - 2 * DAY, end_s - 2 * DAY + count * HOUR, hours.ESTIMATE)
-        ingest.add_hours(db, old.assign(time=old["time"] + 2 * DAY).to_dict("records"))
+        old = hours.between(db, end_s - 2 * DAY, end_s - 2 * DAY + count * HOUR, COLUMNS)
+        readings.add_columns(
+            db, dict(old.assign(time=old["time"] + 2 * DAY)), readings.Origin.SOURCE
+        )
+    publishing.update(store)
     return end_s + count * HOUR
 
 
@@ -57,7 +66,8 @@ def pykrige_surface(
 ) -> None:
     """The same cells from the same store. Its variogram is given, so it fits nothing."""
     with store.read() as db:
-        sites = structures.sites(db).join(hours.at(db, hour_s, ["pm25"]), how="inner")
+        sites = mapped_sites(db, public=True)
+        sites["pm25"] = hours.wide_of_sites(db, hour_s, hour_s + HOUR, list(sites.index)).iloc[0]
     rows, columns = like.pm25.shape
     OrdinaryKriging(
         sites["longitude"], sites["latitude"], sites["pm25"], "linear", {"slope": 1, "nugget": 0.01}
@@ -82,14 +92,25 @@ def measure(store: Store) -> pd.DataFrame:
         interpolation.refit(store, end_s)
 
     results["Both jobs, with nothing new"] = [seconds(jobs, 3), mebibytes(jobs)]
-    if end_s % DAY > DAY - 3 * HOUR:
-        end_s = grow(store, 3)
+    rules = advisories.read_rules(Config(advisory=(AdvisorySettings(55.5),)))
+    advise = partial(advisories.update, store, end_s, rules)
+    results["A check of an advisory"] = [seconds(advise, 3), mebibytes(advise)]
+    if (end_s + 3 * HOUR) % DAY < 7 * HOUR:  # Keep the day's work out of the hour's.
+        end_s = grow(store, 7)
         jobs()
     for name, count in (("an hour", 1), ("a day", 24)):
         row = results[f"Both jobs, after {name}"] = []
         for gauge in (seconds, mebibytes):
             end_s = grow(store, count)
             row.append(gauge(jobs))
+
+    row = results["Both jobs, after one node's day a month ago is excluded"] = []
+    for key, gauge in enumerate((seconds, mebibytes), 1):
+        with store.write() as db:
+            period = end_s - 30 * DAY, end_s - 29 * DAY
+            corrections.say(db, [Statement(Action.EXCLUDE, key, end_s, *period)])
+        publishing.update(store)
+        row.append(gauge(jobs))
 
     hour_s = end_s - 2 * HOUR
     surface = interpolation.surface(store, hour_s)

@@ -5,12 +5,14 @@ from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 from tyndall_shared.arrays import Doubles
 from tyndall_shared.geography import points_km
 
 Indices = NDArray[np.intp]
+
+# Up to so many pairs are all measured. A small hub then never loads SciPy, which takes 24 MiB.
+MAX_PAIRS = 200_000
 
 
 class Placed(Protocol):
@@ -26,6 +28,11 @@ def points_of(placed: Iterable[Placed]) -> Doubles:
     return points_km(*np.array([(each.latitude, each.longitude) for each in placed], float).T)
 
 
+def distances_km(points: Doubles, others: Doubles) -> Doubles:
+    """[point, other]."""
+    return np.asarray(np.linalg.norm(points[:, None] - others, axis=-1))
+
+
 def nearest(
     points: Doubles, targets: Doubles, count: int, skip: Indices | None = None
 ) -> tuple[Indices, Doubles]:
@@ -33,7 +40,15 @@ def nearest(
 
     Target i never gets point `skip[i]`. Where points run out, the row is 0 and the distance inf.
     """
-    distance, index = KDTree(points).query(targets, k=range(1, count + 2))
+    if len(points) * len(targets) <= MAX_PAIRS:
+        missing = np.full((len(targets), count + 1), np.inf)
+        distance = np.hstack([distances_km(targets, points), missing])
+        index = np.argsort(distance, axis=1, kind="stable")[:, : count + 1]
+        distance = np.take_along_axis(distance, index, 1)
+    else:
+        from scipy.spatial import KDTree
+
+        distance, index = KDTree(points).query(targets, k=range(1, count + 2))
     if skip is not None:
         order = np.argsort(index == skip[:, None], axis=1, kind="stable")
         distance, index = (np.take_along_axis(each, order, 1) for each in (distance, index))

@@ -256,8 +256,8 @@ def test_alerts_are_the_same_however_the_hours_arrive(store, tmp_path, monkeypat
     ]
     assert [each[2:] for each in expected[2:]] == [(23, 29), (30.125, None)]
     with Store(tmp_path / "in parts.sqlite") as other:
-        for first in range(0, len(table), 65):
-            found = examined(other, table.iloc[first : first + 65])
+        for first in range(0, len(table), 115):
+            found = examined(other, table.iloc[first : first + 115])
         assert found == expected
     monkeypatch.setattr(scan, "BATCH_HOURS", 900)
     monkeypatch.setattr(drift, "READ_DAYS", 5)

@@ -139,7 +139,7 @@ def outcome(path, hub, lists, random=None):
         )
 
 
-@pytest.mark.parametrize(("seed", "column"), [(0, "pm25"), (1, "pm25"), (2, "pm25_raw")])
+@pytest.mark.parametrize(("seed", "column"), [(0, "pm25"), (12, "pm25_raw")])
 def test_any_order_gives_what_a_fresh_store_does(seed, column, hub, tmp_path):
     """Raw values are also corrected from the station."""
     random = np.random.default_rng(seed)

@@ -16,7 +16,7 @@ from tests.hub.synthetic_network import (
     places,
     readings,
 )
-from tyndall_hub import alerts, interpolation
+from tyndall_hub import alerts, geography, interpolation
 from tyndall_hub.geography import nearest
 from tyndall_hub.interpolation import months
 from tyndall_hub.interpolation.field import interpolate
@@ -60,7 +60,9 @@ def test_kriging_agrees_with_pykrige_whichever_sites_report():
         np.testing.assert_allclose(variance[hour] + 0.7, expected_variance, rtol=1e-4)
 
 
-def test_a_site_is_left_out_even_where_others_share_its_place():
+@pytest.mark.parametrize("max_pairs", [0, 100])
+def test_a_site_is_left_out_even_where_others_share_its_place(monkeypatch, max_pairs):
+    monkeypatch.setattr(geography, "MAX_PAIRS", max_pairs)
     points = at_km((0, 0), (0, 0), (0, 0), (0, 2))
     index, distance = nearest(points, points, 4, skip=np.arange(4))
     for site in range(4):

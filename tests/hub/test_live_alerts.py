@@ -6,11 +6,12 @@ import json
 
 import pytest
 
+from tests.broker import until
 from tests.hub.fleet import health, state
-from tests.hub.record import add_node, resume, take_out
+from tests.hub.record import add_node, fill, resume, take_out
 from tests.hub.synthetic_network import DAY, HOUR, START, add, places, readings
 from tests.hub.webhook import webhook  # noqa: F401
-from tyndall_hub import alerts, delivery
+from tyndall_hub import alerts, config, delivery, service
 from tyndall_hub.calibration import live
 from tyndall_hub.config.alerts import AlertSettings
 from tyndall_hub.store import doubts, nodes, outbox, source_status
@@ -174,6 +175,24 @@ def test_many_alerts_are_one_message_which_outlasts_an_outage(sqlite_store, webh
     assert raised["message"].count("Check its power") == 1
     assert all(each in raised["message"] for each in ids)
     assert cleared["title"] == "Tyndall: r00: silent cleared"
+
+
+def test_an_alert_reaches_a_real_broker_after_a_restart_in_its_outage(
+    sqlite_store, broker, webhook, tmp_path
+):
+    (tmp_path / "hub.toml").write_text('[alerts]\nnotify_file = "notify"\n')
+    settings = config.load(tmp_path / "hub.toml", sqlite_store.location, broker.url, "127.0.0.1:0")
+    fill(sqlite_store, "roof", [999.9] * 8)
+    broker.stop()
+    with service.running(settings):
+        until(lambda: webhook.messages)
+    broker.start()
+    subscriber = broker.subscribe("tyndall-hub/alerts/#")
+    with service.running(settings):
+        subscriber.wait_for("roof/stuck")
+        until(lambda: not Hub(sqlite_store).published)
+    assert "999.9" in subscriber.payloads("roof/stuck")[0]["seen"]
+    assert [each["title"] for each in webhook.messages] == ["Tyndall: roof: stuck"]
 
 
 def test_the_notification_file_can_be_tried_and_its_secrets_stay_in_it(hub, webhook, tmp_path):

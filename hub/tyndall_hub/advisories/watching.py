@@ -38,6 +38,9 @@ MAX_BREAK_S = 15 * MINUTE_S
 # With no value for so long, an advisory ends without an all-clear, so that new smoke is news.
 LAPSE_S = DAY_S
 
+# An advisory's name, whether it is private, and a site's key.
+StateKey = tuple[str, bool, int]
+
 
 class _Scene(NamedTuple):
     """The mappings are by site key. `air` has only the sites with a value that may be used."""
@@ -57,7 +60,7 @@ def update(store: Store, now_s: int, rules: Sequence[Rule], mqtt: bool = True) -
         if not (rules or before):
             return
         scene = _read_scene(db, now_s, any(rule.settings.forecast_hours for rule in rules))
-    after: dict[tuple[str, bool, int], SiteState] = {}
+    after: dict[StateKey, SiteState] = {}
     due: list[tuple[Rule, Message]] = []
     for rule in rules:
         keys = [(rule.name, rule.settings.private, key) for key in _covered(rule, scene)]
@@ -73,7 +76,7 @@ def update(store: Store, now_s: int, rules: Sequence[Rule], mqtt: bool = True) -
             for rule, message in due:
                 _send(db, rule, message, scene, mqtt)
             if mqtt:
-                outbox.publish(db, _endings(before, after, due, scene), now_s)
+                outbox.publish(db, _endings(before, after, due, sites.by_key(db)), now_s)
     for rule in rules:
         _check_sites(rule, scene)
 
@@ -89,8 +92,9 @@ def _read_scene(db: sa.Connection, now_s: int, with_forecasts: bool) -> _Scene:
     }
     made = forecasts.between(db, now_s - LIFE_S + 1, now_s) if with_forecasts else []
     ahead = {each.site: each for each in made if Flag.SYNTHETIC_MODEL not in each.flags}
+    places = {site.key: site for site in sites.every(db)}
     last_sent_s = advisories.last_sent(db, now_s - max(SPACING_S.values()))
-    return _Scene(now_s, sites.by_key(db), air, ahead, last_sent_s, rollups.clock_zone(db))
+    return _Scene(now_s, places, air, ahead, last_sent_s, rollups.clock_zone(db))
 
 
 def _covered(rule: Rule, scene: _Scene) -> list[int]:
@@ -207,10 +211,10 @@ def _publication(rule: Rule, message: Message, scene: _Scene) -> tuple[str, byte
 
 
 def _endings(
-    before: Mapping[tuple[str, bool, int], SiteState],
-    after: Mapping[tuple[str, bool, int], SiteState],
+    before: Mapping[StateKey, SiteState],
+    after: Mapping[StateKey, SiteState],
     due: Sequence[tuple[Rule, Message]],
-    scene: _Scene,
+    ever_known: Mapping[int, Site],
 ) -> Iterator[tuple[str, bytes]]:
     """An empty payload for each advisory that has lapsed at a site, or no longer covers it."""
     told = {(rule.name, each.site) for rule, message in due for each in message.sites}
@@ -218,7 +222,7 @@ def _endings(
         new = after.get(key)
         lapsed = old.since_s and new and not new.since_s and (old.advisory, old.site) not in told
         if lapsed or (old.told_s and not new):
-            yield _topic(old.advisory, old.private, scene.sites[old.site]), b""
+            yield _topic(old.advisory, old.private, ever_known[old.site]), b""
 
 
 def _topic(advisory: str, private: bool, site: Site) -> str:

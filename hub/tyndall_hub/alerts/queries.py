@@ -11,6 +11,7 @@ from tyndall_hub.store import Store, alerts, doubts, nodes
 from tyndall_hub.store.alerts import AlertKind, DescribedAlert, Drift
 from tyndall_hub.store.deployments import Deployment
 from tyndall_hub.times import END_OF_TIME_S
+from tyndall_shared.hours import HOUR_S
 
 
 def list_alerts(
@@ -64,8 +65,10 @@ def _against(
     if kind == AlertKind.DRIFT:
         fixed = hours_of(db, [stay, *around], start_s, end_s, "pm25_fixed").to_numpy()
         values = np.where(np.isnan(fixed), values, fixed)
-    trusted = doubts.without(found.iloc[:, 1:], doubts.between(db, start_s, end_s)).notna()
-    others = np.where(trusted, values[:, 1:], np.nan)
+    others, keys = values[:, 1:], found.columns[1:]
+    for key, since_s, until_s in doubts.between(db, start_s, end_s):
+        hours = found.index.searchsorted([since_s - HOUR_S + 1, until_s])
+        others[slice(*hours), keys == key] = np.nan
     if usual:
         factors = np.exp([usual[each.node] for each in around])
         others = ((others + OFFSET) * factors - OFFSET).clip(min=0)

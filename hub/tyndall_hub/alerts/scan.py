@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 from statistics import mode
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
@@ -48,7 +48,8 @@ class _Hours(NamedTuple):
     measured: Doubles
 
     def rows(self, chosen: slice | Mask) -> "_Hours":
-        return self._make(each[chosen] for each in self)
+        columns: list[Any] = [each[chosen] for each in self]
+        return _Hours(*columns)
 
 
 class _Findings(NamedTuple):

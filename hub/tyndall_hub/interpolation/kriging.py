@@ -77,8 +77,11 @@ def _between(points: Doubles) -> Doubles:
     """The distances within each group of [group, point, 3]."""
     local = points - points[:, :1]  # Or the Earth's radius would swamp them in rounding.
     squares = (local**2).sum(axis=-1)
-    products = local @ local.transpose(0, 2, 1).copy()
-    return np.asarray(np.sqrt(np.abs(squares[:, :, None] + squares[:, None, :] - 2 * products)))
+    # |a - b|² = |a|² + |b|² - 2ab, as one product of matrices.
+    ones = np.ones_like(squares)
+    left, right = np.dstack([local, squares, ones]), np.dstack([-2 * local, ones, squares])
+    found: Doubles = left @ right.transpose(0, 2, 1).copy()
+    return np.sqrt(np.abs(found, out=found), out=found)
 
 
 def weighted(weights: Doubles, values: Doubles) -> Doubles:

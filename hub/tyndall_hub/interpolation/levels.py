@@ -5,9 +5,8 @@ so it gets a large nugget, and with it little weight.
 """
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
-from tyndall_hub.geography import Indices, compact_groups
+from tyndall_hub.geography import Indices, compact_groups, distances_km
 from tyndall_hub.interpolation.kriging import NUGGETS, TINY
 from tyndall_hub.medians import median
 from tyndall_shared.arrays import Doubles, Mask
@@ -39,7 +38,7 @@ def level_nuggets(
     """
     nuggets = np.empty(len(points))
     for rows in compact_groups(points, MAX_GROUP):
-        between = cdist(points[rows], points[rows])
+        between = distances_km(points[rows], points[rows])
         fits = [
             _fit(between, log_levels[rows], share * unit_km[rows], reference[rows])
             for share in NUGGETS

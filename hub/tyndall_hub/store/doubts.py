@@ -1,8 +1,7 @@
 """Hours that are published, but under an alert that keeps them from speaking for the air."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
@@ -21,22 +20,6 @@ def between(db: sa.Connection, start_s: int, end_s: int) -> list[Period]:
         alert.cleared_s.is_(None) | (alert.cleared_s > start_s),
     )
     return sorted(Period(key, start, end or END_OF_TIME_S) for key, start, end in db.execute(query))
-
-
-def without(wide: pd.DataFrame, periods: Iterable[Period]) -> pd.DataFrame:
-    """A table from `hours.wide`, with NaN in every hour that one of the periods touches."""
-    values, times = wide.to_numpy(float, copy=True), wide.index.to_numpy()
-    keys = wide.columns.to_numpy()
-    for key, start_s, end_s in periods:
-        if start_s < end_s:
-            first, last = np.searchsorted(times, [start_s - HOUR_S + 1, end_s])
-            values[first:last, keys == key] = np.nan
-    return pd.DataFrame(values, wide.index, wide.columns, copy=False)
-
-
-def trusted(db: sa.Connection, start_s: int, end_s: int, keys: list[int]) -> pd.DataFrame:
-    """Those nodes' PM2.5 by hour, without what is in doubt."""
-    return without(hours.wide(db, start_s, end_s, keys=keys), between(db, start_s, end_s))
 
 
 def trusted_sites(
