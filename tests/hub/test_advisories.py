@@ -112,7 +112,7 @@ def test_sites_that_turn_bad_together_make_one_message(town):
     assert town.run(2, **smoke, east=70) + town.run(7, **smoke, east=70, west=80) == []
     assert town.run(1, **smoke, east=70, west=80) == ["Air quality warning for west, east"]
     assert town.run(6, **smoke, east=5, west=80) == ["Air quality warning lifted for east"]
-    assert "The warning still holds for 38 other places." in town.sent[-1].body
+    assert "The warning still holds for 38 places." in town.sent[-1].body
 
 
 def test_a_sensor_in_doubt_paused_or_simulated_raises_none(town):

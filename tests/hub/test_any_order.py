@@ -76,7 +76,10 @@ def delete(db, node, start_s):
 
 
 def story(random, sensors_column):
-    """Lists of steps that must keep their order: the final record's, and detours from it."""
+    """Lists of steps that must keep their order: the final record's, and detours from it.
+
+    The last detour is too small to change any alert.
+    """
     table, (moved, indoors, excluded, paused) = (
         troubled(random),
         random.permutation(range(1, 9))[:4],
@@ -108,6 +111,7 @@ def story(random, sensors_column):
         [partial(add, table=stray, column="pm25"), partial(delete, node="n0", start_s=hour(DAYS))],
         [partial(describe, site="n3", latitude=1.0, longitude=1.0), place_town],
         [partial(say, action=Action.RETIRE, node=moved, start_s=hour(3), undo=True)],
+        [partial(add, table=table.iloc[99:200, 1:] * f, column=sensors_column) for f in (1.1, 1)],
     ]
     return final, detours
 
@@ -119,7 +123,8 @@ def catch_up(store, now_s):
 
 
 def outcome(path, hub, lists, random=None):
-    """With `random`, the lists are shuffled together, and the hub catches up between steps."""
+    """With `random`, all lists but the last are shuffled, and the hub catches up between steps."""
+    *lists, last = lists
     lists = [list(each) for each in lists]
     with Store(path) as store:
         with store.write() as db:
@@ -129,7 +134,10 @@ def outcome(path, hub, lists, random=None):
                 lists[random.integers(len(lists)) if random else 0].pop(0)(db)
             if random and random.random() < 0.6:
                 catch_up(store, NOW - random.integers(20) * DAY)
-        catch_up(store, NOW)
+        for step in last:
+            with store.write() as db:
+                step(db)
+            catch_up(store, NOW)
         hub("export", "--store", path, "--out", path.with_suffix(".csv"))
         spots = points_km([0.003, 0.011], [0.012, 0.002])
         return (

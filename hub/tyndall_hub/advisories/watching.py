@@ -168,7 +168,7 @@ def _messages(rule: Rule, states: dict[int, SiteState], scene: _Scene) -> Iterat
             states[site] = states[site]._replace(
                 since_s=since_s, pm25=values[-1].pm25, told_s=now_s, pending=None
             )
-        others = len({site for site, each in states.items() if each.since_s} - set(ready))
+        others = sorted({site for site, each in states.items() if each.since_s} - set(ready))
         yield Message(rule.name, rule.settings.private, kind, now_s, values, others)
 
 
@@ -187,7 +187,7 @@ def _send(db: sa.Connection, rule: Rule, message: Message, scene: _Scene, mqtt: 
         is_clear = message.kind == AdvisoryKind.CLEAR
         outbox.notify(db, file, title, text, scene.now_s, life_s=DAY_S, void_if_overtaken=is_clear)
     if mqtt:
-        of_sites = (message._replace(sites=[each], still_in_force=0) for each in message.sites)
+        of_sites = (message._replace(sites=[each], still_in_force=()) for each in message.sites)
         outbox.publish(db, (_publication(rule, each, scene) for each in of_sites), scene.now_s)
 
 

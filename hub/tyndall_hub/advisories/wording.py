@@ -36,9 +36,7 @@ def word(
     _ = language.gettext
     values = sorted(message.sites, key=lambda each: (-each.pm25, sites[each.site].name))
     worst, few = sites[values[0].site], len(values) <= MAX_NAMED
-    places = (
-        ", ".join(sites[each.site].name for each in values) if few else _count(values, language)
-    )
+    places = _places([sites[each.site].name for each in values], language)
     title = _(TITLES[message.kind]) % {"places": places}
     if worst.simulated:
         title = _("Simulation: %(title)s") % {"title": title}
@@ -54,14 +52,11 @@ def word(
         first_s = min((each.expected_s for each in values if each.expected_s), default=None)
         highest = _("Highest, at %(place)s") % {"place": worst.name}
         lines = [_line(rule, highest, values[0]._replace(expected_s=first_s), language, zone)]
-    if message.kind == AdvisoryKind.CLEAR and (count := message.still_in_force):
+    others = [sites[key].name for key in message.still_in_force if key in sites]
+    if message.kind == AdvisoryKind.CLEAR and others:
         lines.append(
-            language.ngettext(
-                "The warning still holds for one other place.",
-                "The warning still holds for %(count)d other places.",
-                count,
-            )
-            % {"count": count}
+            _("The warning still holds for %(places)s.")
+            % {"places": _places(sorted(others), language)}
         )
     paragraphs = ["\n".join(lines), _what_to_do(rule, message.kind, values[0].pm25, language), link]
     if not few:
@@ -82,9 +77,11 @@ def category_name(rule: Rule, pm25: float, language: Language) -> str:
     return language.gettext(rule.index.levels[rule.index.level_of(pm25)].name)
 
 
-def _count(values: Sequence[SiteValue], language: Language) -> str:
-    text = language.ngettext("%(count)d place", "%(count)d places", len(values))
-    return text % {"count": len(values)}
+def _places(names: Sequence[str], language: Language) -> str:
+    if len(names) <= MAX_NAMED:
+        return ", ".join(names)
+    text = language.ngettext("%(count)d place", "%(count)d places", len(names))
+    return text % {"count": len(names)}
 
 
 def _line(rule: Rule, place: str, value: SiteValue, language: Language, zone: tzinfo) -> str:

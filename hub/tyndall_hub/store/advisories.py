@@ -32,7 +32,7 @@ messages = sa.Table(
     sa.Column("time_s", sa.BigInteger, nullable=False, index=True),
     # A list of `SiteValue`.
     sa.Column("sites", sa.JSON, nullable=False),
-    sa.Column("still_in_force", sa.Integer, nullable=False),
+    sa.Column("still_in_force", sa.JSON, nullable=False),
 )
 
 
@@ -69,14 +69,14 @@ class SiteValue(NamedTuple):
 
 
 class Message(NamedTuple):
-    """`still_in_force` counts the other sites at which the advisory was in force."""
+    """`still_in_force` has the keys of the other sites at which the advisory was in force."""
 
     advisory: str
     private: bool
     kind: AdvisoryKind
     time_s: int
     sites: Sequence[SiteValue]
-    still_in_force: int = 0
+    still_in_force: Sequence[int] = ()
     number: int = 0
 
 
