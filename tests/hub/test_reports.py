@@ -83,6 +83,17 @@ def test_a_month_with_smoke_a_local_fire_a_dirty_street_and_a_stuck_sensor(store
     assert not re.search(r"<script|src=|url\(|\bnan\b|\bNone\b", page)
 
 
+def test_a_years_report_finds_a_weekly_pattern_only_where_there_is_one(sqlite_store):
+    weather = np.random.default_rng(3).lognormal(0, 0.25, 366)
+    sundays = np.arange(366) % 7 == 6  # 2024 began on a Monday.
+    for factor, expected in [(1, "no more than they would by chance"), (0.6, "lowest on Sunday")]:
+        values = air(7, 366) * np.repeat(weather * np.where(sundays, factor, 1), 24)
+        site(sqlite_store, "roof", values, start=MARCH - 60 * DAY)
+        page = made(sqlite_store, Days(date(2024, 1, 1), date(2024, 12, 31)))[1]["report.html"]
+        assert expected in page and "The period is not over" in page
+        assert "guideline of 5 at 1 site, the US standard of 9 at 0 sites" in page
+
+
 def verdicts(means, width, kinds=None):
     daily = pd.DataFrame(np.outer(np.linspace(0.5, 1.5, 30), means))
     means = daily.mean()

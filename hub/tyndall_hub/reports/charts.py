@@ -18,8 +18,8 @@ from tyndall_shared.geography import EARTH_RADIUS_KM
 # The page's width, in the units of its type.
 WIDTH = 680
 LEFT, TOP, BOTTOM = 34, 18, 20
-# With more sites than this, the map's dots are small and have no text.
-MAX_LABELLED_SITES = 60
+# With more sites than these, the map names only those that differ, and then drops their means too.
+MAX_NAMED_SITES, MAX_NUMBERED_SITES = 60, 250
 MAX_MAP_HEIGHT = 620
 LIMITS = {"WHO 15": 15, "US 35": 35}
 
@@ -70,9 +70,11 @@ def days(typical: "pd.Series[float]", index: Index) -> Markup:
             ]
     by_month = len(dates) > 100
     ticks = np.flatnonzero(dates.day == 1) if by_month else np.arange(len(dates))
-    for slot in ticks[:: math.ceil(len(ticks) / 12)]:
+    years = len(dates) > 366
+    for slot in ticks[:: math.ceil(len(ticks) / (8 if years else 12))]:
         day = dates[slot]
-        plot.label(slot, f"{day:%b %Y}" if by_month else f"{day.day} {day:%b}")
+        month = f"{day:%b %Y}" if years else f"{day:%b}"
+        plot.label(slot, month if by_month else f"{day.day} {month}")
     return _svg(WIDTH, plot.height, "The mean of each day", plot.parts)
 
 
@@ -116,15 +118,18 @@ def site_map(sites: Sequence[SiteRow], index: Index) -> Markup | None:
     north, east = np.radians(np.array([(s.latitude, s.longitude) for s in shown], float).T)
     km = EARTH_RADIUS_KM * np.column_stack([np.unwrap(east) * np.cos(north.mean()), -north])
     km -= (km.max(axis=0) + km.min(axis=0)) / 2
-    labelled, margin = len(shown) <= MAX_LABELLED_SITES, 90
+    margin = 90
+    apart = 46 if len(shown) <= MAX_NAMED_SITES else 25 if len(shown) <= MAX_NUMBERED_SITES else 9
     extent = np.ptp(km, axis=0).clip(min=0.5)
     tallest = min(MAX_MAP_HEIGHT, 260 + 12 * len(shown))
     scale = ((np.array([WIDTH, tallest]) - margin) / extent).min()
     size = np.array([WIDTH, max(scale * extent[1] + margin, 200)])
-    points = _spread(km * scale + size / 2, 40 if labelled else 9).clip(24, size - 28)
+    points = _spread(km * scale + size / 2, apart).clip(24, size - 28)
     parts = [_tag("rect", class_="land", width=WIDTH, height=size[1], rx=6)]
-    for site, (x, y) in zip(shown, points.tolist(), strict=True):
-        parts += _dot(site, index, x, y, labelled)
+    dots = [
+        _dot(site, index, at, len(shown)) for site, at in zip(shown, points.tolist(), strict=True)
+    ]
+    parts += [part for layer in zip(*dots, strict=True) for part in layer]  # Names on top.
     bar_km, y = round_step(60 / scale), size[1] - 12
     parts += [
         _tag("line", class_="scale", x1=14, x2=14 + bar_km * scale, y1=y, y2=y),
@@ -140,22 +145,23 @@ def round_step(at_least: float) -> float:
     return next(power * each for each in (1, 2, 5, 10) if power * each >= at_least)
 
 
-def _dot(site: SiteRow, index: Index, x: float, y: float, labelled: bool) -> list[Markup]:
+def _dot(site: SiteRow, index: Index, at: list[float], count: int) -> list[Markup]:
+    """Its shape, its mean and its name, as far as `count` sites leave room."""
     level, sound = index.levels[index.level_of(site.mean)], site.complete and not site.doubted
-    radius = 12 if labelled else 4.5
-    kind = "differs" if site.difference in ("higher", "lower") else "dot"
+    (x, y), differs = at, site.difference in ("higher", "lower")
+    radius = 12 if count <= MAX_NUMBERED_SITES else 4.5
     box = {"x": x - radius, "y": y - radius, "width": 2 * radius, "height": 2 * radius}
-    corner = 2 if site.kind == "station" else radius
-    parts = [_tag("rect", class_=kind, rx=corner, fill=level.colour if sound else "#fff", **box)]
-    if labelled:
+    corner, fill = 2 if site.kind == "station" else radius, level.colour if sound else "#fff"
+    shape = _tag("rect", class_="differs" if differs else "dot", rx=corner, fill=fill, **box)
+    mean = name = Markup()
+    if count <= MAX_NUMBERED_SITES:
         text = "?" if site.doubted else number(site.mean, 1 if site.mean < 9.95 else 0)
-        name = site.name if len(site.name) <= 16 else f"{site.name[:15]}…"
         ink = f"fill: {level.ink}" if sound else ""
-        parts += [
-            _tag("text", text, class_="middle mean", x=x, y=y + 3.5, style=ink),
-            _tag("text", name, class_="middle name", x=x, y=y + radius + 10),
-        ]
-    return parts
+        mean = _tag("text", text, class_="middle mean", x=x, y=y + 3.5, style=ink)
+    if count <= MAX_NAMED_SITES or differs:
+        text = site.name if len(site.name) <= 16 else f"{site.name[:15]}…"
+        name = _tag("text", text, class_="middle name", x=x, y=y + radius + 10)
+    return [shape, mean, name]
 
 
 def _spread(points: Doubles, apart: float) -> Doubles:

@@ -22,6 +22,7 @@ from tyndall_hub.reports.report import Report
 from tyndall_shared import __version__
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.files import replacing
+from tyndall_shared.flags import Flag
 from tyndall_shared.hours import DAY_S
 
 PAGE = "report.html"
@@ -33,8 +34,6 @@ _templates = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
 )
 _templates.filters.update(wording.FILTERS)
 
@@ -72,7 +71,7 @@ def render(report: Report, settings: WebSettings) -> dict[str, bytes]:
         "credits": (trust.Credit._fields, report.data_credits),
     }
     files = {f"{name}.csv": _csv(*table) for name, table in tables.items()}
-    return {PAGE: _page(report, settings).encode(), **files}
+    return {PAGE: _page(report, settings).lstrip().encode(), **files}
 
 
 def write(folder: Path, files: Mapping[str, bytes]) -> None:
@@ -124,7 +123,7 @@ def _page(report: Report, settings: WebSettings) -> str:
     scope, index, typical = report.scope, ratings.INDICES[settings.index], report.air.typical
     means = {day.date(): mean for day, mean in zip(typical.index, typical, strict=True)}
     highs = [each.mean_high for each in report.sites if each.mean_high > 0]
-    usual = {by: list(rows) for by, rows in groupby(report.patterns, lambda each: each.by)}
+    usual = [list(rows) for _, rows in groupby(report.patterns, lambda each: each.by)]
     return _templates.get_template(PAGE).render(
         report=report,
         scope=scope,
@@ -145,9 +144,11 @@ def _page(report: Report, settings: WebSettings) -> str:
         # One wild site must not squeeze the others' bars.
         bar_top=min(max(highs), 3 * median(highs)) if highs else 1,
         usual=usual,
+        pattern_in_words=findings.pattern,
         usual_top=max((each.upper_quartile for each in report.patterns), default=1),
         methods=list(_methods(report)),
         faults=_faults(report),
+        from_stations=bool(report.flagged_hours[Flag.STATION_CALIBRATED]),
         Days=Days,
         max_rows=MAX_ROWS,
         assumed=(air.ASSUMED_FOR_MONITOR, air.ASSUMED_FOR_SENSOR),

@@ -1,12 +1,14 @@
 """What a report found, in plain sentences. They open its page, and are the text of its message."""
 
+import math
 from collections import Counter
-from collections.abc import Iterator
-from statistics import median
+from collections.abc import Iterator, Sequence
+from statistics import fmean, median
 from typing import NamedTuple
 
 from tyndall_hub.reports import episodes, trust
 from tyndall_hub.reports.air import SiteRow
+from tyndall_hub.reports.episodes import Usual
 from tyndall_hub.reports.report import Report
 from tyndall_hub.reports.wording import completeness, counted, day, listing, number, percent
 from tyndall_hub.store.rollups import DAILY_LIMITS
@@ -15,8 +17,10 @@ from tyndall_shared.flags import Flag
 from tyndall_shared.hours import COMPLETE_SHARE
 
 UNIT = "\xa0µg/m³"
-# A change of less than this is called none.
-SMALL_CHANGE = 0.05
+# A smaller change between periods, or swing through the day, is called none.
+SMALL_CHANGE, SMALL_SWING = 0.05, 0.1
+# The range that seven medians pass by chance one time in twenty, in units of IQR / √n.
+CHANCE_GAP, MIN_WEEKS = 3.9, 6
 ANNUAL_NAMES = {"who": "the WHO’s guideline", "us": "the US standard", "eu": "the EU’s 2030 limit"}
 CAUTIONS = {
     Flag.OUT_OF_RANGE: "lay outside the conditions that their calibration was fitted on",
@@ -63,6 +67,23 @@ def cautions(report: Report) -> Iterator[str]:
             yield f"{counted(count, 'hour')} ({percent(count / total)}) {text}."
 
 
+def pattern(usual: Sequence[Usual]) -> str:
+    """Of the hours of the day, or of the days of the week."""
+    ordered = sorted(usual, key=lambda each: each.median)
+    lowest, highest = (f"{e.when} ({number(e.median)})" for e in (ordered[0], ordered[-1]))
+    gap, count = ordered[-1].median - ordered[0].median, min(each.days for each in usual)
+    if usual[0].by == "hour":
+        if gap > SMALL_SWING * ordered[0].median:
+            return f"Usually highest at {highest} and lowest at {lowest}."
+        return "No hour of the day stands out."
+    if count < MIN_WEEKS:
+        return "These are too few weeks to tell the days of the week apart."
+    spread = fmean(each.upper_quartile - each.lower_quartile for each in usual)
+    if gap > CHANCE_GAP * spread / math.sqrt(count):
+        return f"Usually highest on {highest} and lowest on {lowest}."
+    return "The days of the week differ no more than they would by chance."
+
+
 def method_shares(report: Report) -> list[tuple[str, float]]:
     """Each way of calibrating with its share of the hours, the commonest first."""
     hours: Counter[str] = Counter()
@@ -90,11 +111,12 @@ def _level(report: Report) -> Finding:
         lowest, highest = (f"{number(s.mean)} at {s.name}" for s in (whole[0], whole[-1]))
         details.append(f"The sites’ means ran from {lowest} to {highest}.")
     if whole and report.scope.days.length in (365, 366):
+        counts = {key: sum(key in each.mean_over for each in whole) for key in ANNUAL_NAMES}
         over = (
-            f"over {name} of {ANNUAL_LIMITS[key]:g} at {sum(key in s.mean_over for s in whole)}"
+            f"{name} of {ANNUAL_LIMITS[key]:g} at {counted(counts[key], 'site')}"
             for key, name in ANNUAL_NAMES.items()
         )
-        details.append(f"Of {counted(len(whole), 'site')}, the year’s mean was {listing(over)}.")
+        details.append(f"The year’s mean was over {listing(over)}.")
     return Finding(f"PM2.5 averaged {number(mean)}{UNIT}{where}.", " ".join(details))
 
 
@@ -209,10 +231,12 @@ def _trust(report: Report) -> Finding:
     measuring = [each for each in report.sites if each.hours]
     share = sum(each.completeness for each in measuring) / len(measuring)
     details = []
-    if short := sum(not each.complete for each in measuring):
-        details.append(f"{short} of {len(measuring)} measured under {percent(COMPLETE_SHARE)}.")
     if idle := len(report.sites) - len(measuring):
         details.append(f"That leaves out {counted(idle, 'site')} with no hours at all.")
+    if short := sum(not each.complete for each in measuring):
+        details.append(
+            f"{short} of {len(measuring)} sites measured under {percent(COMPLETE_SHARE)}."
+        )
     if doubted := [each.name for each in measuring if each.doubted]:
         details.append(f"The values at {listing(doubted)} were in doubt, and are set aside.")
     shares = dict(method_shares(report))
