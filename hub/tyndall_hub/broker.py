@@ -26,6 +26,10 @@ MAX_PACKET_BYTES = 2**20
 MAX_OUTGOING = 5000
 MAX_RETRY_S = 15
 
+# A subscription's retained messages can fill the broker's queue, which then drops even its answer
+# to the next. So the next is made only once they have stopped for so long.
+RETAINED_QUIET_S, SUBSCRIBING_POLL_S = 0.3, 0.01
+
 HUB_ROOT = "tyndall-hub"
 # A probe is missed once the broker has said that it has it, and so long has passed.
 PROBE_WAIT_S = 5.0
@@ -62,6 +66,8 @@ class Broker:
         self._address, self._timer = settings.address, timer
         self._probe = Message(Topic.RESEND.of(client_id), b"{}")
         self._subscriptions = [Subscription(self._probe.topic, 1), *subscriptions]
+        self._to_subscribe: deque[Subscription] = deque()
+        self._subscribe_at = math.inf
         self._outgoing: deque[Message] = deque(maxlen=MAX_OUTGOING)
         self._to_deliver: deque[tuple[Message, Future[None]]] = deque()
         # By the identity of the message, as two may be equal.
@@ -101,7 +107,9 @@ class Broker:
     def poll(self, timeout_s: float, max_messages: int) -> list[Received]:
         """Send what waits, and return the messages that have come."""
         self._send_waiting()
-        received = []
+        received, may_subscribe = [], self._subscribe_at < math.inf
+        if self.link.connected and not self.subscribed.is_set():
+            timeout_s = min(timeout_s, SUBSCRIBING_POLL_S)
         for event in self.link.poll(timeout_s, max_messages):
             if isinstance(event, Received):
                 if event.topic == self._probe.topic:
@@ -115,6 +123,10 @@ class Broker:
                 self._start()
             else:
                 self._end()
+        if self._subscribe_at < math.inf and any(each.retained for each in received):
+            self._subscribe_at = self._timer() + RETAINED_QUIET_S
+        if may_subscribe and self._timer() >= self._subscribe_at:
+            self._subscribe_next()
         self._watch_probe(received)
         return received
 
@@ -128,12 +140,20 @@ class Broker:
         self.connections += 1
         self._refusals.clear()
         self._missed_probes, self._hears_nodes, self._next_probe_at = 0, False, -math.inf
-        for subscription in self._subscriptions:
-            self.link.send(subscription)
+        self._to_subscribe = deque(self._subscriptions)
+        self._subscribe_next()
+
+    def _subscribe_next(self) -> None:
+        self._subscribe_at = math.inf
+        if self._to_subscribe:
+            self.link.send(self._to_subscribe[0])
+        else:
+            self.subscribed.set()
 
     def _end(self) -> None:
         self.subscribed.clear()
-        self._next_probe_at = self._probe_missed_at = math.inf
+        self._to_subscribe.clear()
+        self._next_probe_at = self._probe_missed_at = self._subscribe_at = math.inf
         while self._unanswered:
             _, (_, delivery) = self._unanswered.popitem()
             delivery.set_exception(TyndallError(f"lost the connection to {self._address}"))
@@ -157,8 +177,9 @@ class Broker:
         if request is self._probe:
             self._probe_missed_at = self._timer() + (0 if refusal else PROBE_WAIT_S)
             return
-        if request is self._subscriptions[-1]:
-            self.subscribed.set()
+        if self._to_subscribe and request is self._to_subscribe[0]:
+            self._to_subscribe.popleft()
+            self._subscribe_at = self._timer()
         problem = None
         if refusal:
             is_message = isinstance(request, Message)

@@ -464,7 +464,8 @@ def test_retained_messages_that_the_broker_drops_are_noticed_and_fetched(
             sent = fleet.send(node, "status", "offline", retain=True)
         sent.wait_for_publish()
     collector = collect(sqlite_store, ready=lambda each: each.broker.connections)
-    time.sleep(0.5)  # The broker's queue fills once the network's buffers have.
+    # The broker's queue fills once the network's buffers have, as behind a slow link.
+    until(collector.subscribed.is_set, lambda: (collector.poll(), time.sleep(0.1)))
 
     def all_are_known():
         with sqlite_store.read() as db:

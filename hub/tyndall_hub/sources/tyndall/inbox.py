@@ -19,11 +19,9 @@ REPORTS = (Topic.STATE, Topic.HEALTH, Topic.FORECAST)
 REPLIES = ("rollout/calibration", "rollout/forecast")
 # The broker queues nothing at QoS 0, so while the hub is away its queue holds only what matters.
 SUBSCRIPTIONS = [
+    *(Subscription(topic.of("+"), 1) for topic in (Topic.HOURLY, Topic.RESENT)),
     *(Subscription(topic.of("+")) for topic in (Topic.STATUS, *REPORTS)),
-    *(
-        Subscription(f"{topics.ROOT}/+/{name}", 1)
-        for name in (Topic.HOURLY, Topic.RESENT, *REPLIES)
-    ),
+    *(Subscription(f"{topics.ROOT}/+/{name}", 1) for name in REPLIES),
 ]
 
 
