@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import compress
 from urllib.parse import parse_qsl, urlsplit
 
 HOUR = timedelta(hours=1)
@@ -93,6 +94,8 @@ class Monitor:
     values: dict  # By the hour's start.
     flagged: tuple = ()
     incomplete: tuple = ()
+    hours_in_mean: int = 1
+    licence: int = 1  # The others forbid redistribution.
 
 
 @dataclass
@@ -107,8 +110,21 @@ class OpenAQService(Service):
         limit, page = int(query.get("limit", 100)), int(query.get("page", 1))
         if limit > 1000 or int(query.get("radius", 0)) > 25_000:
             return 422, {"detail": "Invalid parameters"}
-        if path == "/v3/locations":
-            rows = [_location(number, each) for number, each in enumerate(self.monitors, 1)]
+        subject, _, number = path.removeprefix("/v3/").partition("/")
+        if subject == "locations":
+            rows = [_location(n, each) for n, each in enumerate(self.monitors, 1)]
+            if "bbox" in query and "coordinates" in query:
+                return 422, {"detail": "Cannot pass both bounding box and coordinate/radius query"}
+            if "bbox" in query:
+                west, south, east, north = map(float, query["bbox"].split(","))
+                inside = (
+                    south < m.place[0] < north and west < m.place[1] < east for m in self.monitors
+                )
+                rows = list(compress(rows, inside))
+            if number and not (rows := [row for row in rows if row["id"] == int(number)]):
+                return 404, {"detail": "Location not found"}
+        elif subject == "licenses":
+            rows = [{"id": int(number), "redistributionAllowed": number == "1"}]
         else:
             monitor = self.monitors[int(path.removeprefix("/v3/sensors/").split("/hours")[0]) - 11]
             after, until = _time(query["datetime_from"]), _time(query["datetime_to"])
@@ -121,7 +137,7 @@ class OpenAQService(Service):
 
 @contextmanager
 def openaq_serving(monitors, folder, monkeypatch):
-    """Point the trainer at these monitors. The SDK speaks only HTTPS, so make a certificate."""
+    """Point the trainer at these monitors. A key needs HTTPS, so make a certificate."""
     key, certificate = folder / "key.pem", folder / "certificate.pem"
     command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
     more = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
@@ -168,7 +184,7 @@ def _location(number, monitor):
             {"id": number + 10, "name": "pm25 µg/m³", "parameter": _parameter(2, "pm25")},
         ],
         "coordinates": dict(zip(("latitude", "longitude"), monitor.place, strict=True)),
-        "licenses": [{"id": 1, "name": "CC BY 4.0", "attribution": attribution}],
+        "licenses": [{"id": monitor.licence, "name": "CC BY 4.0", "attribution": attribution}],
         "bounds": [0, 0, 0, 0],
         "distance": None,
         "datetimeFirst": _stamp(min(monitor.values) + HOUR) if monitor.values else None,
@@ -181,7 +197,7 @@ def _hour(start, monitor):
     percent = 50.0 if start in monitor.incomplete else 100.0
     counts = {"expectedCount": 2, "observedCount": percent // 50}
     intervals = {"expectedInterval": "01:00:00", "observedInterval": "01:00:00"}
-    shares = {"percentComplete": percent, "percentCoverage": percent}
+    shares = {"percentComplete": percent, "percentCoverage": percent * monitor.hours_in_mean}
     return {
         "value": monitor.values[start],
         "flagInfo": {"hasFlags": start in monitor.flagged},

@@ -1,46 +1,41 @@
-"""OpenAQ's monitors and their hours, through its SDK: paged, retried and kept on disk."""
+"""OpenAQ's monitors and their hours. The caller brings the way to ask, with its key."""
 
-import http.client
-import os
-import time
-import tomllib
+import math
+from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from itertools import pairwise
-from pathlib import Path
-from typing import Any, TypeVar
-from urllib.parse import quote
+from statistics import median
+from typing import Generic, TypeVar
 
 import msgspec
-import openaq
-import pandas as pd
-from openaq.client import DEFAULT_BASE_URL
-from openaq.core.exceptions import APIError
-from openaq.core.transport import Response, Timeout, Transport
 
 from tyndall_shared.errors import TyndallError
-from tyndall_shared.files import replacing
-from tyndall_shared.hours import COMPLETE_SHARE
+from tyndall_shared.geography import EARTH_RADIUS_KM, distance_km
+from tyndall_shared.hours import COMPLETE_SHARE, TIME_FORMAT
 from tyndall_shared.open_meteo import Place
+from tyndall_shared.text import printable
+from tyndall_tables.fetching.http import Query, ServiceError, decoded
 
+API_URL = "https://api.openaq.org/v3"
+REGISTER_URL = "https://explore.openaq.org/register"
 PM25_PARAMETER = 2
-RADIUS_KM = 25  # The most that OpenAQ allows.
+RADIUS_KM = 25  # The most that OpenAQ allows for a circle.
 PLACE_DECIMALS = 2  # About a kilometre.
 PAGE_ROWS, MAX_PAGES = 1000, 50
-READ_TIMEOUT_S = 60
-RETRY_WAITS_S = (2, 10)
-RATE_LIMIT_WAIT_S = 60
-# Providers deliver late and correct afterwards, so a month is kept only once it has settled, and
-# not for long.
-SETTLED_AFTER, KEPT_FOR = timedelta(days=3), timedelta(days=7)
-KEY_ADVICE = (
-    "get one free at https://explore.openaq.org/register, and set OPENAQ_API_KEY to its 64 "
-    "characters"
-)
+# OpenAQ gives a 24-hour mean as an hour that is covered to 2,400 %.
+MAX_PERCENT_COVERED = 150
 
 Row = TypeVar("Row")
+
+
+class DailyMeansError(TyndallError):
+    def __init__(self) -> None:
+        super().__init__("it reports 24-hour means, which cannot calibrate hours")
+
+
+class _Page(msgspec.Struct, Generic[Row]):
+    results: list[Row]
 
 
 class _Named(msgspec.Struct):
@@ -66,8 +61,13 @@ class _Coordinates(msgspec.Struct):
 
 
 class _Licence(msgspec.Struct):
+    id: int
     name: str
     attribution: _Named | None = None
+
+
+class _Terms(msgspec.Struct, rename="camel"):
+    redistribution_allowed: bool = False
 
 
 class _Location(msgspec.Struct, rename="camel"):
@@ -88,13 +88,14 @@ class _Period(msgspec.Struct, rename="camel"):
 
 class _Coverage(msgspec.Struct, rename="camel"):
     percent_complete: float | None = None
+    percent_coverage: float | None = None
 
 
 class _FlagInfo(msgspec.Struct, rename="camel"):
     has_flags: bool = False
 
 
-class _Hour(msgspec.Struct, rename="camel"):
+class HourRow(msgspec.Struct, rename="camel"):
     value: float | None
     period: _Period
     coverage: _Coverage | None = None
@@ -116,124 +117,93 @@ class Station:
     sensor_ids: tuple[int, ...]  # Of PM2.5. A monitor that is replaced may get a new one.
     record: tuple[datetime, datetime] | None  # Its first and last measurement.
     credit: str
-
-
-class _RecordingTransport(Transport):
-    """Keeps the last answer, since the SDK's own types leave out licences and flags."""
-
-    last: Response
-
-    def send_request(self, *args: Any, **kwargs: Any) -> Response:
-        self.last = super().send_request(*args, **kwargs)
-        return self.last
+    licence: str
+    licence_ids: tuple[int, ...]
 
 
 class OpenAQ:
-    """The SDK finds the user's key, and waits whenever the rate limit is used up."""
+    """`get` takes a path and a query, and returns the answer's body or raises a TyndallError."""
 
-    def __init__(
-        self, now: datetime, log: Callable[[str], None], sleep: Callable[[float], None] = time.sleep
-    ) -> None:
-        self._now, self._log, self._sleep = now, log, sleep
-        self._url = os.environ.get("TYNDALL_OPENAQ_URL", DEFAULT_BASE_URL).rstrip("/") + "/"
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        self._cache = cache / "tyndall" / "openaq" / quote(self._url, safe="")
-        self._transport = _RecordingTransport(Timeout(read=READ_TIMEOUT_S))
-        try:
-            self._client = openaq.OpenAQ(base_url=self._url, _transport=self._transport)
-        except openaq.ApiKeyMissingError as error:
-            raise TyndallError(f"OpenAQ needs a key of your own: {KEY_ADVICE}") from error
-        except (OSError, tomllib.TOMLDecodeError) as error:
-            raise TyndallError(f"cannot read ~/.config/openaq/config.toml: {error}") from error
-        except ValueError as error:
-            raise TyndallError(f"TYNDALL_OPENAQ_URL is no address: {self._url!r}") from error
+    def __init__(self, get: Callable[[str, Query], bytes]) -> None:
+        self._get = get
 
-    def close(self) -> None:
-        self._client.close()
+    def stations(self, near: Place, radius_km: float = RADIUS_KM) -> list[Station]:
+        """The fixed monitors of PM2.5 within that distance. The place is sent rounded."""
+        north, east = (round(each, PLACE_DECIMALS) for each in near)
+        area: Query = {"coordinates": f"{north},{east}", "radius": 1000 * RADIUS_KM}
+        if radius_km > RADIUS_KM:
+            high = math.degrees((radius_km + 1) / EARTH_RADIUS_KM)
+            wide = high / max(math.cos(math.radians(abs(north) + high)), 0.01)
+            south_west = max(east - wide, -180), max(north - high, -90)
+            north_east = min(east + wide, 180), min(north + high, 90)
+            area = {"bbox": ",".join(f"{each:.3f}" for each in (*south_west, *north_east))}
+        kind: Query = {"parameters_id": PM25_PARAMETER, "monitor": "true", "mobile": "false"}
+        found = map(_station, self._pages("locations", {**area, **kind}, _Location))
+        return [each for each in found if distance_km(near, each.place) <= radius_km]
 
-    def stations(self, near: Place) -> list[Station]:
-        """The fixed monitors of PM2.5 within `RADIUS_KM`."""
-        locations = self._pages(
-            _Location,
-            self._client.locations.list,
-            coordinates=(round(near[0], PLACE_DECIMALS), round(near[1], PLACE_DECIMALS)),
-            radius=1000 * RADIUS_KM,
-            parameters_id=PM25_PARAMETER,
-            monitor=True,
-            mobile=False,
-        )
-        return [_station(location) for location in locations]
+    def station(self, location_id: int) -> Station:
+        if not (found := self._page(f"locations/{location_id}", {}, _Location)):
+            raise ServiceError(f"OpenAQ has no location {location_id}", 404)
+        return _station(found[0])
 
-    def hours(self, sensor_id: int, start: datetime, end: datetime) -> "pd.Series[float]":
-        """Valid hourly means that start from `start` and before `end`, by their start."""
-        first = start.replace(day=1, hour=0, minute=0, second=0, microsecond=0)
-        months = pd.date_range(first, end + pd.offsets.MonthBegin(), freq="MS").to_pydatetime()
-        values = {
-            hour.period.datetime_from.utc: hour.value
-            for month, following in pairwise(months)
-            if month < min(end, self._now)
-            for hour in self._month(sensor_id, month, following)
-            if hour.valid and start <= hour.period.datetime_from.utc < end
-        }
-        times = pd.to_datetime(list(values), utc=True).as_unit("us").rename("time")
-        return pd.Series(list(values.values()), times, float).dropna().sort_index()
+    def allows_passing_on(self, licence_id: int) -> bool:
+        found = self._page(f"licenses/{licence_id}", {}, _Terms)
+        return bool(found and found[0].redistribution_allowed)
 
-    def _month(self, sensor_id: int, start: datetime, end: datetime) -> list[_Hour]:
-        path = self._cache / f"{sensor_id}-{start:%Y-%m}.json"
-        with suppress(OSError, msgspec.DecodeError):
-            if time.time() - path.stat().st_mtime < KEPT_FOR.total_seconds():
-                return msgspec.json.decode(path.read_bytes(), type=list[_Hour])
-        # OpenAQ selects hours by their end, which in India is half an hour into the next month.
-        hours = self._pages(
-            _Hour,
-            self._client.measurements.list,
-            sensors_id=sensor_id,
-            data="hours",
-            datetime_from=start,
-            datetime_to=end + timedelta(minutes=59),
-        )
-        if end + SETTLED_AFTER < self._now:
-            with suppress(TyndallError), replacing(path) as scratch:  # A cache may be read-only.
-                scratch.write_bytes(msgspec.json.encode(hours))
-        return hours
+    def station_hours(
+        self, station: Station, start: datetime, end: datetime
+    ) -> dict[datetime, float | None]:
+        """By their start, the hours from `start` and before `end`. An invalid one is None.
 
-    def _pages(self, row: type[Row], request: Callable[..., object], **query: object) -> list[Row]:
+        They are those of the station's fullest monitor, with its gaps filled from the others.
+        """
+        monitors = [
+            [
+                row
+                for row in self.rows(each, start, end)
+                if start <= row.period.datetime_from.utc < end
+            ]
+            for each in station.sensor_ids
+        ]
+        hourly = [rows for rows in monitors if rows and not _are_daily(rows)]
+        if any(monitors) and not hourly:
+            raise DailyMeansError
+        hours: dict[datetime, float | None] = {}
+        for rows in sorted(hourly, key=lambda rows: -sum(row.valid for row in rows)):
+            for row in rows:
+                if hours.get(when := row.period.datetime_from.utc) is None:
+                    hours[when] = row.value if row.valid else None
+        usual = Counter(when.minute for when in hours).most_common(1)
+        return {when: hours[when] for when in sorted(hours) if when.minute == usual[0][0]}
+
+    def rows(self, sensor_id: int, start: datetime, end: datetime) -> list[HourRow]:
+        """One monitor's hours of at least that time."""
+        # OpenAQ selects hours by their end, which in India is half an hour later.
+        last = end + timedelta(minutes=59)
+        span = {"datetime_from": f"{start:{TIME_FORMAT}}", "datetime_to": f"{last:{TIME_FORMAT}}"}
+        return self._pages(f"sensors/{sensor_id}/hours", span, HourRow)
+
+    def _pages(self, path: str, query: Query, row: type[Row]) -> list[Row]:
         """The count of rows found may be a text such as ">1000", so only a short page tells."""
         rows: list[Row] = []
         for page in range(1, MAX_PAGES + 1):
-            try:
-                self._send(request, **query, page=page, limit=PAGE_ROWS)
-                results = [msgspec.convert(r, row) for r in self._transport.last.json()["results"]]
-            except (KeyError, TypeError, ValueError, msgspec.ValidationError) as error:
-                raise TyndallError(f"OpenAQ's answer is not as documented: {error}") from error
+            results = self._page(path, {**query, "page": page, "limit": PAGE_ROWS}, row)
             rows += results
             if len(results) < PAGE_ROWS:
                 return rows
         raise TyndallError(f"OpenAQ's answer does not end after {MAX_PAGES} pages")
 
-    def _send(self, request: Callable[..., object], **query: object) -> None:
-        for wait_s in (*RETRY_WAITS_S, None):
-            try:
-                request(**query)
-                return
-            except (openaq.NotAuthorizedError, openaq.ForbiddenError) as error:
-                raise TyndallError(f"OpenAQ does not accept your key: {KEY_ADVICE}") from error
-            except openaq.HTTPRateLimitError:
-                problem, pause_s = "OpenAQ's rate limit is used up", RATE_LIMIT_WAIT_S
-            except (openaq.TimeoutError, openaq.ServerError) as error:
-                problem, pause_s = f"OpenAQ failed with {str(error)[:200]!r}", wait_s or 0
-            except (OSError, http.client.HTTPException) as error:
-                problem, pause_s = f"cannot reach {self._url} ({error})", wait_s or 0
-            except APIError as error:
-                raise TyndallError(f"OpenAQ refused the request: {str(error)[:200]!r}") from error
-            if wait_s is None:
-                raise TyndallError(f"{problem}; run this again later, and it will resume")
-            self._log(f"  {problem}; trying again in {pause_s} s")
-            self._sleep(pause_s)
+    def _page(self, path: str, query: Query, row: type[Row]) -> list[Row]:
+        return decoded("OpenAQ", self._get(path, query), _Page[row]).results  # type: ignore[valid-type]
+
+
+def _are_daily(rows: list[HourRow]) -> bool:
+    covered = ((row.coverage.percent_coverage or 0) if row.coverage else 0 for row in rows)
+    return median(covered) > MAX_PERCENT_COVERED
 
 
 def _station(location: _Location) -> Station:
-    name = _printable(location.name or f"location {location.id}")
+    name = printable(location.name or f"location {location.id}")
     licences = location.licenses or []
     owners = [licence.attribution.name for licence in licences if licence.attribution]
     providers = ", ".join(dict.fromkeys(filter(None, [*owners, location.provider.name])))
@@ -246,9 +216,7 @@ def _station(location: _Location) -> Station:
         location.timezone,
         tuple(sensor.id for sensor in location.sensors if sensor.parameter.id == PM25_PARAMETER),
         (first.utc, last.utc) if first and last else None,
-        _printable(f"PM2.5 at {name}: {providers} ({terms}), through OpenAQ (https://openaq.org)"),
+        printable(f"PM2.5 at {name}: {providers} ({terms}), through OpenAQ (https://openaq.org)"),
+        printable(terms),
+        tuple(licence.id for licence in licences),
     )
-
-
-def _printable(text: str) -> str:
-    return "".join(filter(str.isprintable, text))

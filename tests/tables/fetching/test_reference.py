@@ -1,4 +1,4 @@
-"""`fetch reference`, through the real SDK, against OpenAQ's contract on loopback."""
+"""`fetch reference`, against OpenAQ's contract on loopback."""
 
 from datetime import UTC, datetime
 
@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from tests.services import Monitor, openaq_serving
 from tyndall_shared.errors import TyndallError
-from tyndall_tables.fetching import openaq
+from tyndall_tables.fetching import openaq, reference
 from tyndall_tables.provenance import Provenance
 from tyndall_trainer.api.fetching import fetch_reference
 from tyndall_trainer.cli import fetch
@@ -25,7 +25,7 @@ def monitor(name, km_north, values=PM25, **faults):
 
 @pytest.fixture
 def service(tmp_path, monkeypatch):
-    monkeypatch.setattr(openaq, "RETRY_WAITS_S", (0, 0))
+    monkeypatch.setattr(reference, "RETRY_WAITS_S", (0, 0))
     with openaq_serving([monitor("Riverside", 3)], tmp_path, monkeypatch) as running:
         yield running
 
@@ -101,20 +101,30 @@ def test_an_interrupted_download_resumes(service):
 
 
 def test_a_month_that_has_not_settled_is_fetched_anew(service):
-    client = openaq.OpenAQ(datetime(2024, 3, 2, tzinfo=UTC), print)
+    client = reference.Downloads(datetime(2024, 3, 2, tzinfo=UTC), print)
     for _ in range(2):
-        client.hours(11, HOURS[300], HOURS[400])
+        client.rows(11, HOURS[300], HOURS[400])
     assert len(service.requests) == 2
 
 
-def test_the_rate_limit_is_waited_out(service, monkeypatch):
+def test_a_station_of_daily_means_is_passed_over(service, caplog):
+    service.monitors = [monitor("Daily", 1, PM25[::24], hours_in_mean=24), monitor("Hourly", 20)]
+    for _ in range(2):  # The second time from the cache.
+        with caplog.at_level("INFO", "tyndall"):
+            assert fetch_reference(HOME, *PERIOD).station == "Hourly"
+        assert "passed over Daily: it reports 24-hour means" in caplog.text
+        caplog.clear()
+    with pytest.raises(TyndallError, match="Daily: it reports 24-hour means"):
+        fetch_reference(HOME, *PERIOD, station=1)
+
+
+def test_the_rate_limit_is_waited_out(service):
     waits = []
-    monkeypatch.setattr("openaq.client.time.sleep", waits.append)
-    client = openaq.OpenAQ(datetime.now(UTC), print, waits.append)
+    client = reference.Downloads(datetime.now(UTC), print, waits.append)
     service.failures = [(429, {"detail": "Too many requests"})]
     service.headers |= {"x-ratelimit-remaining": 0, "x-ratelimit-reset": 40}
     assert len(client.stations(HOME)) == len(client.stations(HOME)) == 1
-    assert waits == [60, pytest.approx(40, abs=5)]
+    assert waits == [40, pytest.approx(40, abs=5)]
 
 
 @pytest.mark.parametrize(
@@ -122,8 +132,8 @@ def test_the_rate_limit_is_waited_out(service, monkeypatch):
     [
         ((401, "no"), "does not accept your key", 1),
         ((403, "no"), "does not accept your key", 1),
-        ((422, "bad\nradius"), "refused the request", 1),
-        ((408, "slow query"), "slow query", 3),
+        ((422, "bad\nradius"), "OpenAQ answers 422", 1),
+        ((408, "slow query"), "408 Request Timeout", 3),
         ((200, "<html>"), "not as documented", 1),
         ((200, {"results": 5}), "not as documented", 1),
     ],

@@ -29,13 +29,12 @@ def fetch_reference(
     near: Place | str, start: DateOrTime, end: DateOrTime, *, station: int | None = None
 ) -> Reference:
     """The hours of the best monitor near (latitude, longitude), from OpenAQ with the user's key."""
-    from tyndall_tables.fetching.openaq import OpenAQ
-    from tyndall_tables.fetching.reference import best_reference
+    from tyndall_tables.fetching.reference import Downloads, best_reference
 
     place, (first, last), now = as_place(near), _period(start, end), datetime.now(UTC)
     if first >= now:
         raise TyndallError(f"the period starts on {first:%Y-%m-%d}, which is yet to come")
-    with closing(OpenAQ(now, log.info)) as service:
+    with closing(Downloads(now, log.info)) as service:
         return best_reference(service, place, first, min(last, now), station, log.info)
 
 
