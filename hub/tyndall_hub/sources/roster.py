@@ -1,0 +1,226 @@
+"""Which node each device is. A source can write only to nodes that are its own."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import sqlalchemy as sa
+
+from tyndall_hub import corrections
+from tyndall_hub.sources.limits import clean_name
+from tyndall_hub.sources.source import Device, Source
+from tyndall_hub.store import nodes, sites
+from tyndall_hub.store.sites import SIMULATED_SUFFIX
+from tyndall_hub.store.tables import update_by_key
+from tyndall_shared.hours import HOUR_S
+from tyndall_shared.makes import default_scale, make_of
+
+# How long a match is taken on trust. The operator may delete or import a node meanwhile.
+TRUSTED_S = HOUR_S
+
+# A source's name, and a device's id there.
+DeviceKey = tuple[str, str]
+
+
+@dataclass
+class Member:
+    """A device that has a node, and what is remembered of it from one sample to the next."""
+
+    source: Source
+    device: Device
+    key: int
+    heard_s: int
+    matched_s: int = 0
+    state_s: int = 0
+    long_gaps: int = 0
+    had_humidity: bool = False
+    health: object = None
+
+
+@dataclass
+class _Row:
+    key: int
+    id: str
+    source: str
+    external_id: str | None
+    make: str | None
+    scale: str | None
+    own_site: int
+    heard_s: int | None
+    last_hour_s: int | None
+
+
+class _RefusedError(Exception):
+    pass
+
+
+class Roster:
+    def __init__(self, sources: Sequence[Source], max_nodes: int) -> None:
+        self.members: dict[DeviceKey, Member] = {}
+        self._sources, self._max_nodes = {each.name: each for each in sources}, max_nodes
+        self._named = {_stored_id(s, each) for s in sources for each in s.settings.node_ids}
+        self._refused_s: dict[DeviceKey, int] = {}
+
+    def forget(self) -> None:
+        """After a transaction has failed, as the nodes that it added are gone."""
+        self.members.clear()
+
+    def restore(self, db: sa.Connection, keys: Iterable[int]) -> dict[int, Member]:
+        """Those nodes as an earlier run left them, for as much as their last hour needs."""
+        found = {}
+        for node in nodes.with_keys(db, list(keys)):
+            if (source := self._sources.get(node.source)) and node.interval_s:
+                device_id = (node.external_id or "").removeprefix(external_id(source, ""))
+                device = Device(device_id, node.make, node.interval_s, node.delay_s or 0)
+                device = device._replace(corrected=source.settings.corrected)
+                found[node.key] = Member(source, device, node.key, node.heard_s or 0)
+        return found
+
+    def match(self, db: sa.Connection, heard: Iterable[tuple[Source, Device]], now_s: int) -> None:
+        """Bring `members` up to date for those devices. One that is refused is left out."""
+        due = [each for each in heard if self._is_due(*each, now_s)]
+        if not due:
+            return
+        columns = (
+            (nodes.table if name in nodes.table.c else nodes.status).c[name]
+            for name in _Row.__annotations__
+        )
+        query = sa.select(*columns).outerjoin(
+            nodes.status, nodes.status.c.node == nodes.table.c.key
+        )
+        known = {row.id: _Row(*row) for row in db.execute(query)}
+        chosen: dict[str, tuple[Source, Device]] = {}
+        for source, device in due:
+            at, part = (source.name, device.id), f"node of {device.id}"
+            try:
+                chosen[self._choose(db, known, source, device)] = source, device
+                source.report(part, None)
+                self._refused_s.pop(at, None)
+            except _RefusedError as refusal:
+                self.members.pop(at, None)
+                if len(self._refused_s) < self._max_nodes:
+                    self._refused_s[at] = now_s
+                    source.report(part, f"{device.id}: {refusal}")
+        self._describe(db, known, chosen, now_s)
+
+    def _is_due(self, source: Source, device: Device, now_s: int) -> bool:
+        if member := self.members.get((source.name, device.id)):
+            return member.device != device or abs(now_s - member.matched_s) >= TRUSTED_S
+        return abs(now_s - self._refused_s.get((source.name, device.id), 0)) >= TRUSTED_S
+
+    def _choose(
+        self, db: sa.Connection, known: dict[str, _Row], source: Source, device: Device
+    ) -> str:
+        """The id of its node, which is in `known` from now on."""
+        own_id, named = external_id(source, device.id), source.node_id(device.id)
+        had = next((row for row in known.values() if row.external_id == own_id), None)
+        if named:
+            node_id = _stored_id(source, named)
+        else:
+            node_id = had.id if had else self._new_id(known, source, device)
+        if had and (had.id != node_id or not named):
+            if had.id in self._named:
+                raise _RefusedError(f"it is the node {had.id}; if it was moved, say so with `move`")
+            if had.source != source.name and had.source in self._sources:
+                raise _RefusedError(f"it is the node {had.id}, which comes by {had.source}")
+        if row := known.get(node_id):
+            _check_can_continue(row, device)
+        elif had and _was_numbered(had.id, source) and node_id not in sites.keys(db):
+            update_by_key(db, nodes.table.c.key, {had.key: {"id": node_id}})
+            update_by_key(db, sites.table.c.key, {had.own_site: {"id": node_id}})
+            known[node_id], had.id = known.pop(had.id), node_id
+        elif len(known) >= self._max_nodes:
+            raise _RefusedError(f"the hub has its max_nodes of {self._max_nodes}")
+        else:
+            known[node_id] = _Row(0, node_id, source.name, None, None, None, 0, None, None)
+        if had and had.id != node_id:
+            had.external_id = None
+            corrections.describe_nodes(db, {had.key: {"external_id": None}})
+        known[node_id].external_id, known[node_id].source = own_id, source.name
+        return node_id
+
+    def _new_id(self, known: dict[str, _Row], source: Source, device: Device) -> str:
+        """A number, where the device's own id would lead to its owner."""
+        if source.has_public_ids:
+            node_id = _stored_id(
+                source, f"{_prefix(source)}-{re.sub(r'[^A-Za-z0-9]', '', device.id)}"
+            )
+            if node_id in self._named:
+                raise _RefusedError(f"the settings give its id, {node_id}, to another sensor")
+            return node_id
+        ids = (_stored_id(source, f"{_prefix(source)}-{number}") for number in count(1))
+        return next(each for each in ids if each not in known and each not in self._named)
+
+    def _describe(
+        self,
+        db: sa.Connection,
+        known: dict[str, _Row],
+        chosen: dict[str, tuple[Source, Device]],
+        now_s: int,
+    ) -> None:
+        keys = nodes.register(db, chosen)
+        described, announced, indoor = {}, {}, {}
+        for node_id, (source, device) in chosen.items():
+            key, at = keys[node_id], (source.name, device.id)
+            described[key] = _columns(source, device)
+            announced[key] = clean_name(device.name), device.place
+            inside = device.indoor if source.settings.indoor is None else source.settings.indoor
+            if inside is not None:
+                indoor[key] = inside
+            member = self.members.get(at)
+            if not member or member.key != key:
+                member = self.members[at] = Member(source, device, key, known[node_id].heard_s or 0)
+            member.device, member.matched_s = device, now_s
+        nodes.restore(db, list(described))
+        corrections.describe_nodes(db, described)
+        corrections.announce(db, announced, now_s, indoor)
+
+
+def _stored_id(source: Source, node_id: str) -> str:
+    return nodes.simulated_id(node_id) if source.settings.simulated else node_id
+
+
+def external_id(source: Source, device_id: str) -> str:
+    return f"{source.scope}{SIMULATED_SUFFIX if source.settings.simulated else ''}:{device_id}"
+
+
+def _prefix(source: Source) -> str:
+    return source.kind.replace(".", "-")
+
+
+def _was_numbered(node_id: str, source: Source) -> bool:
+    """Whether the hub made that id up, so that the node takes the one that it is given later."""
+    return bool(re.fullmatch(rf"{_prefix(source)}-\d+", node_id.removesuffix(SIMULATED_SUFFIX)))
+
+
+def _check_can_continue(row: _Row, device: Device) -> None:
+    """A node has one scale for its whole record, and its imported hours have its make."""
+    if row.source == nodes.TYNDALL:
+        raise _RefusedError(f"{row.id} is a Tyndall node: choose another id")
+    if row.last_hour_s is None or not (row.make and device.make):
+        return
+    scale = row.scale or default_scale(row.make)
+    if scale and device.scale and scale != device.scale:
+        remedy = f'set scale = "{scale}", or choose another id'
+        raise _RefusedError(f"the record of {row.id} is not on the scale {device.scale}: {remedy}")
+    if row.source == nodes.IMPORT and make_of(row.make) not in ("unknown", make_of(device.make)):
+        raise _RefusedError(f"the record of {row.id} is of a {row.make}: choose another id")
+
+
+def _columns(source: Source, device: Device) -> dict[str, Any]:
+    columns = {
+        "source": source.name,
+        "external_id": external_id(source, device.id),
+        "make": device.make,
+        "scale": device.scale,
+        "credit": clean_name(source.settings.credit or device.credit),
+        "licence": clean_name(source.settings.licence or device.licence),
+        "interval_s": device.interval_s,
+        "delay_s": device.delay_s,
+        # Hours that may not be passed on stay in the record when another route takes over.
+        "restricted": device.restricted or None,
+        "role": "reference" if device.is_station else None,
+    }
+    return {name: value for name, value in columns.items() if value is not None}

@@ -1,0 +1,92 @@
+"""From the settings to sources, and to the threads that keep them going."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+from tyndall_hub.config import Config
+from tyndall_hub.config.sources import SourceSettings
+from tyndall_hub.sources.intake import Intake
+from tyndall_hub.sources.kinds import ROUTES
+from tyndall_hub.sources.listening import Listener
+from tyndall_hub.sources.polling import Poller
+from tyndall_hub.sources.pushing import secrets_of
+from tyndall_hub.sources.source import Polled, Pushed, Source, Subscribed
+from tyndall_hub.store.nodes import IMPORT, TYNDALL
+from tyndall_shared.broker import MqttSettings
+from tyndall_shared.errors import TyndallError
+
+# The keys that every source takes.
+COMMON = ("kind", "name", "names", "indoor", "credit", "licence", "publish", "simulated")
+# Sources begin so far apart, so that their work does not come all at once.
+STAGGER_S = 0.1
+
+
+def configured(config: Config, sleep: Callable[[float], object] = time.sleep) -> list[Source]:
+    """The `[[source]]` tables, checked. Nothing is contacted yet."""
+    sources = []
+    for number, settings in enumerate(config.source, 1):
+        try:
+            route = _route(settings)
+            sources.append(route(settings, sleep) if issubclass(route, Polled) else route(settings))
+        except TyndallError as error:
+            raise TyndallError(f"source {number} ({settings.kind}): {error}") from error
+    for node_id, count in Counter(each for s in sources for each in s.settings.node_ids).items():
+        if count > 1:
+            raise TyndallError(f"the settings give the id {node_id!r} to {count} sensors")
+    for name, count in Counter([IMPORT, TYNDALL, *(each.name for each in sources)]).items():
+        if count > 1:
+            raise TyndallError(f"two sources are called {name!r}: give one a name of its own")
+    secrets_of(pushed(sources))
+    return sources
+
+
+def pushed(sources: Sequence[Source]) -> list[Pushed]:
+    return [each for each in sources if isinstance(each, Pushed)]
+
+
+def by_broker(sources: Sequence[Source], config: Config) -> dict[MqttSettings, list[Subscribed]]:
+    found: dict[MqttSettings, list[Subscribed]] = {}
+    for source in sources:
+        if isinstance(source, Subscribed):
+            found.setdefault(source.settings.mqtt or config.mqtt, []).append(source)
+    return found
+
+
+def needs_broker(sources: Sequence[Source], config: Config) -> bool:
+    """With no sources in the settings, the hub is there for our own nodes."""
+    on_it = (isinstance(each, Subscribed) and not each.settings.mqtt for each in sources)
+    publishing = (each.settings.publish for each in sources)
+    return not sources or config.names_broker or any(on_it) or any(publishing)
+
+
+def work(
+    sources: Sequence[Source], config: Config, intake: Intake, stop: threading.Event
+) -> Iterator[tuple[str, Callable[[], None]]]:
+    """A name and a call for each thread that they need."""
+    for broker, subscribed in by_broker(sources, config).items():
+        yield subscribed[0].name, partial(Listener(broker, subscribed, intake.add).run, stop)
+    for place, source in enumerate(each for each in sources if isinstance(each, Polled)):
+        yield source.name, partial(Poller(source, intake).run, stop, place * STAGGER_S)
+
+
+def _route(settings: SourceSettings) -> type[Source]:
+    blank = SourceSettings(settings.kind)
+    given = [
+        key for key in blank.__struct_fields__ if getattr(settings, key) != getattr(blank, key)
+    ]
+    if not (routes := [each for each in ROUTES if each.kind == settings.kind]):
+        raise TyndallError(
+            f"the kinds are {', '.join(dict.fromkeys(each.kind for each in ROUTES))}"
+        )
+    met = (each for each in routes if not each.needs or set(each.needs) & set(given))
+    if not (route := next(met, None)):
+        raise TyndallError(f"it needs {' or '.join(key for each in routes for key in each.needs)}")
+    for key in given:
+        if key not in (*COMMON, *route.needs, *route.takes):
+            chosen_by = next((f" with {each}" for each in route.needs if each in given), "")
+            remedy = "; give nodes their ids with names" if key == "node" else ""
+            raise TyndallError(f"it takes no {key}{chosen_by}{remedy}")
+    return route

@@ -1,0 +1,84 @@
+"""Trying each source once, as `tyndall-hub sources` does. Nothing is stored."""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from tyndall_hub.config import Config
+from tyndall_hub.sources.listening import Listener, unheard
+from tyndall_hub.sources.polling import explained
+from tyndall_hub.sources.running import by_broker
+from tyndall_hub.sources.source import MALFORMED, Hour, Polled, Sample, Source, Subscribed
+from tyndall_shared.broker import MqttSettings
+from tyndall_shared.errors import TyndallError
+
+MAX_THREADS = 32
+# Once all have been heard, the other topics of a field map have so long to follow.
+LINGER_S = 1.0
+
+
+class Trial(NamedTuple):
+    """`newest` has each device's last sample or hour that has a value, by the device's id."""
+
+    source: Source
+    newest: dict[str, Sample | Hour]
+
+    @property
+    def problems(self) -> list[str]:
+        source = self.source
+        dropped = source.dropped.last and f"dropped a message from {source.dropped.last}"
+        return [each for each in (source.failure, *source.problems.values(), dropped) if each]
+
+    def add(self, given: Sample | Hour) -> None:
+        before = self.newest.get(given.device.id)
+        if not before or ("pm25" in given.values, given[1]) >= ("pm25" in before.values, before[1]):
+            self.newest[given.device.id] = given
+
+
+def trials(sources: Sequence[Source], config: Config, wait_s: float) -> Iterator[Trial]:
+    """In the order of the settings, each as soon as it is done. All are tried at once."""
+    found, stop = {each: Trial(each, {}) for each in sources}, threading.Event()
+    with ThreadPoolExecutor(MAX_THREADS) as pool:
+        work = {}
+        for broker, subscribed in by_broker(sources, config).items():
+            its_trials = {each: found[each] for each in subscribed}
+            listening = pool.submit(_listen, broker, its_trials, wait_s, stop)
+            work |= dict.fromkeys(list[Source](subscribed), listening)
+        work |= {s: pool.submit(_ask, s, found[s]) for s in sources if isinstance(s, Polled)}
+        try:
+            for source in sources:
+                if source in work:
+                    work[source].result()
+                yield found[source]
+        finally:
+            stop.set()
+            pool.shutdown(cancel_futures=True)
+
+
+def _ask(source: Polled, trial: Trial) -> None:
+    try:
+        for given in source.poll(int(time.time())):
+            trial.add(given)
+    except (TyndallError, *MALFORMED) as error:
+        source.failure = explained(error)
+    if not (trial.newest or trial.problems):
+        source.failure = "it answers, but none of its sensors has reported lately"
+
+
+def _listen(
+    broker: MqttSettings, of_sources: dict[Subscribed, Trial], wait_s: float, stop: threading.Event
+) -> None:
+    by_name = {each.name: trial for each, trial in of_sources.items()}
+    listener = Listener(broker, list(of_sources), lambda s, sample, _: by_name[s.name].add(sample))
+    deadline = time.monotonic() + wait_s
+    while time.monotonic() < deadline and not (stop.is_set() or listener.link.unreachable):
+        listener.poll()
+        # How many sensors there are is known only where the settings name the one.
+        if all(trial.newest and each.settings.node for each, trial in of_sources.items()):
+            deadline = min(deadline, time.monotonic() + LINGER_S)
+    listener.link.close()
+    for source, trial in of_sources.items():
+        if not (trial.newest or source.failure):
+            source.report("quiet", f"{unheard(source)}, or give it longer with --wait")
