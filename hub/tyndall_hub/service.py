@@ -1,11 +1,11 @@
-"""The running hub: the collector, the web server and the jobs, each in its own thread."""
+"""The running hub: the sources, the web server and the jobs, each in its own thread."""
 
 import logging
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from urllib.parse import urlsplit
@@ -17,9 +17,14 @@ from tyndall_hub.advisories import read_rules
 from tyndall_hub.config import Config
 from tyndall_hub.delivery import load_services
 from tyndall_hub.forecasts.hourly import load_forecaster
-from tyndall_hub.jobs import Scheduler, jobs
+from tyndall_hub.jobs import Job, Scheduler, jobs
+from tyndall_hub.relay import Relay
+from tyndall_hub.sources import running as other_sources
+from tyndall_hub.sources.intake import Intake
+from tyndall_hub.sources.pushing import Pushes
+from tyndall_hub.sources.source import Source
 from tyndall_hub.sources.tyndall import Collector
-from tyndall_hub.store import Store, configured_store
+from tyndall_hub.store import Store, StoreError, configured_store, nodes, source_status
 from tyndall_hub.web import create_app
 from tyndall_shared import systemd
 from tyndall_shared.errors import TyndallError
@@ -35,7 +40,8 @@ STOP_S = 10
 class Hub:
     url: str
     store: Store
-    collector: Collector
+    # None on a hub that needs no broker.
+    collector: Collector | None
     stop: threading.Event
     _web: threading.Thread
 
@@ -44,7 +50,7 @@ class Hub:
         while not self.stop.wait(1):
             if not self._web.is_alive():
                 raise TyndallError("the web server has stopped")
-            if time.monotonic() - self.collector.polled_at < HUNG_S:
+            if not self.collector or time.monotonic() - self.collector.polled_at < HUNG_S:
                 systemd.notify("WATCHDOG=1")
 
 
@@ -60,14 +66,13 @@ def running(config: Config) -> Iterator[Hub]:
     for report in config.report:
         if report.notify_file:
             load_services(report.notify_file)
-    stop = threading.Event()
+    sources, stop = other_sources.configured(config), threading.Event()
     with _listen(config.web.listen) as listener, configured_store(config, create=True) as store:
-        collector = Collector(
-            store, config, rollout.record_reply, partial(rollout.on_connect, store)
-        )
+        collector = _collector(store, config, sources)
+        intake = Intake(store, sources, config.max_nodes)
         server = uvicorn.Server(
             uvicorn.Config(
-                create_app(store, config),
+                Pushes(create_app(store, config), other_sources.pushed(sources), intake.add),
                 log_config=None,
                 log_level="warning",
                 access_log=False,
@@ -77,12 +82,17 @@ def running(config: Config) -> Iterator[Hub]:
             )
         )
         serving = _start("web", partial(server.run, [listener]))
-        threads = [serving, _start("collector", partial(collector.run, stop))]
-        scheduler = Scheduler(store, lambda: collector.busy, stop)
+        threads = [serving]
+        if collector:
+            threads.append(_start("collector", partial(collector.run, stop)))
+        scheduler = Scheduler(store, lambda: bool(collector and collector.busy), stop)
         threads += [
             _start(job.name, partial(scheduler.repeat, job))
-            for job in jobs(config, collector.broker.deliver)
+            for job in _jobs(config, collector, sources, intake)
         ]
+        # Nothing waits for these at the end, as they write nothing and may be in a slow request.
+        for name, work in other_sources.work(sources, config, intake, stop):
+            _start(name, work)
         try:
             yield Hub(_url(listener), store, collector, stop, serving)
         finally:
@@ -92,6 +102,30 @@ def running(config: Config) -> Iterator[Hub]:
             deadline = time.monotonic() + STOP_S
             for thread in threads:
                 thread.join(max(deadline - time.monotonic(), 0))
+            with suppress(StoreError):
+                intake.write(store, int(time.time()))
+
+
+def _collector(store: Store, config: Config, sources: Sequence[Source]) -> Collector | None:
+    with store.write() as db:
+        has_own_nodes = any(node.source == nodes.TYNDALL for node in nodes.every(db))
+        needed = has_own_nodes or other_sources.needs_broker(sources, config)
+        source_status.keep_only(db, [*[nodes.TYNDALL] * needed, *(each.name for each in sources)])
+    if not needed:
+        return None
+    return Collector(store, config, rollout.record_reply, partial(rollout.on_connect, store))
+
+
+def _jobs(
+    config: Config, collector: Collector | None, sources: Sequence[Source], intake: Intake
+) -> list[Job]:
+    chosen = jobs(config, collector.broker.deliver if collector else None)
+    if sources:
+        chosen.append(Job("sources", 2, intake.write))
+    if collector and (published := [each.name for each in sources if each.settings.publish]):
+        relay = Relay(collector.broker, published, config.home_assistant)
+        chosen.append(Job("publishing", 5, relay.update))
+    return chosen
 
 
 def _start(name: str, work: Callable[[], None]) -> threading.Thread:

@@ -14,6 +14,7 @@ from tyndall_hub.commands import (
     report,
     rollout,
     serve,
+    sources,
     stations,
     store,
     summary,
@@ -28,6 +29,7 @@ app = typer.Typer(
 )
 app.command("demo")(demo.command)
 app.command("serve")(serve.command)
+app.command("sources")(sources.command)
 app.command("token")(token.command)
 app.command("broker")(broker.broker)
 app.command("add-node")(broker.add_node)

@@ -10,9 +10,11 @@ from msgspec import Meta
 from tyndall_hub.config.alerts import AdvisorySettings, AlertSettings
 from tyndall_hub.config.forecast import ForecastSettings
 from tyndall_hub.config.report import ReportSettings
+from tyndall_hub.config.sources import SourceSettings
 from tyndall_hub.config.web import WebSettings
 from tyndall_shared.broker import MqttSettings
 from tyndall_shared.errors import TyndallError
+from tyndall_shared.home_assistant import HomeAssistantSettings
 from tyndall_shared.settings import SYSTEM_DIR, Section, overridden, read_settings
 from tyndall_shared.zones import zone
 
@@ -29,6 +31,14 @@ def _default_store() -> str:
     return str(home / "tyndall" / "hub.sqlite")
 
 
+class _DefaultBroker(str):
+    """The default address, told apart from the same one in a user's settings."""
+
+
+class HubMqttSettings(MqttSettings, frozen=True):
+    broker: str = _DefaultBroker(MqttSettings().broker)
+
+
 class Config(Section, frozen=True):
     version: Annotated[int, Meta(ge=1)] = FORMAT_VERSION
     store: Annotated[str, Meta(pattern=r"\A[^\0]+\Z")] = msgspec.field(
@@ -36,7 +46,9 @@ class Config(Section, frozen=True):
     )
     timezone: str | None = None
     max_nodes: Annotated[int, Meta(ge=1)] = 5000
-    mqtt: MqttSettings = MqttSettings()
+    mqtt: HubMqttSettings = HubMqttSettings()
+    source: tuple[SourceSettings, ...] = ()
+    home_assistant: HomeAssistantSettings = HomeAssistantSettings()
     web: WebSettings = WebSettings()
     alerts: AlertSettings = AlertSettings()
     advisory: tuple[AdvisorySettings, ...] = ()
@@ -49,6 +61,10 @@ class Config(Section, frozen=True):
                 zone(self.timezone)
             except TyndallError as error:
                 raise ValueError(str(error)) from error
+
+    @property
+    def names_broker(self) -> bool:
+        return bool(self.mqtt.username) or not isinstance(self.mqtt.broker, _DefaultBroker)
 
 
 def is_url(store: str | Path) -> bool:

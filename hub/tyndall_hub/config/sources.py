@@ -67,6 +67,9 @@ class SourceSettings(Section, frozen=True):
         for node_id in self.node_ids:
             if not NODE_ID.fullmatch(node_id):
                 raise ValueError(f"{node_id!r} is no node id: use letters, digits, - and _")
+        # It would be sent the password of the hub's own broker.
+        if self.mqtt and self.mqtt.username and not self.mqtt.password_file:
+            raise ValueError("a source's mqtt.username needs mqtt.password_file")
         if self.within_km and not self.near:
             raise ValueError("within_km needs near")
 

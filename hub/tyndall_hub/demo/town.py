@@ -21,7 +21,7 @@ PLUME_S = 10 * HOUR_S
 REGIONAL_SMOKE_S = 24 * DAY_S
 TROUBLE_AGE_S: dict[Trouble | None, int] = {
     "drifting": 9 * DAY_S,
-    "stuck": 2 * DAY_S,
+    "stuck": 4 * DAY_S,
     "repaired": 13 * DAY_S,
     "faulty": 5 * HOUR_S,
     "paused": 3 * HOUR_S,
@@ -41,6 +41,10 @@ class DemoSensor:
     trouble: Trouble | None = None
     shares_location: bool = True
     accepts_models: bool = True
+    # "purpleair", "airgradient", "sds011" or "station". None for a Tyndall node.
+    make: str | None = None
+    at_home: bool = False
+    indoor: bool = False
 
     @property
     def id(self) -> str:
@@ -69,7 +73,7 @@ SENSORS = (
     DemoSensor("Ring Road", 0.3, -1.1),
     DemoSensor("Sports Ground", 1.5, -1.6, "stuck"),
     DemoSensor("South Gate", 0.0, -2.2),
-    DemoSensor("Orchard Close", 2.8, -1.0, "faulty"),
+    DemoSensor("Orchard Close", 2.8, -1.0, "faulty", at_home=True),
     DemoSensor("East Common", 3.5, 0.1),
     DemoSensor("College", 2.3, 0.8),
     DemoSensor("Beacon Hill", 3.0, 1.8, accepts_models=False),
@@ -82,6 +86,18 @@ SENSORS = (
     DemoSensor("Old Fire Station", 0.7, -0.4, "retired"),
     DemoSensor("Rooftop Garden", 0.6, 1.1, shares_location=False),
 )
+# What people in the town already own, and its two public stations.
+OTHERS = (
+    DemoSensor("Chapel Street", -1.3, 0.1, make="purpleair", at_home=True),
+    DemoSensor("Quarry View", 2.2, -2.1, "faulty", make="purpleair", at_home=True),
+    DemoSensor("Vicarage Garden", 0.7, 2.3, make="airgradient", at_home=True),
+    DemoSensor("Nursery Playroom", -0.2, 0.9, make="airgradient", indoor=True),
+    DemoSensor("Weavers Row", -2.8, 1.8, make="sds011", at_home=True),
+    DemoSensor("Kiln Lane", 0.9, -2.4, make="sds011", at_home=True),
+    DemoSensor("Central Monitoring Station", 0.4, 0.4, make="station"),
+    DemoSensor("Park Monitoring Station", 2.4, -0.1, make="station"),
+)
+INDOOR_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -97,16 +113,20 @@ class Town:
 
     def readings(self, sensor: DemoSensor, starts_s: Doubles) -> dict[str, Doubles]:
         """What the sensor reports for the 60 minutes from each of those times."""
-        seed = SENSORS.index(sensor)
+        seed = (*SENSORS, *OTHERS).index(sensor)
         middles_s = starts_s + HOUR_S / 2
         afternoon = np.cos(2 * np.pi * (self._local_hour(middles_s) - 15) / 24)
         humidity = 68 - 14 * afternoon + 5 * self._smooth_noise(middles_s, 100, 40, 200)
         noise = np.exp(0.05 * self._smooth_noise(middles_s, 200 + seed, 2.1, 9))
         pm25 = self._air(sensor, middles_s) * noise
+        if sensor.indoor:
+            pm25, humidity = INDOOR_SHARE * pm25, humidity - 25
         in_trouble = starts_s >= self.start_s - TROUBLE_AGE_S.get(sensor.trouble, 0)
         if sensor.trouble == "drifting":
             pm25 = np.where(in_trouble, DRIFTED_GAIN * pm25, pm25)
         raw = 1.1 * pm25 * (1 + 0.12 * humidity / (100 - humidity.clip(max=93)))
+        if sensor.make in ("purpleair", "airgradient"):  # A Plantower reads high.
+            raw = 1.45 * raw
         if sensor.trouble == "repaired":  # It was stuck for three days.
             in_trouble &= starts_s < self.start_s - TROUBLE_AGE_S["repaired"] + 3 * DAY_S
         if sensor.trouble in ("stuck", "repaired"):

@@ -53,7 +53,7 @@ class _Queue:
 class Intake:
     """Any thread may call `add` and `note_cursors`."""
 
-    def __init__(self, store: Store, sources: Sequence[Source], max_nodes: int, now_s: int) -> None:
+    def __init__(self, store: Store, sources: Sequence[Source], max_nodes: int) -> None:
         self._sources, self._roster = sources, Roster(sources, max_nodes)
         self._queue, self._lock = _Queue(), threading.Lock()
         self._written: dict[str, tuple[SourceStatus, int]] = {}
@@ -189,7 +189,8 @@ class Intake:
             more = [f"and {len(problems) - MAX_PROBLEMS} more"] * (len(problems) > MAX_PROBLEMS)
             problem = printable("; ".join([*problems[:MAX_PROBLEMS], *more])) or None
             before, written_s = self._written.get(source.name, (None, 0))
-            is_same = before and (before.listening, before.problem) == (source.listening, problem)
+            now = source.listening, problem, source.heard_s is None
+            is_same = before and (before.listening, before.problem, before.heard_s is None) == now
             if not is_same or abs(now_s - written_s) >= source_status.WRITE_EVERY_S:
                 status = SourceStatus(
                     source.name,

@@ -1,5 +1,6 @@
 """From the settings to sources, and to the threads that keep them going."""
 
+import logging
 import threading
 import time
 from collections import Counter
@@ -17,6 +18,8 @@ from tyndall_hub.sources.source import Polled, Pushed, Source, Subscribed
 from tyndall_hub.store.nodes import IMPORT, TYNDALL
 from tyndall_shared.broker import MqttSettings
 from tyndall_shared.errors import TyndallError
+
+log = logging.getLogger("tyndall")
 
 # The keys that every source takes.
 COMMON = ("kind", "name", "names", "indoor", "credit", "licence", "publish", "simulated")
@@ -66,6 +69,9 @@ def work(
     sources: Sequence[Source], config: Config, intake: Intake, stop: threading.Event
 ) -> Iterator[tuple[str, Callable[[], None]]]:
     """A name and a call for each thread that they need."""
+    for source in sources:
+        if source.note:
+            log.info("%s: %s", source.name, source.note)
     for broker, subscribed in by_broker(sources, config).items():
         yield subscribed[0].name, partial(Listener(broker, subscribed, intake.add).run, stop)
     for place, source in enumerate(each for each in sources if isinstance(each, Polled)):
