@@ -61,9 +61,10 @@ export function formatTime(time, format, timeZone) {
 }
 
 export function formatAge(milliseconds) {
-  const minutes = Math.max(Math.floor(milliseconds / 60_000), 0);
+  const minutes = milliseconds / 60_000;
+  if (minutes < 1) return say("justNow");
   const [count, unit] = minutes < 120 ? [minutes, "minute"] : minutes < 2880 ? [minutes / 60, "hour"] : [minutes / 1440, "day"];
-  return new Intl.RelativeTimeFormat(locale, { numeric: minutes ? "always" : "auto" }).format(-Math.floor(count), minutes ? unit : "second");
+  return new Intl.RelativeTimeFormat(locale).format(-Math.floor(count), unit);
 }
 
 export function localiseTimes(root) {

@@ -26,7 +26,7 @@ export function markerLayer(map, index) {
     const focused = document.activeElement.dataset.site;
     layer.clearLayers();
     const inView = answer.nodes.filter((site) => map.getBounds().contains(place(site)));
-    const { pins, taken } = arrange(inView, (site) => map.latLngToContainerPoint(place(site)));
+    const { pins, taken } = arrange(inView, map);
     const fills = answer.levels?.map((_, level) => colour(`${index}-${level}`));
     const dots = inView.filter((site) => !pins.has(site));
     for (const site of dots.toReversed()) {
@@ -71,7 +71,9 @@ export function markerLayer(map, index) {
 }
 
 // The sites come worst first, so in a crowd it is the worst air that shows its number.
-function arrange(sites, pointOf) {
+function arrange(sites, map) {
+  const pointOf = (site) => map.latLngToContainerPoint(place(site));
+  const view = L.bounds([0, 0], map.getSize());
   const pins = new Map();
   const taken = [];
   for (const site of sites) {
@@ -80,7 +82,7 @@ function arrange(sites, pointOf) {
   }
   for (const site of sites.length <= UNCROWDED ? sites.filter((each) => !pins.has(each)) : []) {
     const spots = SIDESTEPS.map(([across, down]) => pointOf(site).add([across * PIN.width, down * PIN.height]));
-    const centre = spots.find((spot) => claim(taken, pinBox(spot)));
+    const centre = spots.find((spot) => view.contains(pinBox(spot)) && claim(taken, pinBox(spot)));
     if (centre) pins.set(site, { centre, aside: true });
   }
   return { pins, taken };

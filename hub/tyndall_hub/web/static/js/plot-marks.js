@@ -10,13 +10,20 @@ export function shade(chart, from, to, tint) {
   fillSpan(chart, from, to, chart.bbox.top, chart.bbox.height, colour(tint));
 }
 
-// Each line's marks get a lane under the chart. With only one such line, they tint the chart too.
+// Each line's marks get a lane under the chart, which ends with the line's colour. With only
+// one such line, they tint the chart too.
 export function drawMarks(chart, lines) {
   const [x] = chart.data;
   const half = (x[1] - x[0] || 1) / 2;
   const markable = lines.filter((line) => line.marks);
   markable.filter((line) => line.marks.some(Boolean)).forEach((line, lane) => {
     const top = chart.bbox.top + chart.bbox.height + (3 + lane * LANE.pitch) * devicePixelRatio;
+    if (markable.length > 1) {
+      chart.ctx.save();
+      chart.ctx.fillStyle = colour(line.colour);
+      chart.ctx.fillRect(chart.bbox.left + chart.bbox.width + 4 * devicePixelRatio, top, 12 * devicePixelRatio, LANE.height * devicePixelRatio);
+      chart.ctx.restore();
+    }
     for (const { mark, first, last } of runs(line.marks)) {
       const [from, to] = [x[first] - half, x[last] + half];
       if (markable.length === 1 && TINTS[mark]) shade(chart, from, to, TINTS[mark]);

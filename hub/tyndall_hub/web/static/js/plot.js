@@ -8,7 +8,7 @@ const FONT = "12px Inter, system-ui, sans-serif";
 const PM25 = { unit: "µg/m³", leastTop: 10, format: concentration };
 const PAST_EDGE = 1.08; // Room above the highest value.
 // The highest values are a spike if they are this few, and this many times all the others.
-const SPIKE = { share: 0.01, ratio: 3 };
+const SPIKE = { share: 0.02, ratio: 3 };
 // The cursor jumps to a peak that is within so many pixels, and this many times the value under it.
 const SNAP = { touch: 18, mouse: 2, ratio: 1.3 };
 
@@ -131,7 +131,9 @@ function scaleOf(lines, band, from = 0, to = lines[0]?.values.length - 1, leastT
   const top = Math.max(all[0] ?? 0, leastTop);
   const cut = Math.max(1.25 * all[few], leastTop);
   const isSpike = major.length >= 12 && major[0] > SPIKE.ratio * major[few] && major[0] > 1.5 * cut;
-  return { top, peak: major[0], cut: isSpike ? cut : null };
+  // Smoke that is arriving looks like a spike at the chart's end.
+  const goesOn = lines.some((line) => line.values.findLast((value) => value != null) > cut);
+  return { top, peak: major[0], cut: isSpike && !goesOn ? cut : null };
 }
 
 // A finger is far wider than an hour of a long chart.
