@@ -57,7 +57,7 @@ def town(sensors=8, stations=2, days=40, radius_km=4.0, seed=0):
     return Town(air, raw.round(2), measured.round(2), places, places[:stations].copy())
 
 
-def days_of(town, makes=0, calibrated=False, model=lambda raw: raw):
+def days_of(town, makes=0, calibrated=False, model=lambda raw: raw, repair_day=np.inf):
     """`model` gives the starting values. `town.places` may also be by day."""
     count, starts = town.raw.shape[1], model(town.raw)
     keys, zeros = np.arange(count), np.zeros(count, int)
@@ -66,7 +66,8 @@ def days_of(town, makes=0, calibrated=False, model=lambda raw: raw):
         raw, start, pm25 = (each[24 * day :][:24] for each in (town.raw, starts, town.stations))
         places = points_km(*(town.places[day] if town.places.ndim == 3 else town.places).T)
         own = np.broadcast_to(calibrated, count)
-        sensors = Sensors(keys, places, zeros + makes, zeros, own, zeros, zeros, raw, start)
+        services = zeros + (day >= repair_day)
+        sensors = Sensors(keys, places, zeros + makes, zeros, own, zeros, services, raw, start)
         yield Day(day, sensors, Stations(station_keys, points_km(*town.station_places.T), pm25))
 
 

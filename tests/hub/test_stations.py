@@ -242,6 +242,8 @@ def test_a_dying_sensor_and_a_noisy_one_are_named_and_a_local_source_is_not(sqli
     aging.raw[:, 3] *= np.interp(hour, [24 * 25, 24 * 60], [1, 0.3])
     aging.raw[24 * 40 :, 4] = np.random.default_rng(0).uniform(15, 40, 24 * 30)
     aging.raw[24 * 30 :, 5] += 12 + 40 * (hour[24 * 30 :] % 24 < 5)
+    aging.places[2] = aging.places[4]  # It must not be blamed for its neighbour.
+    aging.raw[24 * 55 : 24 * 58, 4] = 3000
     sensors, _ = fill(sqlite_store, aging)
     with sqlite_store.read() as db:
         found = {(each.node, each.kind): each for each in concerns.find(db)}

@@ -167,6 +167,13 @@ def test_so_does_one_that_stood_at_a_station_before():
     assert ratio == pytest.approx(1.5, rel=0.1)
 
 
+def test_a_repair_reopens_the_gain_and_keeps_the_sites_difference():
+    dirty, makes, last = town(), np.arange(8) == 7, slice(-240, None)
+    dirty.raw[:, -1] = 1.5 * dirty.air[:, -1] * np.where(HOURS < 480, 1, 2)
+    found = run(dirty, makes=makes, calibrated=makes, repair_day=20)
+    assert found.pm25[last, -1].mean() / dirty.air[last, -1].mean() == pytest.approx(1.5, rel=0.1)
+
+
 def test_a_slowly_fading_sensor_is_followed():
     fading = town()
     fading.raw[:, 5] *= np.linspace(1, 0.7, len(HOURS))

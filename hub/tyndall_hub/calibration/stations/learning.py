@@ -57,6 +57,7 @@ MIN_VARIANCE = 0.02**2
 AGREEMENT_MIN_HOURS = 48
 AGREEMENT_MIN_SD = 0.15
 AGREEMENT_FALL_RATE = 0.005
+MAX_NEIGHBOUR_EXCESS = 0.5
 SETTLING_DAYS = 21
 
 
@@ -198,6 +199,8 @@ def _moments(day: Day, corrected: Corrected) -> Doubles:
     weights = station_weights(corrected.apart_km + 1)
     weights[day.sensors.keys[:, None] == day.sensors.keys] = 0
     others, stations = scaled(corrected.slow), scaled(corrected.background)
+    # A neighbour that has failed must not cost this sensor its agreement.
+    others -= np.fmax(others - stations - MAX_NEIGHBOUR_EXCESS, 0)
     station_weight = station_weights(corrected.station_km + 1)
     total = np.nan_to_num(others) @ weights + np.nan_to_num(stations) * station_weight
     y = total / (np.isfinite(others) @ weights + station_weight)

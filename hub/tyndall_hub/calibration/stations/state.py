@@ -83,8 +83,8 @@ class Sensors:
     makes: NDArray[np.int64]  # Equal for sensors of one make.
     models: NDArray[np.int64]  # Names the starting calibration. With a new one, learning restarts.
     calibrated: Mask  # Whether that came from a co-location of this very sensor.
-    units: NDArray[np.int64]  # Names the serial number, or is 0. So does a new one,
-    services: NDArray[np.int64]  # and a higher count of the times that it was put back in service.
+    units: NDArray[np.int64]  # Names the serial number, or is 0.
+    services: NDArray[np.int64]  # How often the node has been put back in service.
     raw: Doubles  # [hour, column], NaN where missing [µg/m³].
     start: Doubles  # The starting calibration's value.
 
@@ -139,33 +139,34 @@ class State:
         """A row for each of the day's columns of sensors, brought up to the day's start."""
         sensors = day.sensors
         rows, known = _look_up(self.sensors, sensors.keys, day.number)
-        elsewhere = (rows["place"] != sensors.places).any(axis=1)
+        new = ~known | (rows["model"] != sensors.models)
+        moved = new | (rows["place"] != sensors.places).any(axis=1)
         swapped = (rows["unit"] != sensors.units) & (rows["unit"] != 0) & (sensors.units != 0)
         # A pause around a move is no repair, and must not cost the sensor its co-location.
-        serviced = (rows["services"] != sensors.services) & ~elsewhere
-        new = ~known | (rows["model"] != sensors.models) | swapped | serviced
-        moved = new | elsewhere
+        repaired = ~new & (swapped | (rows["services"] != sensors.services) & ~moved)
         rows["place"] = sensors.places
         rows["model"], rows["services"] = sensors.models, sensors.services
         rows["unit"] = np.where(sensors.units != 0, sensors.units, rows["unit"])
 
-        # A sensor takes its gain with it when it moves, and leaves the rest behind.
-        gain_variance = np.where(sensors.calibrated & ~swapped, CALIBRATED_GAIN_SD, GAIN_SD) ** 2
-        gain_variance = np.where(new, gain_variance, rows["covariance"][:, GAIN, GAIN])
-        rows["covariance"][moved] = 0
-        rows["covariance"][:, GAIN, GAIN] = gain_variance + GAIN_STEP**2 * (
-            day.number - rows["day"]
-        )
-        rows["terms"][moved, SITE_RATIO] = 0
+        # A move keeps what is known of the sensor, and a repair what is known of the place.
+        covariance = rows["covariance"]
+        first_sd = np.where(sensors.calibrated & new, CALIBRATED_GAIN_SD, GAIN_SD)
+        gain_variance = np.where(new | repaired, first_sd**2, covariance[:, GAIN, GAIN])
+        covariance[moved] = covariance[repaired, GAIN] = covariance[repaired, :, GAIN] = 0
+        covariance[:, GAIN, GAIN] = gain_variance + GAIN_STEP**2 * (day.number - rows["day"])
+        rows["terms"][swapped, GAIN] = rows["terms"][moved, SITE_RATIO] = 0
         rows["terms"][moved, OFFSET] = (rows["zero"] / (rows["level"] + FLOOR))[moved]
+        rows["days"][repaired] = np.minimum(rows["days"][repaired], 1)
         for name in ("terms", "days", "level", "zero", "held_back"):
             rows[name][new] = 0
-        for name in ("days_here", "disagreement", "hourly", "moments"):
-            rows[name][moved] = 0
-        for name in ("station_variance", "neighbour_variance", "shared_variance"):
-            rows[name][moved] = FIRST_VARIANCE
+        rows["days_here"][moved] = rows["hourly"][moved] = 0
         rows["hourly_variance"][moved] = HOURLY_VARIANCE
-        rows["usual_agreement"][moved] = np.nan
+        rows["shared_variance"][moved] = FIRST_VARIANCE
+        afresh = moved | repaired
+        rows["days_here"][repaired] = np.minimum(rows["days_here"][repaired], 1)
+        rows["station_variance"][afresh] = rows["neighbour_variance"][afresh] = FIRST_VARIANCE
+        rows["disagreement"][afresh] = rows["moments"][afresh] = 0
+        rows["usual_agreement"][afresh] = np.nan
 
         silent_hours = DAY_HOURS * (day.number - 1 - rows["day"])
         rows["hourly"], rows["hourly_variance"] = aged(
