@@ -228,13 +228,14 @@ def test_a_move_changes_no_earlier_hour(sqlite_store, small):
     assert moved["pm25"].mean() == pytest.approx(small.air[200:, 0].mean(), rel=0.1)
 
 
-def test_after_a_repair_the_gain_is_learned_afresh(sqlite_store, small):
-    small.raw[:168, 3] *= 0.4
-    sensors, _ = fill(sqlite_store, small)
-    take_out(sqlite_store, "s3", Action.PAUSE, START + 165 * HOUR)
-    resume(sqlite_store, "s3", START + 168 * HOUR)
-    rows = of(sqlite_store, sensors[3])[216:]
-    assert rows["pm25"].mean() == pytest.approx(small.air[216:, 3].mean(), rel=0.1)
+def test_after_a_repair_the_gain_is_learned_afresh(sqlite_store):
+    clogged = town(sensors=4, days=55)
+    clogged.raw[24 * 22 : 24 * 50, 3] *= np.linspace(1, 0.4, 24 * 28)
+    sensors, _ = fill(sqlite_store, clogged)
+    take_out(sqlite_store, "s3", Action.PAUSE, START + 50 * DAY - 3 * HOUR)
+    resume(sqlite_store, "s3", START + 50 * DAY)
+    after = of(sqlite_store, sensors[3])["pm25"][24 * 50 :]
+    assert after.mean() == pytest.approx(clogged.air[24 * 50 :, 3].mean(), rel=0.1)
 
 
 def test_a_dying_sensor_and_a_noisy_one_are_named_and_a_local_source_is_not(sqlite_store, hub):

@@ -154,6 +154,7 @@ class State:
         gain_variance = np.where(new | repaired, first_sd**2, covariance[:, GAIN, GAIN])
         covariance[moved] = covariance[repaired, GAIN] = covariance[repaired, :, GAIN] = 0
         covariance[:, GAIN, GAIN] = gain_variance + GAIN_STEP**2 * (day.number - rows["day"])
+        rows["terms"][repaired, GAIN] = np.log(rows["settled_gain"][repaired])
         rows["terms"][swapped, GAIN] = rows["terms"][moved, SITE_RATIO] = 0
         rows["terms"][moved, OFFSET] = (rows["zero"] / (rows["level"] + FLOOR))[moved]
         rows["days"][repaired] = np.minimum(rows["days"][repaired], 1)
