@@ -63,7 +63,7 @@ def _hours_needed(value: float, others: Doubles, colocated: bool) -> Doubles:
     with np.errstate(invalid="ignore"):
         mean_so_far = np.nancumsum(others) / known.cumsum()
     if value >= PEGGED_PM25:
-        contradicted = mean_so_far < SMOKE_SHARE * value
+        contradicted = np.fmin(mean_so_far, others) < SMOKE_SHARE * value
         cases = [np.isnan(mean_so_far), contradicted]
         return np.select(cases, [PEGGED_ALONE_HOURS, PEGGED_HOURS], AT_LIMIT_HOURS).astype(float)
     needed = np.full(len(others), float(STUCK_HOURS))
@@ -71,7 +71,7 @@ def _hours_needed(value: float, others: Doubles, colocated: bool) -> Doubles:
         moved = np.fmax.accumulate(others) - np.fmin.accumulate(others) > MONITOR_MOVED
         needed[moved] = COLOCATED_HOURS
     if value < CLEAN_PM25:
-        needed[~(mean_so_far >= value + CLEAN_PM25)] = AT_LIMIT_HOURS
+        needed[~(np.fmax(mean_so_far, others) >= value + CLEAN_PM25)] = AT_LIMIT_HOURS
         if colocated and value == 0:
             needed[mean_so_far < CLEAN_PM25] = np.inf  # The monitor shows that it may be right.
     return needed

@@ -24,11 +24,13 @@ def noticed_after(value, others=None, colocated=False):
         (0, None, False, 72),
         (0, 2, False, 72),
         (0, 20, False, 25),
+        (4.2, [3] * 50 + [40] * 52, False, 50),
         (0, 2, True, None),
         (0, 20, True, 25),
         (999.9, 8, False, 3),
         (999.9, np.nan, False, 6),
         (999.9, 600, False, 72),
+        (999.9, [600] * 20 + [8] * 82, False, 20),
     ],
 )
 def test_how_long_a_value_must_last(value, others, colocated, hours):

@@ -3,6 +3,7 @@
 from typing import Any
 
 from tyndall_hub.alerts.drift import RECENT_DAYS
+from tyndall_hub.languages import N_
 from tyndall_hub.store.alerts import (
     AlertKind,
     Departure,
@@ -21,14 +22,14 @@ from tyndall_shared.stuck import PEGGED_PM25
 # The kind of the one alert that is about a source, and not a node.
 SOURCE = "source"
 TITLES: dict[str, str] = {
-    AlertKind.SILENT: "Gone silent",
-    AlertKind.STUCK: "Stuck on one value",
-    AlertKind.FAULT: "Reporting a fault",
-    AlertKind.DRIFT: "Drifting from its neighbours",
-    AlertKind.SHARED_DRIFT: "Drifting from a station, with its neighbours",
-    AlertKind.GAIN: "Needs too large a correction",
-    AlertKind.AGREEMENT: "No longer follows its neighbours",
-    SOURCE: "A source cannot be heard",
+    AlertKind.SILENT: N_("Gone silent"),
+    AlertKind.STUCK: N_("Stuck on one value"),
+    AlertKind.FAULT: N_("Reporting a fault"),
+    AlertKind.DRIFT: N_("Drifting from its neighbours"),
+    AlertKind.SHARED_DRIFT: N_("Drifting from a station, with its neighbours"),
+    AlertKind.GAIN: N_("Needs too large a correction"),
+    AlertKind.AGREEMENT: N_("No longer follows its neighbours"),
+    SOURCE: N_("A source cannot be heard"),
 }
 # Of `alerts.csv`, and of the payload on MQTT.
 COLUMNS = ("node", "kind", "raised", "cleared", "since", "seen", "advice")
