@@ -139,11 +139,11 @@ def _node_rules(node: str) -> Iterator[str]:
 
 
 def _write_for_mosquitto(path: Path, text: str, private: bool) -> None:
-    """Started by root, Mosquitto reads its files as the user `mosquitto`."""
+    """Started by root, Mosquitto reads its own files as the user `mosquitto`."""
     with replacing(path) as scratch:
         scratch.touch()
         scratch.chmod(0o600 if private else 0o644)
         scratch.write_text(text, encoding="utf-8")
-        if private and os.geteuid() == 0:
+        if private and path.name != logins.FILE_NAME and os.geteuid() == 0:
             with suppress(LookupError):
                 shutil.chown(scratch, "mosquitto", "mosquitto")

@@ -80,7 +80,7 @@ def days(typical: "pd.Series[float]", index: Index) -> Markup:
 
 def pattern(usual: Sequence[Usual], highest: float) -> Markup:
     """The median at each hour or weekday, with the middle half of the days."""
-    plot = _Plot(WIDTH // 2 - 10, 160, len(usual), highest)
+    plot = _Plot(WIDTH // 2 - 10, 135, len(usual), highest)
     for slot, each in enumerate(usual):
         x, top, width = plot.x(slot), plot.y(each.upper_quartile), min(0.7 * plot.slot, 16)
         height = plot.y(each.lower_quartile) - top

@@ -19,8 +19,8 @@ from tyndall_shared.hours import COMPLETE_SHARE
 UNIT = "\xa0µg/m³"
 # A smaller change between periods, or swing through the day, is called none.
 SMALL_CHANGE, SMALL_SWING = 0.05, 0.1
-# The range that seven medians pass by chance one time in twenty, in units of IQR / √n.
-CHANCE_GAP, MIN_WEEKS = 3.9, 6
+# Of six weeks, seven medians span this by chance one time in twenty, in units of IQR / √weeks.
+CHANCE_GAP, MIN_WEEKS = 5.0, 6
 ANNUAL_NAMES = {"who": "the WHO’s guideline", "us": "the US standard", "eu": "the EU’s 2030 limit"}
 CAUTIONS = {
     Flag.OUT_OF_RANGE: "lay outside the conditions that their calibration was fitted on",
