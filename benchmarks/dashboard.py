@@ -39,38 +39,50 @@ def requests(now_s: int, turn: int) -> dict[str, str]:
     def ago(days: float) -> str:
         return stamp(now_s - days * DAY)
 
-    one = f"node={node_id(100 * turn)}"
-    eight = "&".join(f"node={node_id(100 * turn + each)}" for each in range(1, 9))
+    one, unit = f"site={node_id(100 * turn)}", f"node={node_id(100 * turn)}"
+    eight = "&".join(f"site={node_id(100 * turn + each)}" for each in range(1, 9))
     hour, year = f"time={ago(3 + turn)}", ago(32)[:4]
     return {
         "Overview": "",
-        "A node's page": f"node?id={node_id(100 * turn + 50)}",
-        "Compare 8 nodes, a month": f"compare?{eight}&span=month",
-        "Compare 8 nodes, all time": f"compare?{eight}&span=all",
+        "Overview in Spanish, searched": "?lang=es&search=stréet&sort=name",
+        "A site's page": f"site?id={node_id(100 * turn + 50)}&lang=en",
+        "A site's page, a year": f"site?id={node_id(100 * turn + 51)}&span=year",
+        "The embedded page": f"embed?id={node_id(100 * turn + 52)}",
+        "Compare, with no sites named": "compare",
+        "Compare 8 sites, a month": f"compare?{eight}&span=month",
+        "Compare 8 sites, all time": f"compare?{eight}&span=all",
         "Summaries of a day": "summaries?period=day",
         "Summaries of a year": f"summaries?period=year&date={year}-01-01",
-        "Alerts": "alerts",
-        "Status": "status",
+        "Summaries, 90 days": f"summaries?period=period&first={ago(110)[:10]}&last={ago(21)[:10]}",
         "Data": "data",
+        "About": "about",
+        "The feed": "advisories.atom",
+        "Operator: overview": "",
+        "Operator: nodes": "nodes",
+        "Operator: a node's page": f"node?id={node_id(100 * turn + 53)}",
+        "Operator: alerts": "alerts",
+        "Operator: status": "status",
         "`nodes`": "api/nodes",
         "`nodes.csv`": "api/nodes.csv",
         "`hours`, a year": f"api/hours?{one}&start={ago(365)}",
-        "`hours.csv`, a year": f"api/hours.csv?node={node_id(100 * turn + 9)}&start={ago(365)}",
-        "`history`, 8 nodes, 93 days": f"api/history?{eight}&start={ago(93)}",
-        "`history`, 8 nodes, 20 years": f"api/history?{eight}&start={ago(7300)}",
-        "`health`": f"api/health?{one}",
+        "`hours.csv`, a year": f"api/hours.csv?site={node_id(100 * turn + 9)}&start={ago(365)}",
+        "`history`, 8 sites, 93 days": f"api/history?{eight}&start={ago(93)}",
+        "`history`, 8 sites, 20 years": f"api/history?{eight}&start={ago(7300)}",
         "`pattern`": f"api/pattern?{one}",
         "`forecast`": f"api/forecast?{one}",
         "`summaries`, 12,000 rows": f"api/summaries?first={year}-01-01&last={year}-12-31",
         "`summaries.csv`, 12,000 rows": f"api/summaries.csv?first={year}-01-01&last={year}-12-31",
         "`map`, now": "api/map",
         "`map`, a past hour": f"api/map?{hour}",
-        "`surface`": f"api/surface?{hour}",
+        "`surface`, now": "api/surface",
+        "`surface`, a past hour": f"api/surface?{hour}",
         "`estimate`": f"api/estimate?{hour}&latitude=52.5&longitude=13.4",
-        "`alerts`": "api/alerts",
-        "`neighbours`, 60 days": f"api/neighbours?{one}&start={ago(60)}",
-        "`status`": "api/status",
-        "`rollout`": "api/rollout",
+        "Operator: `hours.csv`, a year": f"api/hours.csv?{unit}&start={ago(365)}",
+        "Operator: `health`": f"api/health?{unit}",
+        "Operator: `alerts`": "api/alerts",
+        "Operator: `neighbours`, 60 days": f"api/neighbours?{unit}&start={ago(60)}",
+        "Operator: `status`": "api/status",
+        "Operator: `rollout`": "api/rollout",
     }
 
 
@@ -100,7 +112,7 @@ def measure(store: Store, small: Store, in_browser: bool) -> bool:
     with dashboard(store) as (web, now_s), dashboard(small) as (small_web, _):
         assert web.get("api/surface").json()["grid"], "the store has no surface to time"
         turns = [
-            (name, *fetch(web, path))
+            (name, *fetch(web.operator if name.startswith("Operator") else web, path))
             for turn in range(REPEATS)
             for name, path in requests(now_s, turn).items()
         ]

@@ -64,7 +64,7 @@ def _viewer(browser, **device):
         page.outside.append(route.request)
         route.fulfill(status=204)
 
-    context.route(re.compile(r"^(?!http://127\.0\.0\.1:)"), intercept)
+    context.route(re.compile(r"^(?!http://127\.0\.0\.1:|file:)"), intercept)
     page.on("pageerror", lambda error: errors.append(str(error)))
     page.on("console", lambda said: "Security Policy" in said.text and errors.append(said.text))
     yield page

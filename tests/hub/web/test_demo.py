@@ -4,14 +4,16 @@ import os
 import re
 import subprocess
 import sys
+from typing import NamedTuple
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.broker import PATIENCE_S
-from tests.hub.web.network import client_for
+from tests.hub.web.network import OPERATOR_PAGES, PUBLIC_PAGES, client_for
 
-PAGES = ("", "node?id=library.simulated", "compare", "summaries", "alerts", "status", "data")
+PAGES = [*PUBLIC_PAGES, *OPERATOR_PAGES]
+PAGES += [f"{page}?id=library.simulated" for page in ("site", "node")]
 # Run in a page: how opaque the surface is in its middle and in its north-west corner.
 OPACITIES = """canvas => [0.5, 0.01].map(share => canvas.getContext("2d")
     .getImageData(share * canvas.width, share * canvas.height, 1, 1).data[3])"""
@@ -19,9 +21,14 @@ UNNAMED_CONTROLS = """controls => controls.filter(each =>
     !(each.ariaLabel || each.labels?.length || each.textContent.trim())).length"""
 
 
+class Demo(NamedTuple):
+    url: str
+    sign_in: str
+
+
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
-    """Its address. It must end cleanly, having logged nothing and left nothing behind."""
+    """It must end cleanly, having logged nothing and left nothing behind."""
     scratch = tmp_path_factory.mktemp("demo")
     process = subprocess.Popen(
         [sys.executable, "-m", "tyndall_hub", "demo", "--listen", "127.0.0.1:0"],
@@ -32,7 +39,7 @@ def demo(tmp_path_factory):
     )
     try:
         assert "synthetic" in process.stdout.readline()
-        yield re.fullmatch(r"Open (\S+) in a browser.*\n", process.stdout.readline())[1]
+        yield Demo(*(re.search(r"http\S+", process.stdout.readline())[0] for _ in range(2)))
     finally:
         process.terminate()
         rest, _ = process.communicate(timeout=PATIENCE_S)
@@ -40,17 +47,20 @@ def demo(tmp_path_factory):
 
 
 def test_the_town_has_its_plume_and_its_sick_nodes(demo):
-    with client_for(demo) as web:
+    with client_for(demo.url) as web:
+        web.get(demo.sign_in)
         nodes, status = web.get("api/nodes").json(), web.get("api/status").json()
         forecast = web.get("api/forecast", params={"node": nodes[0]["id"]}).json()
     assert all(node["simulated"] for node in nodes)
     assert (nodes[0]["name"], nodes[0]["category"]) == ("Foundry Road", "Unhealthy")
-    assert {node["name"]: node["trouble"] for node in nodes if node["trouble"]} == {
+    troubles = {node["name"]: node["trouble"] for node in nodes if node["trouble"]}
+    assert troubles.pop("Water Tower") in ("Offline", "Silent")
+    assert troubles == {
         "Library": "Drifting",
         "Sports Ground": "Stuck",
-        "Water Tower": "Silent",
         "Orchard Close": "Fault",
         "Allotments": "Paused",
+        "Quarry View": "Fault",
     }
     assert (status["collecting"], status["dropped"]) == (True, {})
     assert len(forecast["hours"]) == 24
@@ -58,7 +68,7 @@ def test_the_town_has_its_plume_and_its_sick_nodes(demo):
 
 
 def test_the_map_fades_estimates_and_replays(page, demo):
-    page.goto(demo)
+    page.goto(demo.url)
     expect(page.locator("#map-note")).to_contain_text(re.compile(r"left out.*off by \d"))
     middle, corner = page.locator(".surface").evaluate(OPACITIES)
     assert corner < middle / 2
@@ -74,16 +84,17 @@ def test_the_map_fades_estimates_and_replays(page, demo):
     expect(in_plume.first).to_be_visible()
     page.press("#replay-slider", "Home")
     expect(in_plume).to_have_count(0)
-    expect(page.locator("#replay-time")).not_to_have_text("Now")
+    expect(page.locator("#replaying")).to_be_visible()
     page.keyboard.press("End")
     page.keyboard.press("ArrowLeft")
     page.click("#replay-play")
-    expect(page.locator("#replay-time")).to_have_text("Now")
+    expect(page.locator("#replaying")).to_be_hidden()
     expect(in_plume.first).to_be_visible()
 
 
 def test_an_alert_shows_the_node_against_its_neighbours(page, demo):
-    page.goto(f"{demo}alerts")
+    page.goto(demo.sign_in)
+    page.goto(f"{demo.url}alerts")
     drift = page.locator("article", has_text="Library")
     expect(drift).to_contain_text("What to do: Clean its inlet")
     drift.locator(".plot").press("End")
@@ -96,7 +107,8 @@ def test_an_alert_shows_the_node_against_its_neighbours(page, demo):
 
 
 def test_the_roll_out_says_who_has_the_model_and_who_refused(page, demo):
-    page.goto(f"{demo}status")
+    page.goto(demo.sign_in)
+    page.goto(f"{demo.url}status")
     expect(page.locator("#rollout dd")).to_have_text(["21", "1", "1"])
     first, second = (page.locator("#rollout tbody tr").nth(row) for row in (0, 1))
     expect(first).to_contain_text(re.compile("Beacon Hill.*Refused.*rollout.public_key", re.S))
@@ -104,12 +116,14 @@ def test_the_roll_out_says_who_has_the_model_and_who_refused(page, demo):
 
 
 def test_every_page_fits_a_phone_offline_and_says_that_it_is_synthetic(page, demo):
-    page.set_viewport_size({"width": 360, "height": 4000})
+    page.set_viewport_size({"width": 360, "height": 6000})
     failed = []
     page.on("response", lambda response: response.status >= 400 and failed.append(response.url))
+    page.goto(f"{demo.url}about?lang=es")  # Its words are the longer.
+    page.goto(demo.sign_in)
     for path in PAGES:
-        page.goto(demo + path)
-        expect(page.get_by_text("Synthetic data.")).to_be_visible()
+        page.goto(demo.url + path)
+        expect(page.get_by_text("Datos sintéticos.")).to_be_visible()
         expect(page.locator(".plot canvas")).to_have_count(page.locator("[data-chart]").count())
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
         controls = page.locator("a, button, select, input:not([type=hidden])")
