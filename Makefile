@@ -25,6 +25,7 @@ benchmark: .venv/dev.installed build/pypms/bin/pms
 	$(BIN)/python -m benchmarks.node --pms build/pypms/bin/pms
 	$(BIN)/python -m benchmarks.trainer
 	$(BIN)/python -m benchmarks.commands
+	$(BIN)/python -m benchmarks.report
 
 # The node's peer has an environment of its own, so that neither weighs on the other.
 build/pypms/bin/pms:

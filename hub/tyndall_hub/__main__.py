@@ -1,5 +1,6 @@
 """Entry point of the `tyndall-hub` command."""
 
+import gc
 import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
@@ -18,6 +19,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if given == ["--version"]:
         print(f"tyndall-hub {__version__}")
         return
+    gc.set_threshold(20_000)  # It need not go through a batch of hours again and again.
     from tyndall_hub.commands.app import app
 
     try:

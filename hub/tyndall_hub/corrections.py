@@ -9,7 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tyndall_hub.store import alerts, changes, current, nodes, readings, sites, statements
+from tyndall_hub.store import alerts, changes, current, nodes, readings, samples, sites, statements
 from tyndall_hub.store.changes import Consumer
 from tyndall_hub.store.deployments import Deployments
 from tyndall_hub.store.nodes import Node
@@ -94,7 +94,7 @@ def delete(db: sa.Connection, node: Node, start_s: int, end_s: int, now_s: int) 
     readings.delete(db, Period(node.key, start_s, end_s))
     if (start_s, end_s) != (0, END_OF_TIME_S):
         return
-    for table in (alerts.table, current.table):
+    for table in (alerts.table, current.table, samples.table):
         db.execute(table.delete().where(table.c.node == node.key))
     said = dict.fromkeys(("online", "heard_s", "state_heard_s", "state", "health", "forecast"))
     nodes.update_status(db, {node.key: said})

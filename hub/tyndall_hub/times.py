@@ -1,10 +1,8 @@
 """Periods, and which times are believed."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from tyndall_shared.hours import HOUR_S
-
-CalendarUnit = Literal["day", "month", "year"]
 
 # No hour from outside these years is believed: 1990 to 2099.
 PLAUSIBLE_TIMES_S = range(631_152_000, 4_102_444_800)

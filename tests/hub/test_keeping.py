@@ -96,6 +96,7 @@ def test_a_backup_restores_to_either_database_with_nothing_left_behind(
     hub, store, postgres, tmp_path
 ):
     busy_store(store)
+    hub("alerts", "--store", store.location)
     backup, url = tmp_path / "backup.sqlite", postgres.new_database()
     assert "roll-out key" in hub("backup", backup, "--store", store.location)
     assert backup.stat().st_mode & 0o077 == 0

@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tyndall_hub.store import sites
+from tyndall_hub.store import hours, readings, sites
 from tyndall_hub.store.database import Store
 from tyndall_hub.store.tables import every_table, insert_columns
 from tyndall_shared.errors import TyndallError
@@ -38,11 +38,11 @@ def copy(source: Store, target: Store) -> None:
         for table in every_table():
             new.execute(table.delete())
         for table, rows in _all_rows(source):
-            if table.dialect_options["sqlite"]["with_rowid"]:
-                new.execute(table.insert(), [row._asdict() for row in rows])
-            else:  # The large tables, which hold plain numbers and text.
+            if table in (readings.table, hours.table):
                 columns = zip(table.c.keys(), zip(*rows, strict=True), strict=True)
                 insert_columns(new, table, dict(columns))
+            else:
+                new.execute(table.insert(), [row._asdict() for row in rows])
         if new.dialect.name == "postgresql":
             for table in every_table():
                 if (counter := table.autoincrement_column) is not None:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from tyndall_hub.store import changes, checkpoints, hours, migrations, readings
+from tyndall_hub.store import changes, hours, migrations, readings
 from tyndall_hub.store.database import Store
 from tyndall_hub.times import END_OF_TIME_S, Period
 from tyndall_shared.errors import TyndallError
@@ -23,6 +23,14 @@ from tyndall_shared.flags import Flag
 from tyndall_shared.hours import HOUR_S
 
 Row = Sequence[Any]
+
+# What these hold is worked out again from the readings and the statements, or asked for again.
+DERIVED = (
+    *("days", "months", "site_days", "site_months", "changes", "checkpoints", "current_readings"),
+    *("alert_days", "alert_progress", "spatial_models", "source_status"),
+    *("station_corrections", "station_network", "station_scores", "station_states"),
+)
+NO_LOSS = (*DERIVED, "hours", "readings", "node_status", migrations.VERSION_TABLE)
 
 
 class Outcome(NamedTuple):
@@ -84,7 +92,8 @@ def _rebuild(old: sqlite3.Connection, path: Path) -> tuple[int, list[str]]:
     """In the old store's own format, which is then migrated like any other."""
     incomplete = []
     with closing(sqlite3.connect(path)) as new, new:
-        for name, sql in old.execute("SELECT name, sql FROM sqlite_master WHERE type = 'table'"):
+        ours = "SELECT name, sql FROM sqlite_master WHERE type = 'table' AND name NOT GLOB ?"
+        for name, sql in old.execute(ours, ["sqlite_*"]):
             new.execute(sql)
             if not _copy_table(old, new, name):
                 incomplete.append(name)
@@ -96,9 +105,7 @@ def _rebuild(old: sqlite3.Connection, path: Path) -> tuple[int, list[str]]:
             new.execute(f"REPLACE INTO {migrations.VERSION_TABLE} VALUES (?)", (version,))
     with Store(path) as store, store.write() as db:
         count = _make_whole(db)
-    rebuilt = {table.name for table in (hours.table, readings.table, checkpoints.table)}
-    rebuilt |= {"days", "months", "site_days", "site_months", "changes", "node_status"}
-    return count, [name for name in incomplete if name not in {*rebuilt, migrations.VERSION_TABLE}]
+    return count, [name for name in incomplete if name not in NO_LOSS]
 
 
 def _table_names(file: sqlite3.Connection) -> set[str]:
@@ -169,7 +176,8 @@ def _make_whole(db: sa.Connection) -> int:
         readings.table.insert().prefix_with("OR IGNORE").from_select([*names, "sent"], published)
     )
     db.exec_driver_sql("INSERT OR IGNORE INTO node_status (node) SELECT key FROM nodes")
-    db.execute(checkpoints.table.delete())  # So that every node's record is compared again.
+    for name in DERIVED:
+        db.exec_driver_sql(f"DELETE FROM {name}")
     ends = sa.select(reading.node, sa.func.min(reading.time), sa.func.max(reading.time) + 1)
     spans = db.execute(ends.group_by(reading.node))
     changes.mark(db, [changes.Consumer.HOURS], [Period(*span) for span in spans])

@@ -3,6 +3,7 @@
 import pkgutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib import import_module
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -110,7 +111,7 @@ def frame(db: sa.Connection, query: Query) -> "pd.DataFrame":
     import pandas as pd
 
     columns = query.selected_columns
-    cells = np.array(fetch(db, query), object).reshape(-1, len(columns))
+    cells = np.fromiter(chain.from_iterable(fetch(db, query)), object).reshape(-1, len(columns))
     found = {}
     for values, (name, column) in zip(cells.T, columns.items(), strict=True):
         whole = isinstance(column.type, sa.Integer) and not getattr(column, "nullable", False)
