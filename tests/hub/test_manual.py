@@ -157,6 +157,7 @@ def town(tmp_path_factory):
     for name, columns in {
         "history.csv": ["a", "b"],
         "monitors.csv": ["m1", "m2"],
+        "stations.csv": ["m3", "m4"],
         "porch/january.csv": ["pm25"],
         "calibrated.csv": ["pm25"],
     }.items():

@@ -13,10 +13,11 @@ from tests.hub import record, station_town
 from tests.hub.fleet import HOUR, MARCH
 from tyndall_hub import config
 from tyndall_hub.config.web import WebSettings
-from tyndall_hub.reports import differences, files, findings, report
+from tyndall_hub.reports import differences, events, files, findings, report
 from tyndall_hub.reports.period import Days
 from tyndall_hub.reports.schedule import SETTLE_S, Schedule
 from tyndall_hub.store import outbox, rollups
+from tyndall_hub.store.alerts import AlertKind
 from tyndall_shared.errors import TyndallError
 
 DAY = 24 * HOUR
@@ -196,7 +197,9 @@ def test_sensors_are_judged_by_their_co_location_before_the_period(sqlite_store)
     assert "<td>The city</td><td>CC0</td>" in texts["report.html"]
 
     record.add_node(store, "city", restricted=True)
-    assert "city" not in made(store)[1]["days.csv"]
+    texts = made(store)[1]
+    assert "city" not in texts["days.csv"] + texts["sites.csv"]
+    assert "city" in made(store, operator=True)[1]["days.csv"]
 
 
 def test_the_error_with_each_station_left_out(sqlite_store):
@@ -230,6 +233,33 @@ def test_a_small_record_gets_a_modest_report(sqlite_store, values, options, expe
     found, texts = made(sqlite_store)
     assert expected in findings.as_text(found)
     assert not re.search(r"\bnan\b|\bNone\b", "".join(texts.values()))
+
+
+def test_a_simulation_says_so_and_stays_out_of_a_real_networks_report(sqlite_store):
+    site(sqlite_store, "roof.simulated", air(50, 3))
+    assert "These sensors are simulated" in findings.as_text(made(sqlite_store)[0])
+    site(sqlite_store, "roof", air(5, 3))
+    assert "simulated" not in "".join(made(sqlite_store)[1].values())
+
+
+def test_calibrations_are_named_with_their_days_in_a_zone_of_half_hours(sqlite_store, hub):
+    with sqlite_store.write() as db:
+        rollups.set_zone(db, "Asia/Kolkata")
+    record.add_node(sqlite_store, "roof", make="purpleair")
+    raw, start = air(40, 10).tolist(), APRIL - 11 * HOUR // 2
+    record.fill(sqlite_store, "roof", raw, start, "pm25_raw", humidity=50.0, temperature=20.0)
+    hub("calibrate", "epa", "--from=2024-04-07", "--store", sqlite_store.location)
+    found, texts = made(sqlite_store)
+    assert table(texts, "calibrations")[["method", "last", "hours"]].to_numpy().tolist() == [
+        ["Built-in model for the make", "2024-04-06", 144],
+        ["The US EPA’s correction", "2024-04-10", 96],
+    ]
+    assert table(texts, "log").event.tolist() == ["Calibrated by the US EPA's correction"]
+    assert found.air.typical.mean() == pytest.approx(found.sites[0].mean, rel=0.001)
+
+
+def test_every_kind_of_alert_has_its_words():
+    assert events.FAULTS.keys() == set(AlertKind)
 
 
 def test_what_the_command_refuses(sqlite_store, hub, tmp_path):

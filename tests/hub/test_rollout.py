@@ -96,6 +96,7 @@ def test_forged_altered_replayed_and_misaddressed_orders_change_nothing(network,
         assert reason in reply["refused"]["reason"] and reply["sequence"] == current.sequence
     assert {path: path.read_bytes() for path in (tmp_path / "roof").glob("[mr]o*")} == before
     assert before[tmp_path / "roof/model.onnx"] == good.read_bytes()
+    network.await_model("roof", good)
     assert network.states()["roof"] == "installed"
     # The forged number has not used up the real ones.
     assert "1 installed" in network.rollout(old, "--node", "roof")

@@ -10,19 +10,20 @@ import sqlalchemy as sa
 from tyndall_hub import log
 from tyndall_hub.reports.scope import Scope
 from tyndall_hub.store import alerts, exclusions, statements
+from tyndall_hub.store.alerts import AlertKind
 from tyndall_hub.store.deployments import Deployment, Deployments
 from tyndall_hub.store.statements import Action
 from tyndall_hub.times import END_OF_TIME_S
 
 # An alert's own text is for whoever mends the node, and may hold a path or a serial number.
 FAULTS = {
-    "silent": ("Silent", "No values arrived."),
-    "stuck": ("Stuck", "It gave one value for hour after hour."),
-    "fault": ("Fault", "It reported a fault of its own."),
-    "drift": ("Drift", "Its level moved away from its neighbours’."),
-    "shared_drift": ("Drift", "With other sensors, its level moved away from a station’s."),
-    "gain": ("Drift", "Its level moved further than the stations can correct."),
-    "agreement": ("Disagreement", "It no longer rose and fell with its neighbours."),
+    AlertKind.SILENT: ("Silent", "No values arrived."),
+    AlertKind.STUCK: ("Stuck", "It gave the same value hour after hour."),
+    AlertKind.FAULT: ("Fault", "It reported a fault of its own."),
+    AlertKind.DRIFT: ("Drift", "Its level moved away from its neighbours’."),
+    AlertKind.SHARED_DRIFT: ("Drift", "With other sensors, its level moved away from a station’s."),
+    AlertKind.GAIN: ("Drift", "Its level moved further than the stations can correct."),
+    AlertKind.AGREEMENT: ("Disagreement", "It no longer rose and fell with its neighbours."),
 }
 
 

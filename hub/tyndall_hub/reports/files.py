@@ -58,8 +58,9 @@ class Fault(NamedTuple):
 
 def render(report: Report, settings: WebSettings) -> dict[str, bytes]:
     """By file name."""
+    sites = [each for each in report.sites if each.site not in report.scope.not_in_files]
     tables = {
-        "sites": (air.SiteRow._fields, report.sites),
+        "sites": (air.SiteRow._fields, sites),
         "days": (("date", "site", "mean"), _days(report)),
         "episodes": (episodes.Episode._fields, report.episodes),
         "patterns": (episodes.Usual._fields, report.patterns),
@@ -109,10 +110,9 @@ def _csv(header: Sequence[str], rows: Iterable[Iterable[object]]) -> bytes:
 
 
 def _days(report: Report) -> Iterator[tuple[date, str, float]]:
-    """The typical site has no id. A provider's ban on passing data on holds for daily means too."""
+    """The typical site has no id."""
     scope, daily = report.scope, report.air.daily
-    banned = {stay.site for stay in scope.stays() if scope.nodes[stay.node].restricted}
-    ids = {key: site.id for key, site in scope.sites.items() if scope.operator or key not in banned}
+    ids = {key: site.id for key, site in scope.sites.items() if site.id not in scope.not_in_files}
     dates = pd.DatetimeIndex(daily.index).date
     for site, means in {"": report.air.typical, **{ids[key]: daily[key] for key in ids}}.items():
         known = means.notna().to_numpy()

@@ -32,6 +32,9 @@ class Scope:
         self.sites = {site.key: site for site in sorted(shown, key=lambda site: site.id)}
         self.nodes = {node.key: node for node in nodes.every(db)}
         self.every_stay = [stay for stay in summaries.stays(db) if stay.site in self.sites]
+        # Their providers allow them to be shown, but not to be passed on as data.
+        banned = (stay.site for stay in self.stays() if self.nodes[stay.node].restricted)
+        self.not_in_files = set() if operator else {self.sites[key].id for key in banned}
         hidden = [] if operator else [s for s in sites.every(db) if not privacy.is_public(s)]
         self._hidden_names = {text.casefold() for site in hidden for text in (site.id, site.name)}
 
