@@ -34,7 +34,8 @@ def serving(service, tls=None):
             service.requests.append((address.path, query))
             failure = service.failures.pop(0) if service.failures else None
             status, body = failure or service.answer(address.path, query, self.headers)
-            content = (body if isinstance(body, str) else json.dumps(body)).encode()
+            text = body if isinstance(body, str | bytes) else json.dumps(body)
+            content = text if isinstance(text, bytes) else text.encode()
             self.send_response(status)
             for name, value in {"Content-Length": len(content), **service.headers}.items():
                 self.send_header(name, str(value))

@@ -99,14 +99,13 @@ class Intake:
         """After a StoreError, everything waits for the next call."""
         with self._lock:
             queue, self._queue = self._queue, _Queue()
-        statuses = self._statuses(now_s)
-        if not (queue.devices or queue.cursors or statuses or self._ended(now_s)):
+        if not (queue.devices or queue.cursors or self._ended(now_s) or self._statuses(now_s)):
             return
         was_open = dict(self._open)
         try:
             with store.write() as db:
                 self._write(db, queue, now_s)
-                source_status.save(db, statuses)
+                source_status.save(db, statuses := self._statuses(now_s))
         except Exception as error:
             self._open = was_open
             self._roster.forget()
@@ -276,7 +275,7 @@ def _stored(
     alike: dict[Span, list[int]] = {}
     for key, span in spans.items():
         alike.setdefault(span, []).append(key)
-    row, found = readings.table.c, {}
+    row, found = readings.table.c, dict[tuple[int, int], tuple[float | None, ...]]()
     for (first_s, last_s), keys in alike.items():
         query = sa.select(row.node, row.time, row.pm25, row.pm25_raw, row.humidity).where(
             listed(row.node, keys), row.time.between(first_s - HOUR_S, last_s), row.sent.is_(True)

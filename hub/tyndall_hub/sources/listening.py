@@ -107,7 +107,7 @@ class Listener:
             for sample in source.repeat(now_s):
                 self._add(source, sample, now_s)
             quiet_s = now_s - max(self._connected_s, source.heard_s or 0)
-            if quiet_s > max(QUIET_INTERVALS * source.interval_s, source.settings.hold_s or 0):
+            if quiet_s > QUIET_INTERVALS * source.interval_s:
                 source.report("quiet", unheard(source))
 
 

@@ -1,12 +1,14 @@
 """The `state` and `health` of a sensor of another make, as one of our own nodes would send them."""
 
+from typing import Any
+
 import numpy as np
 
 from tyndall_hub.sources import averaging
 from tyndall_hub.sources.limits import clean_name
 from tyndall_hub.sources.roster import Member
 from tyndall_hub.store.samples import COLUMNS, Series
-from tyndall_shared.channels import CHANNELS, CLIMATE
+from tyndall_shared.channels import CHANNELS
 from tyndall_shared.flags import Flag
 from tyndall_shared.hours import COMPLETE_SHARE, HOUR_S, MINUTE_S, stamp
 from tyndall_shared.payloads import Health, ModelHealth, SensorHealth, State, StoreHealth
@@ -25,15 +27,18 @@ NO_PM25 = "it reports, but without PM2.5. Check the particle sensor's cable and 
 NO_HUMIDITY = "it no longer reports humidity, so its interval is wider. Check that sensor's cable"
 TOO_SLOW = "it reports less often than every {} s, so no hour is complete. Check interval_s"
 
+_LEFT_TO_THE_HUB: dict[str, Any] = dict.fromkeys(
+    ("pm25_low", "pm25_high", "aqi", "aqi_category", "eu_index", "model")
+)
 _NO_MODEL = ModelHealth("none", None, None)
 
 
 def reports(member: Member, series: Series) -> tuple[State, Health]:
-    """Of the 60 minutes up to the last sample. The hub's models and indices come later."""
+    """Of the 60 minutes up to the last sample."""
     device, time_s = member.device, int(series.times_s[-1])
     found = averaging.means(series, device.interval_s, time_s - HOUR_S, time_s)
     gone_s = time_s - max(GONE_S, GONE_INTERVALS * device.interval_s)
-    recent = ~np.isnan(series.values[series.times_s > gone_s]).all(axis=0)
+    recent = np.isfinite(series.values[series.times_s > gone_s]).sum(axis=0).tolist()
     values = {
         name: found.values.get(name) for name, has in zip(COLUMNS, recent, strict=True) if has
     }
@@ -51,8 +56,9 @@ def reports(member: Member, series: Series) -> tuple[State, Health]:
         pm25_live=last["pm25"] if device.corrected else None,
         last_minute=last | {"pm25": None} if device.corrected else last,
         flags=flags,
-        **{name: values.get(name) for name in CLIMATE},
-        **dict.fromkeys(("pm25_low", "pm25_high", "aqi", "aqi_category", "eu_index", "model")),
+        temperature=values.get("temperature"),
+        humidity=values.get("humidity"),
+        **_LEFT_TO_THE_HUB,
     )
     member.had_humidity |= "humidity" in values
     problems = {}

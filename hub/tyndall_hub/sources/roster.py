@@ -62,6 +62,8 @@ class Roster:
         self._sources, self._max_nodes = {each.name: each for each in sources}, max_nodes
         self._named = {_stored_id(s, each) for s in sources for each in s.settings.node_ids}
         self._refused_s: dict[DeviceKey, int] = {}
+        # For each source, the last number that it gave a node.
+        self._numbers: dict[str, int] = {}
 
     def forget(self) -> None:
         """After a transaction has failed, as the nodes that it added are gone."""
@@ -91,11 +93,14 @@ class Roster:
             nodes.status, nodes.status.c.node == nodes.table.c.key
         )
         known = {row.id: _Row(*row) for row in db.execute(query)}
+        by_device = {row.external_id: row for row in known.values()}
         chosen: dict[str, tuple[Source, Device]] = {}
         for source, device in due:
             at, part = (source.name, device.id), f"node of {device.id}"
+            had = by_device.get(own_id := external_id(source, device.id))
             try:
-                chosen[self._choose(db, known, source, device)] = source, device
+                node_id = self._choose(db, known, had, source, device)
+                chosen[node_id], by_device[own_id] = (source, device), known[node_id]
                 source.report(part, None)
                 self._refused_s.pop(at, None)
             except _RefusedError as refusal:
@@ -111,12 +116,15 @@ class Roster:
         return abs(now_s - self._refused_s.get((source.name, device.id), 0)) >= TRUSTED_S
 
     def _choose(
-        self, db: sa.Connection, known: dict[str, _Row], source: Source, device: Device
+        self,
+        db: sa.Connection,
+        known: dict[str, _Row],
+        had: _Row | None,
+        source: Source,
+        device: Device,
     ) -> str:
-        """The id of its node, which is in `known` from now on."""
-        own_id, named = external_id(source, device.id), source.node_id(device.id)
-        had = next((row for row in known.values() if row.external_id == own_id), None)
-        if named:
+        """The id of its node, which is in `known` from now on. It `had` a node before, or None."""
+        if named := source.node_id(device.id):
             node_id = _stored_id(source, named)
         else:
             node_id = had.id if had else self._new_id(known, source, device)
@@ -136,9 +144,8 @@ class Roster:
         else:
             known[node_id] = _Row(0, node_id, source.name, None, None, None, 0, None, None)
         if had and had.id != node_id:
-            had.external_id = None
             corrections.describe_nodes(db, {had.key: {"external_id": None}})
-        known[node_id].external_id, known[node_id].source = own_id, source.name
+        known[node_id].source = source.name
         return node_id
 
     def _new_id(self, known: dict[str, _Row], source: Source, device: Device) -> str:
@@ -150,8 +157,12 @@ class Roster:
             if node_id in self._named:
                 raise _RefusedError(f"the settings give its id, {node_id}, to another sensor")
             return node_id
-        ids = (_stored_id(source, f"{_prefix(source)}-{number}") for number in count(1))
-        return next(each for each in ids if each not in known and each not in self._named)
+        for number in count(self._numbers.get(source.name, 1)):
+            node_id = _stored_id(source, f"{_prefix(source)}-{number}")
+            if node_id not in known and node_id not in self._named:
+                break
+        self._numbers[source.name] = number
+        return node_id
 
     def _describe(
         self,

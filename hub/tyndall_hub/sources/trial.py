@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 from tyndall_hub.config import Config
@@ -41,7 +41,7 @@ def trials(sources: Sequence[Source], config: Config, wait_s: float) -> Iterator
     """In the order of the settings, each as soon as it is done. All are tried at once."""
     found, stop = {each: Trial(each, {}) for each in sources}, threading.Event()
     with ThreadPoolExecutor(MAX_THREADS) as pool:
-        work = {}
+        work: dict[Source, Future[None]] = {}
         for broker, subscribed in by_broker(sources, config).items():
             its_trials = {each: found[each] for each in subscribed}
             listening = pool.submit(_listen, broker, its_trials, wait_s, stop)

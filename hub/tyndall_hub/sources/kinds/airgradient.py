@@ -81,10 +81,8 @@ class Api(Cloud):
 
     def latest(self, now_s: int) -> Iterator[Sample]:
         rows = self._rows("locations/measures/current", {})
-        pairs = {}
-        if any("PP" in str(row.get("model")) for row in rows):  # Those have two particle sensors.
-            rows_of_pairs = self._rows("locations/measures/channels", {})
-            pairs = {str(row.get("locationId")): row for row in rows_of_pairs}
+        # Those models have two particle sensors.
+        pairs = self._pairs() if any("PP" in str(row.get("model")) for row in rows) else {}
         for row in rows:
             location, time_s = row.get("locationId"), _seconds(row.get("timestamp"))
             if not (isinstance(location, int) and time_s and row.get("serialno")):
@@ -129,6 +127,18 @@ class Api(Cloud):
             *hours_of_periods(device, periods[True], SHORT_PERIOD_S),
             *hours_of_periods(device, periods[False], HOUR_S),
         ]
+
+    def _pairs(self) -> dict[str, dict[str, Any]]:
+        """Each location's two channels."""
+        try:
+            rows = self._rows("locations/measures/channels", {})
+        except ServiceError as error:
+            if error.wait_s:
+                raise
+            self.report("channels", f"two channels cannot be compared, as {error}")
+            return {}
+        self.report("channels", None)
+        return {str(row.get("locationId")): row for row in rows}
 
     def _rows(self, path: str, query: Query) -> list[dict[str, Any]]:
         body = self._api.get(path, {**query, "token": read_key(self.settings.key_file)})

@@ -64,11 +64,12 @@ class Stations(Polled):
         end_s = now_s // HOUR_S * HOUR_S
         # An hour whose file never came must not count as read while AirNow is merely late.
         older_s = min(end_s - NEWEST_HOURS * HOUR_S, max(self._read_s, default=0))
+        history = self.cursors.spans.get(self._choice)
         for age_s in REVISED_AT_S:
             due_s = end_s - age_s
             for hour_s, _ in self.cursors.missing(f"{age_s} {self._choice}", due_s, due_s, HOUR_S):
-                # After an outage, the history reads those that are far older.
-                if hour_s >= due_s - age_s:
+                # The others are not wanted, or are about to be read for the first time.
+                if history and history.start_s <= hour_s < history.end_s:
                     yield from self._read(hour_s) or ()
         for hour_s, _ in self.cursors.missing(
             self._choice, end_s - self._history_s, older_s, HOUR_S

@@ -67,7 +67,7 @@ class Twins:
 
     def share_id(self, key: int, now_s: int) -> bool:
         """Whether two nodes are using its id at present."""
-        turns_s = self._turns_s.get(key, ())
+        turns_s = self._turns_s.get(key, deque())
         if len(turns_s) == TURNS and now_s - turns_s[0] < TURNS_WITHIN_S:
             return True
         if now_s - self._newest_hour_s.get(key, 0) > RECENT_S:
@@ -102,7 +102,9 @@ class Twins:
         """By key, the serial numbers that have sent one hour, the earlier first."""
         found: defaultdict[int, dict[str | None, None]] = defaultdict(dict)
         with self._store.read() as db:
-            senders = {(key, time_s): serial for key, time_s, serial in _stored_senders(db, rows)}
+            senders: dict[tuple[int, int], str | None] = {
+                (key, time_s): serial for key, time_s, serial in _stored_senders(db, rows)
+            }
         for row in rows:
             if (first := senders.setdefault(row[:2], row.serial_number)) != row.serial_number:
                 found[row.node] |= dict.fromkeys((first, row.serial_number))
