@@ -1,7 +1,7 @@
 """What people should do in air of each kind, in English. `Language.gettext` translates each text.
 
-It is our wording of the advice that the indices' authorities give for particles, and of AirNow's
-for schools. None of them says at what level to close the windows, so that part is our own.
+It is our wording of what the US EPA and the European Environment Agency advise for particles, and
+AirNow for schools. The other indices borrow from it. When to close the windows is our own choice.
 """
 
 from typing import NamedTuple

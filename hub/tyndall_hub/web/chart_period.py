@@ -16,7 +16,8 @@ from tyndall_hub.web.views.record import Record, Subject
 from tyndall_shared.hours import DAY_S, HOUR_S
 
 ChartSpan = Literal["day", "week", "month", "year", "all"]
-SPAN_DAYS = {"day": 1, "week": 7, "month": 30, "year": 365, "all": MAX_HISTORY_DAYS}
+# The longest leaves room to be widened to whole days.
+SPAN_DAYS = {"day": 1, "week": 7, "month": 30, "year": 365, "all": MAX_HISTORY_DAYS - 2}
 ONE_DAY = timedelta(1)
 # A query that chooses another period drops all of these.
 CLEARED: dict[str, Any] = dict.fromkeys(("span", "end", "first", "last", "month"))

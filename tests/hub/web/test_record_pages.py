@@ -289,7 +289,7 @@ def test_the_operator_sees_each_calibration_and_the_error_at_the_stations(sqlite
     assert 'data-chart="gain"' in web.get(link).text
     with sqlite_store.write() as db:
         corrections.say(db, [Statement(Action.CALIBRATE, score.sensor, NOW, calibration="builtin")])
-    assert "In forceThe built-in model for its make" in text_of(web, link)
+    assert "In forceIts make’s built-in model" in text_of(web, link)
 
 
 def test_an_open_alert_of_long_ago_is_charted_where_it_arose():

@@ -20,6 +20,7 @@ def page(request: Request, visit: VisitDep) -> Response:
         about=_paragraphs(settings.about, visit),
         credits=_paragraphs(settings.credits, visit),
         providers=sorted(providers),
+        advised=any(not each.private for each in visit.config.advisory),
         weather=visit.config.forecast.weather,
     )
 

@@ -28,7 +28,7 @@ from tyndall_shared.flags import Flag
 Z_90 = 1.645
 CALIBRATIONS = {
     choices.OWN: N_("The value that it sends"),
-    choices.BUILTIN: N_("The built-in model for its make"),
+    choices.BUILTIN: N_("Its make’s built-in model"),
     choices.EPA: N_("The US EPA’s correction"),
 }
 BASES = {
@@ -78,16 +78,21 @@ def rows(record: Record, known: Sequence[Node]) -> list[NodeRow]:
     names = {key: _(words) for key, words in CALIBRATIONS.items()} | models.names(db)
     found = []
     for node, choice in zip(known, chosen, strict=True):
-        if node.role == "reference":
-            choice = choices.OWN
-        elif choice == choices.DEFAULT:
-            correction, flags = corrections.get(node.key), air[node.key].flags
-            generic = Flag.GENERIC_MODEL in flags or (correction and node.source != nodes.TYNDALL)
-            choice = choices.BUILTIN if generic else choices.OWN
+        if node.role == "reference" or choice == choices.DEFAULT:
+            choice = _default(node, air[node.key], node.key in corrections)
         status = _(statuses.get(node.key, "")) or None
         calibration = names.get(choice, choice)
         found.append(NodeRow(node, air[node.key], status, calibration, corrections.get(node.key)))
     return found
+
+
+def _default(node: Node, air: Air, corrected: bool) -> str:
+    """A node's own value stands if it gives one."""
+    if node.state:
+        raw = node.state.get("pm25") is None
+    else:
+        raw = corrected or Flag.GENERIC_MODEL in air.flags
+    return choices.BUILTIN if raw else choices.OWN
 
 
 def deployments(record: Record, node: Node) -> list[Deployment]:

@@ -83,7 +83,7 @@ const KINDS = {
     lines: [{ label: say("gain"), values: days.gain, colour: "accent" }],
     band: interval(days.low, days.high),
     limit: { label: "", value: 1 },
-    quantity: { unit: "×", leastTop: 1.2, format: (value) => value?.toFixed(2) ?? "–" },
+    quantity: { unit: "", leastTop: 1.2, format: (value) => value?.toFixed(2) ?? "–" },
   }),
 };
 

@@ -23,13 +23,13 @@ export function showMap(container) {
 
   const loadMarkers = latestOnly(async () => {
     const answer = await getJson("api/map", { index, time: replay.time });
+    replay.setRecord(answer.first_hour, answer.last_hour); // Its controls take room from the map.
     if (!framed && answer.nodes.length) {
       framed = true;
       const padding = [Math.min(container.clientWidth / 14, 56), 44];
       map.invalidateSize().fitBounds(answer.nodes.map(place), { padding, maxZoom: 15, animate: false });
     }
     if (framed) showMarkers(answer);
-    replay.setRecord(answer.first_hour, answer.last_hour);
   }, () => framed && showMarkers({ nodes: [] }));
 
   const loadSurface = latestOnly(async () => {
