@@ -1,7 +1,9 @@
 """`broker` and `add-node`, tried on a real Mosquitto."""
 
 import json
+import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -125,6 +127,25 @@ def test_a_bare_name_gets_tls_with_a_certificate_that_the_nodes_are_given(networ
     assert config.load(network.config).mqtt.address.port == network.broker.port
     network.restart_broker()
     network.start("roof")
+
+    own = [
+        shutil.copy(network.settings / name, network.folder)
+        for name in ("tyndall.crt", "tyndall.key")
+    ]
+    network.set_up("broker", address, "--certificate", own[0], "--private-key", own[1])
+    (network.settings / "tyndall.key").unlink()
+    network.add("attic")
+    assert Enrolment.read(network.folder / "attic.toml").ca_certificate is None
+    network.restart_broker()
+    assert logs_in(network, "attic", network.passwords["attic"], given.broker, ca_file=Path(own[0]))
+
+
+def test_new_settings_get_a_working_login(network):
+    network.config.write_text("")
+    network.set_up("broker", network.broker.url)
+    network.broker.start_from(network.settings)
+    abort(connect(config.load(network.config).mqtt, "test").client)
+    assert not logs_in(network, "hub", network.passwords["hub"])
 
 
 def test_what_is_refused_changes_nothing(network, hub, tmp_path):

@@ -141,15 +141,16 @@ def town(tmp_path_factory):
     with Store(folder / "hub.sqlite") as store:
         with store.write() as db:
             rollups.set_zone(db, "Europe/Rome")
-            own = nodes.register_heard(db, [(x, False) for x in ("roof", "yard", "shed", "attic")])
+            own = nodes.register_heard(db, [(x, False) for x in ("roof", "yard", "shed", "school")])
             sensor = {"status": "ok", "bad_reads": 0, "serial_number": None, "firmware": None}
             health = fleet.health(particle_sensor=sensor | {"name": "Sensirion SPS30"})
             nodes.update_status(db, {key: {"health": json.dumps(health)} for key in own})
-        for name, place in zip(("roof", "yard", "shed", "attic"), air.places.tolist(), strict=True):
+        for name, place in zip(
+            ("roof", "yard", "shed", "school"), air.places.tolist(), strict=True
+        ):
             record.add_node(store, name, place, make="sps30")
         places = zip(("city", "harbour"), air.station_places.tolist(), strict=True)
         stations = [record.add_node(store, *each, role="reference") for each in places]
-        record.add_site(store, "school", (48.01, 11.01))
         station_town.send(store, own, air.raw, "pm25_raw", start=start_s, publish=False)
         station_town.send(store, stations, air.stations, "pm25", start=start_s)
     times = pd.date_range("2026-01-01", periods=48, freq="h", tz="UTC", name="time")
@@ -191,8 +192,8 @@ def test_every_other_pages_commands_work(page, town, broker, webhook, tmp_path):
     manual = Manual(tmp_path, options)
     for command in SHOWN[page]:
         name = command.split()[1]
-        # These two run until they are stopped, and have tests of their own.
-        if name in ("serve", "demo") or is_synopsis(command):
+        # These run until they are stopped, or need live sensors. They have tests of their own.
+        if name in ("serve", "demo", "sources") or is_synopsis(command):
             known = typer.main.get_command(app).commands[name].params
             flags = {flag for each in known for flag in (*each.opts, *each.secondary_opts)}
             assert set(re.findall(r"--[a-z-]+", command)) <= flags, command

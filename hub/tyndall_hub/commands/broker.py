@@ -68,7 +68,8 @@ def broker(
         if remove and not (setup and remove in setup.nodes):
             raise TyndallError(f"no node {remove!r} has a login in {folder}")
         # Settings that name another broker's login are not ours to change.
-        ours = loaded.mqtt.username is None or (setup is not None and loaded.mqtt.username == "hub")
+        local = setup is not None and files.is_loopback(loaded.mqtt.address.host)
+        ours = loaded.mqtt.username is None or (local and loaded.mqtt.username == "hub")
         if address:
             files.check_no_other_setup(folder)
             setup = _readdressed(folder, setup, address, certificate, private_key, loaded)
@@ -79,6 +80,8 @@ def broker(
             print(*logins.SERVICES, *setup.nodes, sep="\n")
             return
         setup.password_hashes.pop(remove or "", None)
+        if config and address and loaded.mqtt.username is None:
+            setup.password_hashes.pop("hub", None)  # These settings do not have its password.
         due = [x for x in logins.SERVICES if x == new_password or x not in setup.password_hashes]
         passwords = {login: setup.new_password(login) for login in due}
         if config and ours and (address or "hub" in passwords):
@@ -86,11 +89,9 @@ def broker(
         files.write(folder, setup)
     print(f"Wrote {folder / files.CONFIGURATION}, for nodes that reach {setup.address}.")
     _say_who_can_reach(Address.parse(setup.address))
-    if passwords:
-        print("Keep these logins somewhere safe, as their passwords are not shown again:\n")
-        print(*(f"  {x:13}  {passwords[x]}  {PURPOSES[x]}" for x in passwords), "", sep="\n")
+    _show(passwords)
     if address or new_password == "hub":
-        print("Start them afresh: sudo systemctl restart mosquitto tyndall-hub")
+        print("Now run: sudo systemctl restart mosquitto tyndall-hub")
     else:
         print(RELOAD)
 
@@ -192,6 +193,12 @@ def _readdressed(
         print("Nodes that joined before may need new files: `tyndall-hub add-node ID --again`.")
     setup.address = url
     return setup
+
+
+def _show(passwords: dict[str, str]) -> None:
+    if passwords:
+        print("Keep these logins somewhere safe, as their passwords are not shown again:\n")
+        print(*(f"  {x:13}  {passwords[x]}  {PURPOSES[x]}" for x in passwords), "", sep="\n")
 
 
 def _say_who_can_reach(address: Address) -> None:
