@@ -18,7 +18,6 @@ from tyndall_hub.summaries import Unit
 from tyndall_hub.web import parameters as given
 from tyndall_hub.web.parameters import OneSubject, Subjects
 from tyndall_hub.web.views import (
-    advisories,
     alerts,
     current,
     forecast,
@@ -230,10 +229,10 @@ def get_estimate(
 
 
 @public.get("/advisories")
-def list_advisories(visit: VisitDep) -> list[advisories.Advisory]:
+def list_advisories(visit: VisitDep) -> list[current.Advisory]:
     """The public sites that are under an advisory now."""
     with visit.reading() as record:
-        return advisories.in_force(record)
+        return current.advisories_in_force(record)
 
 
 @for_operator.get("/health")

@@ -72,6 +72,14 @@ def test_a_reading_from_before_a_move_is_not_the_new_sites(sqlite_store, sqlite_
     assert by_id(sqlite_web)["school"]["pm25"] is None
 
 
+def test_a_site_that_never_had_a_node_has_its_pages(sqlite_store, sqlite_web):
+    add_site(sqlite_store, "planned", (50.0, 8.0))
+    for path in ("site?id=planned", "site?id=planned&span=all&step=day", "embed?id=planned"):
+        assert "No sensor stands here now" in text_of(sqlite_web, path)
+    assert "planned – – 0 %" in text_of(sqlite_web, "compare?site=planned&span=year")
+    assert ask(sqlite_web, "hours.csv", site="planned") == ask(sqlite_web, "nodes") == []
+
+
 def test_nodes_at_one_site_give_one_value_from_those_that_can_be_trusted(sqlite_store, sqlite_web):
     store = sqlite_store
     add_node(store, "station", [5] * 3, node={"role": "reference"})

@@ -10,8 +10,14 @@ from tyndall_hub.web.listing import SortColumn, TableQueryDep, by_name, listing
 from tyndall_hub.web.pages import site
 from tyndall_hub.web.rendering import render
 from tyndall_hub.web.security import tile_url
-from tyndall_hub.web.views import advisories
-from tyndall_hub.web.views.current import SiteReading, outdoors, overall, severity, site_readings
+from tyndall_hub.web.views.current import (
+    SiteReading,
+    advisories_in_force,
+    outdoors,
+    overall,
+    severity,
+    site_readings,
+)
 from tyndall_hub.web.views.maps import mapped
 from tyndall_hub.web.visits import VisitDep
 
@@ -39,7 +45,7 @@ def page(
     """With only one site, it is that site's page."""
     with visit.reading() as record:
         every = site_readings(record)
-        has_map, advised = bool(mapped(record, every)), advisories.in_force(record)
+        has_map, advised = bool(mapped(record, every)), advisories_in_force(record)
     if len(every) == 1:
         return site.page(request, visit, period, every[0].id, year)
     tiles = tile_url(visit.config.web)

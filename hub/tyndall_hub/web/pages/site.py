@@ -9,9 +9,9 @@ from fastapi import Query, Request, Response
 from tyndall_hub.web.chart_period import PeriodQueryDep
 from tyndall_hub.web.parameters import FIRST_DAY, LAST_DAY
 from tyndall_hub.web.rendering import render
-from tyndall_hub.web.views import advisories, history
+from tyndall_hub.web.views import history
 from tyndall_hub.web.views.base import unix_s
-from tyndall_hub.web.views.current import site_reading
+from tyndall_hub.web.views.current import advisories_in_force, site_reading
 from tyndall_hub.web.views.forecast import forecast
 from tyndall_hub.web.views.record import Record, Subject
 from tyndall_hub.web.visits import VisitDep
@@ -49,7 +49,7 @@ def page(
             "site.html",
             subject=subject,
             site=site_reading(record, site),
-            advisories=[each for each in advisories.in_force(record) if each.site == site.id],
+            advisories=[each for each in advisories_in_force(record) if each.site == site.id],
             period=period,
             history=history.history(
                 record, [subject], unix_s(period.start), unix_s(period.end), period.step
@@ -75,7 +75,7 @@ def embed(request: Request, visit: VisitDep, site_id: Id) -> Response:
     visit = replace(visit, operator=False)
     with visit.reading() as record:
         site = site_reading(record, record.site(site_id))
-        advised = [each for each in advisories.in_force(record) if each.site == site.id]
+        advised = [each for each in advisories_in_force(record) if each.site == site.id]
     return render(request, visit, "embed.html", site=site, advisories=advised)
 
 

@@ -1,4 +1,4 @@
-"""Each site as it is now, and the network's air in one sentence."""
+"""Each site as it is now, the advisories in force, and the network's air in one sentence."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PlainSerializer, with_config
 
-from tyndall_hub import air_now
+from tyndall_hub import advisories, air_now
 from tyndall_hub.air_now import Air
 from tyndall_hub.languages import N_
 from tyndall_hub.ratings import rate
@@ -17,7 +17,7 @@ from tyndall_hub.store import alerts, doubts, exclusions
 from tyndall_hub.store.nodes import Node
 from tyndall_hub.store.sites import Privacy, Site
 from tyndall_hub.store.statements import Action
-from tyndall_hub.web.views.base import DOCUMENTED, Number, numbers, real_if_any, utc_datetime
+from tyndall_hub.web.views.base import DOCUMENTED, Number, View, numbers, real_if_any, utc_datetime
 from tyndall_hub.web.views.record import Record, Visit
 from tyndall_shared.flags import Flag
 from tyndall_shared.hours import HOUR_S
@@ -96,6 +96,16 @@ class SiteReading:
     rank: Annotated[int, Field(exclude=True)]
 
 
+class Advisory(View):
+    """A site at which the air has turned bad, and has not been given the all-clear."""
+
+    site: str
+    name: str
+    since: datetime
+    pm25: Number
+    """The value that the last message gave, in µg/m³."""
+
+
 @dataclass(frozen=True)
 class Overall:
     """The usable readings outdoors, taken together."""
@@ -119,6 +129,16 @@ def site_reading(record: Record, site: Site) -> SiteReading:
     there = [node for node in record.nodes_ever_at(site.key) if node.site.key == site.key]
     air = air_now.of_sites(record.db, record.visit.now_s, there)
     return _readings(record, [site], air, there)[0]
+
+
+def advisories_in_force(record: Record) -> list[Advisory]:
+    """One for each public site that is under any, the oldest first."""
+    found: dict[str, Advisory] = {}
+    in_force = advisories.in_force(record.db, record.visit.config)
+    for _, site, since_s, pm25 in sorted(in_force, key=lambda each: each.since_s):
+        shown = Advisory(site=site.id, name=site.name, since=utc_datetime(since_s), pm25=pm25)
+        found.setdefault(site.id, shown)
+    return list(found.values())
 
 
 def severity(site: SiteReading) -> tuple[int, bool, float, float]:

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from datetime import date, datetime
-from itertools import product
 from typing import Any, Literal
 
 import numpy as np
@@ -17,8 +16,8 @@ from pydantic import with_config
 
 from tyndall_hub import export
 from tyndall_hub.languages import N_, Language
-from tyndall_hub.store import doubts, exclusions, hours, nodes, readings, rollups
-from tyndall_hub.times import Period
+from tyndall_hub.store import doubts, hours, nodes, readings, rollups
+from tyndall_hub.summaries import summarise
 from tyndall_hub.web.views.base import (
     DOCUMENTED,
     Number,
@@ -176,7 +175,8 @@ def history(
     check_period(start_s, end_s, MAX_HISTORY_DAYS)
     if step == "day" or end_s - start_s > MAX_HOURLY_DAYS * DAY_S:
         days = pd.date_range(record.local_date(start_s), record.local_date(end_s - 1))
-        series = [_daily(record, each, days) for each in chosen]
+        marks = _day_marks(record, chosen, days[0].date(), days[-1].date())
+        series = [_daily(record, each, days, marks[each]) for each in chosen]
         return History(step="day", time=list(days.date), nodes=series)
     # Where clocks are half an hour from UTC, so are a node's hours.
     phase_s = max((stay.node.last_hour_s or 0 for stay in record.stays(chosen[0])), default=0)
@@ -210,7 +210,9 @@ def _hourly(record: Record, subject: Subject, times: range) -> Series:
     )
 
 
-def _daily(record: Record, subject: Subject, days: pd.DatetimeIndex) -> Series:
+def _daily(
+    record: Record, subject: Subject, days: pd.DatetimeIndex, marks: dict[date, Mark]
+) -> Series:
     first, last = days[0].date(), days[-1].date()
     found = subject.rollups.daily(record.db, [subject.key], first, last)
     found = found[found["hours"] > 0]
@@ -219,8 +221,7 @@ def _daily(record: Record, subject: Subject, days: pd.DatetimeIndex) -> Series:
             began, ended = record.local_date(stay.start_s), record.local_date(stay.end_s - 1)
             found = found[~found["date"].between(pd.Timestamp(began), pd.Timestamp(ended))]
     complete = found[found["hours"] >= rollups.COMPLETE_HOURS]
-    marks, count = _day_marks(record, subject, first, last), found["hours"].sum()
-    start_s = record.day_start_s(first)
+    count, start_s = found["hours"].sum(), record.day_start_s(first)
     elapsed = min(len(days) * 24, (record.visit.now_s - start_s) // HOUR_S)
     if count:
         start_s = record.day_start_s(found["date"].iloc[found["highest_hour"].argmax()].date())
@@ -263,25 +264,16 @@ def _mark(flags: Sequence[str]) -> Mark | None:
     return "excluded" if Flag.EXCLUDED in flags else "flagged" if set(flags) - LASTING else None
 
 
-def _day_marks(record: Record, subject: Subject, first: date, last: date) -> dict[date, Mark]:
-    start_s, end_s = record.day_start_s(first), record.day_start_s(last) + DAY_S
-    end_s = min(end_s, record.visit.now_s)
-    found: dict[date, Mark] = {}
-    excluded = [each.period for each in exclusions.between(record.db, start_s, end_s)]
-    marked: dict[Mark, list[Period]] = {
-        "excluded": excluded,
-        "in_doubt": doubts.between(record.db, start_s, end_s),
-    }
-    stays = record.stays(subject)
-    # A sensor's troubles are not those of the station at which it stands.
-    stays = [stay for stay in stays if stay.node.role == "reference"] or stays
-    for mark, periods in marked.items():
-        for stay, (key, from_s, until_s) in product(stays, periods):
-            from_s = max(from_s, stay.start_s, start_s)
-            until_s = min(until_s, stay.end_s, end_s)
-            if key == stay.node.key and from_s < until_s:
-                days = pd.date_range(record.local_date(from_s), record.local_date(until_s - 1))
-                found |= dict.fromkeys(days.date, mark)
+def _day_marks(
+    record: Record, chosen: Sequence[Subject], first: date, last: date
+) -> dict[Subject, dict[date, Mark]]:
+    found: dict[Subject, dict[date, Mark]] = {each: {} for each in chosen}
+    for of in {each.rollups for each in chosen}:
+        by_key = {each.key: each for each in chosen if each.rollups is of}
+        days = summarise(record.db, of, by_key, "day", first, last)
+        marked = days.loc[days["in_doubt"] | days["excluded"], [of.subject, "date", "in_doubt"]]
+        for key, day, in_doubt in marked.itertuples(index=False):
+            found[by_key[key]][day.date()] = "in_doubt" if in_doubt else "excluded"
     return found
 
 
@@ -315,7 +307,7 @@ def pattern(record: Record, subject: Subject) -> Pattern:
 def months(record: Record, subject: Subject, first: date, last: date) -> list[Month]:
     """A calendar of the months from `first` to `last` in which anything was measured."""
     found = subject.rollups.daily(record.db, [subject.key], first, last)
-    marks = _day_marks(record, subject, first, last)
+    marks = _day_marks(record, [subject], first, last)[subject]
     shown: dict[date, Month] = {}
     for day, count, mean in zip(found["date"].dt.date, found["hours"], found["pm25"], strict=True):
         start = day.replace(day=1)
