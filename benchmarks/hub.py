@@ -1,14 +1,16 @@
-"""The hub's collector and forecasts, on SQLite and on PostgreSQL. Linux only.
+"""The hub's sources and forecasts, on SQLite and on PostgreSQL. Linux only.
 
     python -m benchmarks.hub backlog [--hours 8760]    its rate beside a bare subscriber; memory
+    python -m benchmarks.hub sources [--minutes 3]     1,000 sensors of other makes: CPU; pushes
     python -m benchmarks.hub kill [--kills 30]         the hub, broker and database die at random
     python -m benchmarks.hub forecast [--model FILE]   1,000 nodes with neighbours and weather
 
-`backlog` and `forecast` first fill each store with that many hours of 1,000 nodes. `--store`
+All but `kill` first fill each store with that many hours of 1,000 nodes. `--store`
 names one that `benchmarks.hub_store` has filled, which `backlog` adds hours to.
 """
 
 import argparse
+import json
 import os
 import random
 import subprocess
@@ -20,18 +22,30 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-import sqlalchemy as sa
+import httpx
+import numpy as np
 
 from benchmarks.hub_store import fill, node_id
-from tests.broker import Broker, until
+from tests.broker import Broker, free_port, until
 from tests.hub.fleet import HOUR, MARCH, Fleet, hourly
+from tests.hub.makers import KEY, Sensors, airgradient_json, airrohr_json, purpleair_json
 from tests.postgres import Postgres
 from tests.services import OpenMeteoService, serving
 from tyndall_hub.broker import WINDOW
 from tyndall_hub.config.forecast import ForecastSettings
 from tyndall_hub.forecasts import hourly as forecasting
-from tyndall_hub.forecasts import score, scoring, weather
-from tyndall_hub.store import Store, forecasts, hours, nodes, notes, rollups
+from tyndall_hub.forecasts import score, scoring, update, weather
+from tyndall_hub.store import (
+    Store,
+    changes,
+    current,
+    forecasts,
+    hours,
+    nodes,
+    notes,
+    readings,
+    samples,
+)
 from tyndall_shared.open_meteo import OpenMeteo
 
 NODES = 1000
@@ -60,8 +74,9 @@ print(time.monotonic() - began, time.process_time() - cpu)
 
 
 class HubProcess:
-    def __init__(self, store: Store, broker: Broker) -> None:
-        options = ["--store", store.location, "--broker", broker.url, "--listen", "127.0.0.1:0"]
+    def __init__(self, store: Store, broker: Broker, *more: str, port: int = 0) -> None:
+        options = ["--store", store.location, "--broker", broker.url, *more]
+        options += ["--listen", f"127.0.0.1:{port}"]
         command = [sys.executable, "-m", "tyndall_hub", "serve", *options]
         self.process = subprocess.Popen(
             command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
@@ -107,11 +122,11 @@ def backlog(store: Store, count: int) -> None:
     def stored(number: int) -> bool:
         time_s = start_s + number // NODES * HOUR
         with store.read() as db:
-            return bool(hours.rows_of_node(db, keys[node_id(number % NODES)], time_s, time_s + 1))
+            return bool(readings.count(db, [keys[node_id(number % NODES)]], time_s, time_s + 1))
 
     def summed_up() -> bool:
         with store.read() as db:
-            return db.execute(sa.select(rollups.stale).limit(1)).first() is None
+            return not changes.pending(db, changes.Consumer.HOURS)
 
     with store.read() as db:
         keys, start_s = nodes.keys(db), hours.span(db)[0] - (count // NODES + 1) * HOUR
@@ -132,7 +147,7 @@ def backlog(store: Store, count: int) -> None:
             began, cpu_s = time.monotonic(), hub.cpu_s()
             until(lambda: stored(count - 1), lambda: time.sleep(0.05), timeout_s=3600)
             hub_s, cpu_s = time.monotonic() - began, hub.cpu_s() - cpu_s
-            until(summed_up)
+            until(summed_up, lambda: time.sleep(0.5), timeout_s=3600)
             peak_mib = hub.peak_mib()
     with store.read() as db:
         kept = len(hours.between(db, start_s, start_s + (count // NODES + 1) * HOUR, []))
@@ -141,6 +156,82 @@ def backlog(store: Store, count: int) -> None:
         f"the bare subscriber's {count / bare_s:,.0f}; CPU for each {cpu_s / count * 1e6:.0f} µs "
         f"against {bare_cpu_s / count * 1e6:.0f}; peak memory {peak_mib:.0f} MiB"
     )
+
+
+def sources(store: Store, minutes: int) -> None:
+    """The store's nodes become 100 PurpleAirs, 500 AirGradients and 400 kits that push."""
+    ids, port, latencies_s = [node_id(number) for number in range(NODES)], free_port(), []
+    with store.write() as db:
+        raw = dict.fromkeys(("pm25", "pm25_low", "pm25_high", "model", "sensor"))
+        db.execute(nodes.table.update().values(source=nodes.IMPORT, mqtt_id=None))
+        db.execute(readings.table.update().values(raw))
+        db.execute(nodes.status.update().values(state=None, state_heard_s=None, online=None))
+        keys, now_s = nodes.keys(db), int(time.time())
+        last_hours = [(keys[each], now_s - 60 * age) for each in ids for age in range(1, 180)]
+        samples.add(db, dict.fromkeys(last_hours, {"pm25": 20, "humidity": 50}))  # noqa: RUF024
+
+    def minute() -> None:
+        began = time.monotonic()
+        for number in range(100, NODES):
+            time.sleep(max(began + (number - 100) / 15 - time.monotonic(), 0))
+            # The two makes take turns.
+            serial, pm25 = number * 7 % 900 + 100, random.uniform(10, 30)
+            if serial < 600:
+                said = json.dumps(airgradient_json(pm02=pm25))
+                fleet.client.publish(f"airgradient/readings/{serial}", said)
+                continue
+            said, sent_at = airrohr_json(SDS_P2=pm25, humidity=50), time.monotonic()
+            answer = web.post("/push", content=said, headers={"X-Sensor": f"esp8266-{serial}"})
+            latencies_s.append(time.monotonic() - sent_at)
+            answer.raise_for_status()
+
+    def names(numbers: range) -> str:
+        return f"names = {{ {', '.join(f'{number} = {ids[number]!r}' for number in numbers)} }}"
+
+    pages = {
+        f"/{number}/json": purpleair_json(SensorId=number, lat=0, lon=0) for number in range(100)
+    }
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        running_broker() as broker,
+        closing(Fleet(broker.port)) as fleet,
+        serving(Sensors(pages=pages)) as purpleairs,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", auth=("", KEY), timeout=60) as web,
+    ):
+        tables = [
+            *(
+                f'kind = "purpleair"\nurl = "{purpleairs.url}/{n}"\nnode = "{ids[n]}"'
+                for n in range(100)
+            ),
+            f'kind = "airgradient"\n{names(range(100, 600))}',
+            f'kind = "sensor.community"\nsecret_file = "key"\n{names(range(600, NODES))}',
+        ]
+        Path(folder, "key").write_text(KEY)
+        Path(folder, "hub.toml").write_text("".join(f"[[source]]\n{each}\n" for each in tables))
+        with closing(HubProcess(store, broker, f"--config={folder}/hub.toml", port=port)) as hub:
+            hub.connected.wait()
+            time.sleep(3)  # For the web server.
+            minute()  # The hub meets each sensor, and works its record out again.
+            while not is_idle(store):
+                minute()
+            latencies_s.clear()
+            began, cpu_s = time.monotonic(), hub.cpu_s()
+            for _ in range(minutes):
+                minute()
+            share, peak_mib = (hub.cpu_s() - cpu_s) / (time.monotonic() - began), hub.peak_mib()
+    with store.read() as db:
+        present = current.every(db).values()
+    live = sum(each.pm25 is not None and each.time_s > time.time() - 150 for each in present)
+    median, slow = 1000 * np.percentile(latencies_s, [50, 95])
+    print(
+        f"  {live:,} sensors have a value now, for {share:.3f} of a core and {peak_mib:.0f} MiB; "
+        f"a push is answered in {median:.1f} ms, and 95 % within {slow:.1f} ms"
+    )
+
+
+def is_idle(store: Store) -> bool:
+    with store.read() as db:
+        return not any(changes.pending(db, changes.Consumer(each)) for each in ("hours", "map"))
 
 
 def measure(fleet: Fleet, stop: threading.Event) -> None:
@@ -164,7 +255,7 @@ def kill(store: Store, postgres: Postgres | None, kills: int, seed: int) -> None
             fleet.announce(node)
         time.sleep(2)
         with store.read() as db:
-            return rollups.monthly(db).hours.sum() >= sum(map(len, fleet.records.values()))
+            return len(hours.between(db, 0, 2**40, [])) >= sum(map(len, fleet.records.values()))
 
     parts = ["hub", "broker", "database"] if postgres else ["hub", "broker"]
     victims = chance.sample((parts * kills)[:kills], kills)
@@ -193,13 +284,11 @@ def kill(store: Store, postgres: Postgres | None, kills: int, seed: int) -> None
     with store.read() as db:
         ids = {key: node for node, key in nodes.keys(db).items()}
         kept = [(ids[key], time_s) for key, time_s in hours.between(db, 0, 2**40, []).to_numpy()]
-        summed = rollups.monthly(db).hours.sum()
     sent = {(node, time_s) for node, times in fleet.records.items() for time_s in times}
     deaths = ", ".join(f"{victims.count(each)} of the {each}" for each in sorted(set(victims)))
     print(
         f"  kills: {deaths}. Of {len(sent):,} hours {len(sent - set(kept))} were lost and "
-        f"{len(kept) - len(sent & set(kept))} doubled; the months count {summed:,}; "
-        f"{len(fleet.requests)} requests"
+        f"{len(kept) - len(sent & set(kept))} doubled; {len(fleet.requests)} requests"
     )
 
 
@@ -212,18 +301,18 @@ def forecast(store: Store, model: Path) -> None:
     with serving(OpenMeteoService()) as service:
         weather.fetch_weather(store, OpenMeteo(service.url), now_s)
     began, cpu = time.monotonic(), time.process_time()
-    made = forecasting.update_forecasts(store, settings, now_s)
+    made = update(store, settings, now_s)
     card = forecasting.load_forecaster(model).card
     print(
-        f"  {made} nodes in {time.monotonic() - began:.1f} s ({time.process_time() - cpu:.1f} s of "
+        f"  {made} sites in {time.monotonic() - began:.1f} s ({time.process_time() - cpu:.1f} s of "
         f"CPU), by a model of {card.neighbours} neighbours and {len(card.weather)} weather channels"
     )
     with store.write() as db:  # The same forecasts for every hour that is kept.
-        rows = db.execute(sa.select(forecasts.table)).mappings().all()
+        rows = forecasts.between(db, 0, 2**40)
         for age in range(1, scoring.FORECAST_DAYS * 24):
-            forecasts.add(db, [{**row, "time": row["time"] - age * HOUR} for row in rows])
+            forecasts.add(db, [row._replace(time_s=row.time_s - age * HOUR) for row in rows])
     began = time.monotonic()
-    scoring.update_scores(store, now_s)
+    scoring.update_scores(store, now_s, [])
     with store.read() as db:
         print(f"  scored {score(db).hours:,} forecast hours in {time.monotonic() - began:.1f} s")
 
@@ -246,10 +335,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("scenario", choices=("backlog", "kill", "forecast"))
+    parser.add_argument("scenario", choices=("backlog", "sources", "kill", "forecast"))
     parser.add_argument("--store")
+    parser.add_argument("--database", action="append", choices=("SQLite", "PostgreSQL"))
     parser.add_argument("--hours", type=int, default=8760)
     parser.add_argument("--messages", type=int, default=200_000)
+    parser.add_argument("--minutes", type=int, default=3)
     parser.add_argument("--kills", type=int, default=30)
     parser.add_argument("--seed", type=int, default=0)
     default_model = Path(__file__).parents[1] / "tests/fixtures/v2/forecast.onnx"
@@ -259,6 +350,8 @@ def main() -> None:
     def run(store: Store) -> None:
         if options.scenario == "backlog":
             backlog(store, options.messages)
+        elif options.scenario == "sources":
+            sources(store, options.minutes)
         else:
             forecast(store, options.model)
 
@@ -266,7 +359,7 @@ def main() -> None:
         with Store(options.store, create=False) as store:
             run(store)
         return
-    for database in ("SQLite", "PostgreSQL"):
+    for database in options.database or ("SQLite", "PostgreSQL"):
         print(database, flush=True)
         with new_store(database) as (store, postgres):
             if options.scenario == "kill":

@@ -35,6 +35,8 @@ HUB_ROOT = "tyndall-hub"
 PROBE_WAIT_S = 5.0
 # One can be lost in a full queue. An ACL can change at any time.
 MAX_MISSED_PROBES, PROBE_EVERY_S = 2, 60.0
+# A hub that has heard a node within so long may read, whatever became of its probes.
+NODES_HEARD_S = 180.0
 # So many messages in one poll are a backlog, behind which a probe may be waiting.
 BACKLOG_MESSAGES = 100
 # A refusal is shown until its topic is accepted, or for so long.
@@ -74,7 +76,7 @@ class Broker:
         self._unanswered: dict[int, tuple[Message, Future[None]]] = {}
         self._refusals: dict[str, tuple[str, float]] = {}
         self._next_probe_at = self._probe_missed_at = math.inf
-        self._missed_probes, self._hears_nodes = 0, False
+        self._missed_probes, self._heard_node_at = 0, -math.inf
 
     def publish(self, topic: str, payload: bytes, retain: bool = False) -> None:
         """Send at QoS 1 once there is a connection."""
@@ -89,8 +91,8 @@ class Broker:
     @property
     def listening(self) -> bool:
         """Whether what the nodes send reaches the hub, as far as is known."""
-        denied = self._missed_probes >= MAX_MISSED_PROBES and not self._hears_nodes
-        return self.link.connected and not denied
+        hears_nodes = self._timer() < self._heard_node_at + NODES_HEARD_S
+        return self.link.connected and (hears_nodes or self._missed_probes < MAX_MISSED_PROBES)
 
     @property
     def problem(self) -> str | None:
@@ -139,7 +141,7 @@ class Broker:
         log.info("collecting from the broker at %s", self._address)
         self.connections += 1
         self._refusals.clear()
-        self._missed_probes, self._hears_nodes, self._next_probe_at = 0, False, -math.inf
+        self._missed_probes, self._next_probe_at = 0, -math.inf
         self._to_subscribe = deque(self._subscriptions)
         self._subscribe_next()
 
@@ -198,7 +200,7 @@ class Broker:
     def _watch_probe(self, received: list[Received]) -> None:
         now = self._timer()
         if received and received[-1].topic.startswith(f"{ROOT}/"):
-            self._hears_nodes = True
+            self._heard_node_at = now
         if len(received) >= BACKLOG_MESSAGES:
             self._probe_missed_at = max(self._probe_missed_at, now + PROBE_WAIT_S)
         if now >= self._probe_missed_at:
@@ -206,6 +208,6 @@ class Broker:
             if self._missed_probes < MAX_MISSED_PROBES:
                 self._next_probe_at = now
         if now >= self._next_probe_at and self.subscribed.is_set():
-            self._next_probe_at, self._hears_nodes = now + PROBE_EVERY_S, False
+            self._next_probe_at = now + PROBE_EVERY_S
             self.link.send(self._probe)
             self.link.send(Message(f"{HUB_ROOT}/probe", b"{}"))

@@ -6,7 +6,6 @@ gets a new client, so nothing stays queued here: the caller sends again what was
 """
 
 import logging
-import socket
 import threading
 import time
 from collections import deque
@@ -35,6 +34,8 @@ MAX_SHORT_CONNECTIONS = 3
 MAX_IN_FLIGHT = 20
 # The most that a PUBLISH packet adds to its topic and payload.
 PACKET_OVERHEAD_BYTES = 16
+# The packet that acknowledges a message at QoS 1, up to that message's id.
+PUBACK = b"\x40\x02"
 NOT_AUTHORISED, SESSION_TAKEN_OVER = 0x87, 0x8E
 
 
@@ -311,16 +312,22 @@ class _Session:
         return events
 
     def acknowledge(self, messages: list[Received]) -> None:
+        client = self._client
+        receipts = (message.receipt for message in messages)
+        self._try(
+            self._acknowledge, [each[1] for each in receipts if each[0] is client and each[2]]
+        )
+
+    def _acknowledge(self, message_ids: list[int]) -> None:
         stream: Any = self._client.socket()
-        if not (messages and stream):
-            return
-        # With Nagle's algorithm on meanwhile, they share a few packets.
-        with suppress(OSError):  # The next read reports a lost connection.
-            stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 0)
-            for *_, (client, message_id, qos) in messages:
-                if qos and client is self._client:
-                    client.ack(message_id, qos)
-            stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if self._client.want_write():  # Paho is in the middle of a packet.
+            for message_id in message_ids:
+                self._client.ack(message_id, 1)
+        elif message_ids:
+            # In one write, as paho's one for each would take a tenth of a backlog's time.
+            stream.settimeout(self._answer_timeout_s)
+            stream.sendall(b"".join([PUBACK + each.to_bytes(2) for each in message_ids]))
+            stream.setblocking(False)
 
     def loss(self) -> Lost:
         return Lost(self._timed_out, self._reason)
@@ -356,7 +363,7 @@ class _Session:
     def _transmit(self, request: Request) -> None:
         match request:
             case Subscription(topic, qos):
-                _, mid = self._client.subscribe(topic, min(qos, self._limits.qos))
+                _, mid = self._client.subscribe(topic, min(qos, self._limits.qos, 1))
             case Unsubscription(topic):
                 _, mid = self._client.unsubscribe(topic)
             case Message():

@@ -31,6 +31,8 @@ MAX_VALUE = 1e7
 HOURS_BURST, HOURS_PER_S = 50_000, 10.0
 # While the store is down. The broker stops sooner, unless the hours come at QoS 0.
 MAX_WAITING_HOURS = 20_000
+# The most sensors of which one source remembers anything.
+MAX_SENSORS = 10_000
 
 LOG_EVERY_S = 600
 

@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from tyndall_hub.sources.limits import MAX_PAYLOAD_BYTES
+from tyndall_hub.sources.limits import MAX_PAYLOAD_BYTES, MAX_SENSORS
 from tyndall_hub.sources.source import MALFORMED, Pushed, Sample, Source, read_key
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.rate_limit import RateLimit
@@ -23,7 +23,6 @@ MIN_SECRET_CHARACTERS = 16
 BODY_TIMEOUT_S = 10
 # Pushes a second and at once: from one sensor, and to one source.
 SENSOR_RATE, SOURCE_RATE = (0.2, 10), (100, 2000)
-MAX_SENSORS = 10_000
 
 
 def secrets_of(sources: Sequence[Pushed]) -> dict[bytes, Pushed]:

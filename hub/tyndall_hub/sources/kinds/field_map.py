@@ -9,6 +9,7 @@ from jsonpointer import JsonPointer, JsonPointerException
 
 from tyndall_hub.config.sources import Channel, SourceSettings
 from tyndall_hub.sources.averaging import MAX_GAP
+from tyndall_hub.sources.limits import MAX_SENSORS
 from tyndall_hub.sources.source import (
     Device,
     Sample,
@@ -27,8 +28,6 @@ from tyndall_tables import makers
 INTERVAL_S = 300
 REPEAT_EVERY_S = 60
 PM25: set[Channel] = {"pm25", "pm25_a", "pm25_b"}
-# Their values wait in memory for the other topics'.
-MAX_SENSORS = 10_000
 
 
 class FieldMap(Subscribed):

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from tyndall_hub.config.sources import SourceSettings
+from tyndall_hub.sources.limits import MAX_SENSORS
 from tyndall_hub.sources.source import (
     NONE_NEAR,
     Device,
@@ -78,6 +79,8 @@ class Push(Pushed):
         found = (each for each in PARTICLE_SENSORS if f"{each}P2" in said)
         if not (prefix := next(found, self._prefixes.get(chip))):
             raise ValueError("it has no PM2.5")
+        if len(self._prefixes) > MAX_SENSORS:
+            self._prefixes.clear()
         self._prefixes[chip], make = prefix, PARTICLE_SENSORS[prefix]
         interval_s = number(said.get("interval")) / 1000
         device = Device(

@@ -23,6 +23,8 @@ SUBSCRIPTIONS = [
     *(Subscription(topic.of("+")) for topic in (Topic.STATUS, *REPORTS)),
     *(Subscription(f"{topics.ROOT}/+/{name}", 1) for name in REPLIES),
 ]
+# These are needed for each message of a backlog.
+_PREFIX, _HOURLY = f"{topics.ROOT}/", Topic.HOURLY.value
 
 
 @dataclass
@@ -63,13 +65,13 @@ class Inbox:
         )
 
     def receive(self, topic: str, payload: bytes, retained: bool) -> None:
-        node_id, _, name = topic.removeprefix(f"{topics.ROOT}/").partition("/")
+        node_id, _, name = topic.removeprefix(_PREFIX).partition("/")
         known = node_id in self.known
         if len(payload) > limits.MAX_PAYLOAD_BYTES:
             self._dropped.add("oversized", topic, f"{len(payload)} bytes")
         elif not known and len(self.known) >= self._max_nodes:
             self._dropped.add("too_many_nodes", topic, f"max_nodes is {self._max_nodes}")
-        elif known and name == Topic.HOURLY and not self._hour_limits[node_id].allow():
+        elif known and name == _HOURLY and not self._hour_limits[node_id].allow():
             self._dropped.add("too_frequent", topic)
         elif payload:  # An empty one only clears a retained message.
             try:
@@ -82,7 +84,7 @@ class Inbox:
 
     def _add(self, node_id: str, name: str, payload: bytes, retained: bool) -> None:
         batch = self.batch
-        if name == Topic.HOURLY:
+        if name == _HOURLY:
             if len(batch.hours) < limits.MAX_WAITING_HOURS:
                 batch.hours.append((node_id, messages.hour(payload)))
             else:

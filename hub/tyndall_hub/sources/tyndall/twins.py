@@ -81,7 +81,7 @@ class Twins:
             row
             for row in self.routed(rows)
             # A corrected time can put an hour of the old sensor on top of one of the new.
-            if row.serial_number and Flag.TIME_CORRECTED not in (row.flags or "")
+            if row.serial_number and not (row.flags and Flag.TIME_CORRECTED in row.flags)
         ]
         for key, serials in self._overlaps(rows).items():
             with self._store.write() as db:
