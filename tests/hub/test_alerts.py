@@ -208,6 +208,18 @@ def test_a_pegged_sensor_is_named_within_hours_unless_the_smoke_is_real(sqlite_s
     assert examined(sqlite_store, table.iloc[-4:].drop(columns=4) + 700) == []
 
 
+def test_a_sensor_far_beyond_its_range_is_in_doubt_but_not_in_smoke_or_a_short_fire(sqlite_store):
+    table = town(8)
+    table.iloc[[30, 31, 40, 52, 53, 70], 4] = 1500, 13500, 2200, 4000, 1100, 3000
+    table.iloc[100:103, 0] = 1200, 2500, 1400
+    table.iloc[150:160] *= 150
+    for first in range(0, len(table), 17):
+        found = examined(sqlite_store, table.iloc[first : first + 17])
+    assert found == [("n4", "out_of_range", 53 / 24, 95 / 24)]
+    [alert] = alerts.list_alerts(sqlite_store)
+    assert alert.in_doubt and alert.since == START + 30 * HOUR and "13,500" in alert.seen
+
+
 def test_gaps_are_no_alerts_once_the_node_is_live_or_in_another_network(sqlite_store):
     table = town(2)
     table.iloc[10:20, 0] = np.nan

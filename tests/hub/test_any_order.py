@@ -41,6 +41,7 @@ def troubled(random):
     table.loc[some(2, 34, 10), pegged] = 999.9
     table.loc[some(2, 30, 40), zero] = 0
     table.loc[some(2, 30, 60), silent] = table.loc[hour(random.uniform(30, 35)) :, silent] = np.nan
+    table.loc[some(2, 34, 9), high] *= 300
     return table.round(2)
 
 

@@ -1,11 +1,11 @@
 """Going through the hours that have changed, node by node, whether that is one hour or ten years.
 
-That finds stuck values and gaps, and keeps the days that `drift` works from. Each node is gone
-through from a little before its first change to the end of its record.
+That finds stuck values, impossible ones and gaps, and keeps the days that `drift` works from. Each
+node is gone through from a little before its first change to the end of its record.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby, pairwise
 from statistics import mode
 from typing import Any, NamedTuple
@@ -17,8 +17,17 @@ from numpy.typing import NDArray
 from tyndall_hub.alerts.network import NEIGHBOURS, Network, hours_of, neighbours_median
 from tyndall_hub.calibration.stations import concerns
 from tyndall_hub.store import Store, alerts, changes, hours
-from tyndall_hub.store.alerts import AlertKind, Departure, NodeDay, Silence, StoredAlert, Stuck
+from tyndall_hub.store.alerts import (
+    AlertKind,
+    Departure,
+    NodeDay,
+    OutOfRange,
+    Silence,
+    StoredAlert,
+    Stuck,
+)
 from tyndall_hub.store.changes import Change, Consumer
+from tyndall_hub.store.nodes import Node
 from tyndall_hub.times import END_OF_TIME_S, Period
 from tyndall_shared import stuck
 from tyndall_shared.arrays import Doubles, Mask
@@ -26,8 +35,15 @@ from tyndall_shared.hours import DAY_S, HOUR_S
 
 # The hours that are read at once, which bounds the memory.
 BATCH_HOURS = 50_000
-# How far before a change to look for the start of the run of equal values that it may belong to.
-LOOKBACKS_S = (HOUR_S, DAY_S, 8 * DAY_S, 64 * DAY_S, END_OF_TIME_S)
+# No make measures more than this [µg/m³].
+TOP_OF_RANGE = 1000.0
+# A fire next door can pass it for a while. It takes so many hours, with the neighbours this calm.
+OUT_OF_RANGE_HOURS, CALM_PM25 = 4, 100.0
+# Such a failure comes and goes, and is over only when it has stayed away for a day.
+EPISODE_GAP_S = DAY_S + HOUR_S
+FAILURES = AlertKind.STUCK, AlertKind.OUT_OF_RANGE
+# How far before a change to look for the start of the run or episode that it may belong to.
+LOOKBACKS_S = (EPISODE_GAP_S, 8 * DAY_S, 64 * DAY_S, END_OF_TIME_S)
 # An hour that starts between UTC's, as in India, counts for the nearest.
 HALF_HOUR_S = HOUR_S // 2 - 1
 
@@ -53,7 +69,7 @@ class _Hours(NamedTuple):
 
 
 class _Findings(NamedTuple):
-    """A node's stuck values and gaps from `start_s` on, and its days from that one on."""
+    """A node's failures and gaps from `start_s` on, and its days from that one on."""
 
     start_s: int
     alerts: list[StoredAlert]
@@ -88,7 +104,7 @@ def _mark_changed_facts(db: sa.Connection, network: Network, silent_s: int) -> N
 
 
 def _mark_repeating_nodes(db: sa.Connection) -> None:
-    """Whether they were stuck depends on their neighbours' hours too."""
+    """Whether they had failed depends on their neighbours' hours too."""
     marked = []
     for _, group in groupby(changes.pending(db, Consumer.ALERTS), lambda each: each.block):
         starts_s, ends_s = zip(*(each.period[1:] for each in group), strict=True)
@@ -122,7 +138,7 @@ def _examine(
     with store.read() as db:
         stored = alerts.of_nodes(db, pending, from_s - HOUR_S)
         for key, own in _read_hours(db, network, list(pending), from_s):
-            start_s = _last_new_value_s(own, pending[key][0].start_s, from_s) if from_s else 0
+            start_s = _fresh_start_s(own, pending[key][0].start_s, from_s) if from_s else 0
             if start_s is not None:
                 earlier = [each for each in stored if each.node == key and each.since_s < start_s]
                 found[key] = _find(db, network, key, own, start_s, earlier, silent_s)
@@ -151,7 +167,7 @@ def _save(
             return True
         if isinstance(alert.details, Silence) and node.imported:
             return start_s < alert.since_s <= (node.last_hour_s or END_OF_TIME_S)
-        return alert.kind == AlertKind.STUCK and alert.since_s >= start_s
+        return alert.kind in FAILURES and alert.since_s >= start_s
 
     def is_gap_of_live_node(alert: StoredAlert) -> bool:
         return alert.details == Silence(imported=True) and not network.nodes[alert.node].imported
@@ -196,11 +212,15 @@ def _read_hours(
         yield key, every.rows(slice(first, end))
 
 
-def _last_new_value_s(own: _Hours, before_s: int, from_s: int) -> int | None:
-    """The last hour before then that differs from the one before it. No run or gap spans it."""
+def _fresh_start_s(own: _Hours, before_s: int, from_s: int) -> int | None:
+    """The last hour before then that no run of equal values, gap or episode out of range spans."""
     known = np.isfinite(own.measured) & (own.times_s < before_s)
     times_s = own.times_s[known][1:][np.diff(own.measured[known]) != 0]
-    return int(times_s[-1]) if len(times_s) and times_s[-1] >= from_s else None
+    # Any hour before those that were read may have been out of range.
+    beyond_s = np.append(from_s - HOUR_S, own.times_s[own.measured >= TOP_OF_RANGE])
+    times_s = times_s[times_s >= from_s]
+    times_s = times_s[times_s - beyond_s[beyond_s.searchsorted(times_s) - 1] >= EPISODE_GAP_S]
+    return int(times_s[-1]) if len(times_s) else None
 
 
 def _find(
@@ -215,31 +235,54 @@ def _find(
     """`earlier` has the node's alerts that stand."""
     if not len(own.times_s):
         return _Findings(start_s, [], [])
-    found, repeating_s = [], set[int]()
+    found, repeating_s = list[StoredAlert](), set[int]()
     known = np.isfinite(own.measured) & (own.times_s >= start_s)
     times_s, values = own.times_s[known], own.measured[known]
     # A run begins anew where the operator has ended its alert.
     cuts = [0, *times_s.searchsorted(sorted(network.stops_s[key])).tolist(), len(values)]
-    for offset, limit in pairwise(cuts):
-        for first, end in stuck.suspect_runs(values[offset:limit]):
-            first, end = first + offset, end + offset
-            judged_s = times_s[first : min(end, first + stuck.AT_LIMIT_HOURS)]
-            repeating_s.update(map(_day_of, judged_s.tolist()))
-            others = _neighbours_read(db, network, key, judged_s)
-            for run in stuck.stuck_runs(values[first : first + len(judged_s)], others):
-                times = int(judged_s[0]), int(judged_s[run.noticed]) + HOUR_S
-                cleared_s = int(times_s[end]) if end < len(values) else None
-                details = Stuck(float(values[first]))
-                alert = StoredAlert(key, AlertKind.STUCK, *times, cleared_s, True, details)
-                found.append(network.stop(alert))
-    stuck_periods = [each for each in (*earlier, *found) if each.kind == AlertKind.STUCK]
-    days = list(_days(network, key, own, start_s, stuck_periods, repeating_s))
+
+    def neighbours(some_s: Times) -> Doubles:
+        repeating_s.update(map(_day_of, some_s.tolist()))
+        return _neighbours_read(db, network, key, some_s)
+
+    for first, end in pairwise(cuts):
+        failures = _failures(network.nodes[key], times_s, values, slice(first, end), neighbours)
+        found += map(network.stop, failures)
+    failed = [each for each in (*earlier, *found) if each.kind in FAILURES]
+    days = list(_days(network, key, own, start_s, failed, repeating_s))
     if network.nodes[key].imported:
         times_s = own.times_s[own.times_s >= start_s]
         for gap in np.flatnonzero(np.diff(times_s) >= HOUR_S + silent_s).tolist():
             period = Period(key, int(times_s[gap]) + HOUR_S, int(times_s[gap + 1]))
             found += _silences(network, period, silent_s)
     return _Findings(start_s, found, days)
+
+
+def _failures(
+    node: Node, times_s: Times, values: Doubles, rows: slice, neighbours: Callable[[Times], Doubles]
+) -> Iterator[StoredAlert]:
+    """Those that begin in those rows. Only the first days of each are looked at."""
+    beyond = (values[rows] >= TOP_OF_RANGE) & (node.role == "sensor")
+    for first, end in stuck.suspect_runs(values[rows]):
+        run = np.arange(first, end) + rows.start
+        judged = run[: stuck.AT_LIMIT_HOURS]
+        for found in stuck.stuck_runs(values[judged], neighbours(times_s[judged])):
+            beyond[first:end] = False
+            times = int(times_s[run[0]]), int(times_s[run[found.noticed]]) + HOUR_S
+            cleared_s = int(times_s[run[-1] + 1]) if run[-1] + 1 < len(values) else None
+            details = Stuck(float(values[run[0]]))
+            yield StoredAlert(node.key, AlertKind.STUCK, *times, cleared_s, True, details)
+    if len(over := np.flatnonzero(beyond) + rows.start) < OUT_OF_RANGE_HOURS:
+        return
+    for episode in np.split(over, np.flatnonzero(np.diff(times_s[over]) >= EPISODE_GAP_S) + 1):
+        judged = episode[: stuck.AT_LIMIT_HOURS]
+        alone = judged[neighbours(times_s[judged]) < CALM_PM25]
+        if len(alone := alone[:OUT_OF_RANGE_HOURS]) == OUT_OF_RANGE_HOURS:
+            times = int(times_s[alone[0]]), int(times_s[alone[-1]]) + HOUR_S
+            end_s = int(times_s[episode[-1]]) + EPISODE_GAP_S
+            cleared_s, highest = end_s if end_s <= times_s[-1] else None, values[alone].max()
+            kind = AlertKind.OUT_OF_RANGE
+            yield StoredAlert(node.key, kind, *times, cleared_s, True, OutOfRange(float(highest)))
 
 
 def _neighbours_read(db: sa.Connection, network: Network, key: int, times_s: Times) -> Doubles:
@@ -260,7 +303,7 @@ def _days(
     key: int,
     own: _Hours,
     start_s: int,
-    while_stuck: Sequence[StoredAlert],
+    failures: Sequence[StoredAlert],
     repeating_s: set[int],
 ) -> Iterator[NodeDay]:
     """From the day of `start_s` on. A day has the site and the model of most of its hours."""
@@ -269,7 +312,7 @@ def _days(
     day, hour = np.divmod((own.times_s + HALF_HOUR_S) // HOUR_S, 24)
     numbers, firsts, row = np.unique(day, return_index=True, return_inverse=True)
     kept = np.ones(len(day), bool)
-    for alert in while_stuck:
+    for alert in failures:
         kept[
             slice(*own.times_s.searchsorted([alert.since_s, alert.cleared_s or END_OF_TIME_S]))
         ] = 0

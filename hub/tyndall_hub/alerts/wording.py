@@ -10,6 +10,7 @@ from tyndall_hub.store.alerts import (
     DescribedAlert,
     Drift,
     Fault,
+    OutOfRange,
     Silence,
     StoredAlert,
     Stuck,
@@ -24,6 +25,7 @@ SOURCE = "source"
 TITLES: dict[str, str] = {
     AlertKind.SILENT: N_("Gone silent"),
     AlertKind.STUCK: N_("Stuck on one value"),
+    AlertKind.OUT_OF_RANGE: N_("Reading beyond its range"),
     AlertKind.FAULT: N_("Reporting a fault"),
     AlertKind.DRIFT: N_("Drifting from its neighbours"),
     AlertKind.SHARED_DRIFT: N_("Drifting from a station, with its neighbours"),
@@ -88,6 +90,13 @@ def _seen_and_advice(alert: StoredAlert, node: Node) -> tuple[str, str]:
                 if node.role == "reference"
                 else "Switch it off and on. If the value stays, check the sensor's fan, inlet and "
                 "cable, or replace the sensor."
+            )
+        case OutOfRange(value):
+            return (
+                f"For hours it read beyond its range, up to {value:,.0f} µg/m³, and its neighbours "
+                "saw nothing like it.",
+                "Make sure that nothing is burning there; if it is, run tyndall-hub resume. If "
+                "not, look for insects or water in the sensor, or replace it.",
             )
         case Fault(problems):
             named = "; ".join(f"{part}: {text}" for part, text in problems.items())

@@ -19,6 +19,7 @@ from tyndall_hub.times import END_OF_TIME_S
 FAULTS = {
     AlertKind.SILENT: ("Silent", "No values arrived."),
     AlertKind.STUCK: ("Stuck", "It gave the same value hour after hour."),
+    AlertKind.OUT_OF_RANGE: ("Fault", "It read more than a sensor can measure."),
     AlertKind.FAULT: ("Fault", "It reported a fault of its own."),
     AlertKind.DRIFT: ("Drift", "Its level moved away from its neighbours’."),
     AlertKind.SHARED_DRIFT: ("Drift", "With other sensors, its level moved away from a station’s."),

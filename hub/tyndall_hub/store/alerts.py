@@ -63,6 +63,7 @@ progress_table = sa.Table(
 class AlertKind(StrEnum):
     SILENT = "silent"
     STUCK = "stuck"
+    OUT_OF_RANGE = "out_of_range"
     FAULT = "fault"
     DRIFT = "drift"
     SHARED_DRIFT = "shared_drift"
@@ -76,6 +77,11 @@ class Silence(msgspec.Struct, frozen=True):
 
 
 class Stuck(msgspec.Struct, frozen=True):
+    value: float
+
+
+class OutOfRange(msgspec.Struct, frozen=True):
+    # The highest raw value by the time that it was raised [µg/m³].
     value: float
 
 
@@ -105,10 +111,11 @@ class Departure(msgspec.Struct, frozen=True):
     usual: float
 
 
-Details = Silence | Stuck | Fault | Drift | Departure
+Details = Silence | Stuck | OutOfRange | Fault | Drift | Departure
 _DETAILS: dict[str, type[Details]] = {
     AlertKind.SILENT: Silence,
     AlertKind.STUCK: Stuck,
+    AlertKind.OUT_OF_RANGE: OutOfRange,
     AlertKind.FAULT: Fault,
     AlertKind.DRIFT: Drift,
     AlertKind.SHARED_DRIFT: Drift,
@@ -161,7 +168,7 @@ class NodeDay(NamedTuple):
     model: str | None
     pm25: bytes
     corrected: bytes | None
-    # It repeated a value, and its neighbours' hours have a say in whether it was stuck.
+    # It repeated a value or left its range, so its alerts depend on its neighbours' hours.
     repeating: bool
 
 

@@ -32,6 +32,7 @@ STATES = {Action.PAUSE: N_("Paused"), Action.RETIRE: N_("Retired"), Action.EXCLU
 ALERT_LABELS = {
     "silent": N_("Silent"),
     "stuck": N_("Stuck"),
+    "out_of_range": N_("Fault"),
     "drift": N_("Drifting"),
     "shared_drift": N_("Drifting"),
     "fault": N_("Fault"),
