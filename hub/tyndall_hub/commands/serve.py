@@ -1,9 +1,12 @@
 """`tyndall-hub serve`."""
 
+import ctypes
 import gc
 import logging
+import os
 import signal
 import sys
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -11,6 +14,9 @@ import typer
 from tyndall_hub.commands.options import BrokerOption, ConfigOption, StoreOption
 from tyndall_hub.config import load
 from tyndall_shared import systemd
+
+# The number of that setting of glibc's `mallopt`.
+M_ARENA_MAX = -8
 
 
 def command(
@@ -22,6 +28,7 @@ def command(
     ] = None,
 ) -> None:
     """Collect from the nodes, look after them, and serve the dashboard."""
+    _share_one_heap()
     from tyndall_hub.service import running
 
     logging.basicConfig(format="%(message)s")
@@ -41,3 +48,10 @@ def command(
             hub.wait()
         except KeyboardInterrupt:
             systemd.notify("STOPPING=1")
+
+
+def _share_one_heap() -> None:
+    """Arrow and glibc would each keep freed memory apart for every thread, and the hub has many."""
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    with suppress(AttributeError, OSError, TypeError):  # Another C library.
+        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
