@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 from tests.hub import makers
 from tests.hub.fleet import HOUR, MARCH
 from tests.hub.makers import KEY, Hearing, airgradient_json, clock_at, purpleair_json
-from tests.hub.record import add_node, fill
+from tests.hub.record import add_node, add_site, fill, move
 from tests.services import OPENAQ_KEY, Monitor, OpenAQService, serving
 from tyndall_hub.sources import averaging, intake
 from tyndall_hub.sources.source import Device
-from tyndall_hub.store import StoreError, changes, nodes, readings, samples
+from tyndall_hub.store import StoreError, changes, hours, nodes, readings, samples
 from tyndall_shared.errors import TyndallError
 from tyndall_tables.fetching import http
 
@@ -67,6 +67,32 @@ def test_a_purpleair_has_a_value_at_once_and_hours_as_measured(hear, sensor, sto
     assert "partial_hour" not in hub.present("porch").flags
 
 
+def test_a_sources_node_takes_a_move_an_exclusion_and_another_model(hear, sensor, hub, clock):
+    sensor.pages["/json"] = purpleair_json(20, 20)
+    hearing = hear(sensor, PORCH).run(122)
+    add_site(hearing.store, "school", (40.0, -105.5))
+    move(hearing.store, "porch", "school", clock.s)
+    store = "--store", hearing.store.location
+    hub("calibrate", "epa", "--node", "porch", *store)
+    hub(
+        "exclude",
+        "porch",
+        "--to",
+        "2024-03-01T01:00",
+        "--from",
+        "2024-03-01",
+        "--reason",
+        "x",
+        *store,
+    )
+    hearing.restart()
+    node = hearing.run(62).nodes()["porch"]
+    epa = pytest.approx(0.524 * 20 - 0.0862 * 40 + 5.75, abs=0.05)
+    assert (node.site.id, node.latitude, hearing.present("porch").pm25) == ("school", 40, epa)
+    with hearing.store.read() as db:
+        assert hours.of_node(db, node.key).pm25.fillna(-1).tolist() == [-1, epa, epa]
+
+
 def test_channels_that_disagree_are_kept_give_no_value_and_are_a_fault(hear, sensor):
     sensor.pages["/json"] = purpleair_json(12, 900)
     hub = hear(sensor, PORCH).run(62)
@@ -90,9 +116,9 @@ def test_values_that_vanish_or_are_codes_are_missing_and_named(hear, sensor):
     assert set(hub.nodes()["porch"].health["problems"]) == {"particle sensor", "climate sensor"}
 
 
-@pytest.mark.parametrize(("minutes_off", "hours"), [(10, {0: 31.5}), (20, {})])
+@pytest.mark.parametrize(("minutes_off", "kept"), [(10, {0: 31.5}), (20, {})])
 def test_an_hour_needs_three_quarters_and_outlasts_a_restart(
-    hear, sensor, clock, minutes_off, hours
+    hear, sensor, clock, minutes_off, kept
 ):
     hub = hear(sensor, PORCH).run(20)
     clock.s += 60 * minutes_off
@@ -101,7 +127,7 @@ def test_an_hour_needs_three_quarters_and_outlasts_a_restart(
     clock.s += 2 * DAY  # The hub is stopped just before the hour ends, and the sensor is gone.
     sensor.pages.clear()
     hub.restart()
-    assert hub.run().hours("porch") == hours
+    assert hub.run().hours("porch") == kept
     with hub.store.read() as db:
         assert samples.newest(db) == {}
 

@@ -21,11 +21,11 @@ MAX_LONG_GAPS = 3
 
 DISAGREEING = (
     "its two channels disagree, so no value is published. Clean out insects and dust, or replace "
-    "the failed counter"
+    "the failed counter."
 )
-NO_PM25 = "it reports, but without PM2.5. Check the particle sensor's cable and fan"
-NO_HUMIDITY = "it no longer reports humidity, so its interval is wider. Check that sensor's cable"
-TOO_SLOW = "it reports less often than every {} s, so no hour is complete. Check interval_s"
+NO_PM25 = "it reports, but without PM2.5. Check the particle sensor's cable and fan."
+NO_HUMIDITY = "it no longer reports humidity, so its interval is wider. Check that sensor's cable."
+TOO_SLOW = "it reports less often than every {} s, so no hour is complete. Check interval_s."
 
 _LEFT_TO_THE_HUB: dict[str, Any] = dict.fromkeys(
     ("pm25_low", "pm25_high", "aqi", "aqi_category", "eu_index", "model")

@@ -25,6 +25,7 @@ from tyndall_hub.store import Store, StoreError, notes, source_status
 from tyndall_hub.store.nodes import TYNDALL
 from tyndall_hub.store.source_status import SourceStatus
 from tyndall_shared.backoff import Backoff
+from tyndall_shared.hours import MINUTE_S
 from tyndall_shared.link import Received
 from tyndall_shared.topics import Publish
 
@@ -198,6 +199,7 @@ class Collector:
             time_s=0,
             listening=listening,
             problem=problem,
+            heard_s=self._heard_s and self._heard_s // MINUTE_S * MINUTE_S,
             dropped=dict(self._dropped.counts),
             last_dropped=self._dropped.last,
             nodes_with_gaps=self._recovery.nodes_with_gaps,
@@ -205,9 +207,9 @@ class Collector:
         urgent = not before or (listening, problem) != (before.listening, before.problem)
         every_s = source_status.WRITE_EVERY_S if status == before else REPORTS_EVERY_S
         if urgent or self._timer() - self._status_at >= every_s:
-            dated = {"time_s": int(self._clock()), "heard_s": self._heard_s}
+            dated = msgspec.structs.replace(status, time_s=int(self._clock()))
             with self._store.write() as db:
-                source_status.save(db, [msgspec.structs.replace(status, **dated)])
+                source_status.save(db, [dated])
             if urgent and problem and problem != source_status.NOT_RUNNING:
                 log.warning("%s", problem)
             self._status, self._status_at = status, self._timer()

@@ -22,7 +22,7 @@ from tyndall_shared.hours import DAY_S, HOUR_S, MINUTE_S
 PART = "node id"
 PROBLEM = (
     "two nodes use this id, so its present value is withheld and each one's hours are kept apart. "
-    "Give one of them another node_id"
+    "Give one of them another node_id."
 )
 # Twins push each other off the broker, and each is back within a minute or two. Someone who tries
 # a spare sensor and puts the old one back makes only two changes.
