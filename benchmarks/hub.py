@@ -312,7 +312,7 @@ def forecast(store: Store, model: Path) -> None:
         for age in range(1, scoring.FORECAST_DAYS * 24):
             forecasts.add(db, [row._replace(time_s=row.time_s - age * HOUR) for row in rows])
     began = time.monotonic()
-    scoring.update_scores(store, now_s, [])
+    scoring.update_scores(store, now_s, [(row.site, 0, now_s) for row in rows])
     with store.read() as db:
         print(f"  scored {score(db).hours:,} forecast hours in {time.monotonic() - began:.1f} s")
 
