@@ -158,7 +158,8 @@ def main() -> None:
     options = parser.parse_args()
     if bool(options.store) != bool(options.small):
         parser.error("--store and --small go together")
-    gc.freeze()  # As `serve` does.
+    gc.freeze()  # As `serve` does, both.
+    gc.set_threshold(20_000)
     met = []
     if options.store:
         with Store(options.store, create=False) as store, Store(options.small, False) as small:
