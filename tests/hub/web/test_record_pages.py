@@ -214,6 +214,7 @@ def test_summaries_take_several_sites_and_list_those_without_hours(sqlite_store,
         *("silent", 0),
         *(None, None),
     )
+    assert "20 Feb 2024 – 20 Mar 2024" in text_of(sqlite_web, "summaries?period=period")
     assert "silent – – – – 0 % – –" in text_of(sqlite_web, "summaries")
 
 

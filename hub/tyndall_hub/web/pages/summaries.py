@@ -10,7 +10,7 @@ from fastapi import Request, Response
 from tyndall_hub.store import hours, rollups
 from tyndall_hub.summaries import ANNUAL_LIMITS, FREQUENCIES, Unit
 from tyndall_hub.web.listing import SortColumn, TableQueryDep, by_name, listing
-from tyndall_hub.web.parameters import Day, Subjects
+from tyndall_hub.web.parameters import FIRST_DAY, Day, Subjects
 from tyndall_hub.web.rendering import render
 from tyndall_hub.web.views.base import real_if_any
 from tyndall_hub.web.views.summaries import Summary, every_site, summaries
@@ -60,7 +60,7 @@ def page(
         day = date or max(newest - ONE_DAY, oldest)
         if period == "period":
             last = last or day
-            window = Window(period, first or last.replace(day=1), last)
+            window = Window(period, first or max(last - 29 * ONE_DAY, FIRST_DAY), last)
         else:
             window = _window(LONGER.get(period) if chosen else period, day, oldest, newest)
         rows = summaries(record, chosen or every_site(record), period, window.first, window.last)

@@ -11,6 +11,8 @@ const UNCROWDED = 60;
 // Where a pin may stand, in its own widths and heights from its place.
 const SIDESTEPS = [[1, 0], [-1, 0], [0, 1], [0, -1], [1, 1], [-1, -1], [1, -1], [-1, 1]];
 const MAX_IN_POPUP = 4;
+const CLEAR_OF_CONTROLS = [50, 10];
+const LEADER = { color: "#566770", weight: 1.5, radius: 2, fillOpacity: 1, interactive: false };
 
 export const place = (site) => [site.latitude, site.longitude];
 
@@ -18,7 +20,7 @@ export const place = (site) => [site.latitude, site.longitude];
 export function markerLayer(map, index) {
   const layer = L.layerGroup().addTo(map);
   const renderer = L.canvas({ tolerance: 4 });
-  const popup = L.popup({ offset: [0, -8], maxWidth: 250, maxHeight: 230 });
+  const popup = L.popup({ offset: [0, -8], maxWidth: 230, maxHeight: 230, autoPanPaddingTopLeft: CLEAR_OF_CONTROLS });
   let answer = { nodes: [] };
   let described = []; // The ids in the pop-up.
 
@@ -38,7 +40,10 @@ export function markerLayer(map, index) {
       const button = pin(site, index, sides.find((side) => claim(taken, nameBox(site, centre, side))));
       const icon = L.divIcon({ html: button, className: "", iconSize: [PIN.width, PIN.height] });
       const spot = aside ? map.containerPointToLatLng(centre) : place(site);
-      if (aside) L.polyline([place(site), spot], { renderer, color: "#566770", weight: 1.5, interactive: false }).addTo(layer);
+      if (aside) {
+        L.polyline([place(site), spot], { ...LEADER, renderer }).addTo(layer);
+        L.circleMarker(place(site), { ...LEADER, renderer }).addTo(layer);
+      }
       L.marker(spot, { icon, keyboard: false }).on("click", () => describe(site, spot, dots)).addTo(layer);
       if (site.id === focused) button.focus({ preventScroll: true });
     }
