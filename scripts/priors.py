@@ -138,8 +138,8 @@ def site_weights(records: Sequence[Record]) -> list[float]:
 def _best_for_all(records: Sequence[Record], start: Doubles, *, several_makes: bool) -> Doubles:
     """The one model that errs least at all these sites."""
     weights, held = site_weights(records), LOCAL
-    if several_makes:  # How the gain bends with the level is a make's own.
-        held = held | among(*LEVEL_TERMS[1:])
+    if several_makes:  # The gain's bend with the level, and the sizes' meaning, are a make's own.
+        held = held | among(*LEVEL_TERMS[1:], "fog", "coarse_spike")
     if sum(weights) < SITES_FOR_A_LINE:
         held = held | among("gain", *OFFSET_TERMS)
     prior = Coefficients(start, MEAN_SPREAD * VAGUE.covariance).holding(held)

@@ -133,6 +133,12 @@ def test_a_spike_that_is_held_down_is_flagged_and_the_top_allows_for_smoke(spiky
     assert "suppressed_spike" in answer["flags"]
 
 
+def test_smoke_that_a_plantower_sizes_as_coarse_is_not_taken_for_fog():
+    sized = calibrated(STEADY.assign(pm1=0.7 * STEADY.pm25), sensor="purpleair")
+    smoke = day([*CLEAN_DAY, 400.0], 85.0).assign(pm1=[*np.multiply(0.7, CLEAN_DAY), 200.0])
+    assert api.apply(sized.model, smoke).pm25.iloc[-1] == pytest.approx(200, rel=0.2)
+
+
 def test_a_sensor_that_spikes_still_shows_smoke_that_lasts(spiky):
     assert newest(spiky, [16.0] * 18 + [500.0] * 6, 35.0).pm25 > 150
     assert "suppressed_spike" not in newest(spiky, [16.0] * 24, 60.0)["flags"]

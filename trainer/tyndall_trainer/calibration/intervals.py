@@ -6,6 +6,7 @@ from statistics import NormalDist
 import numpy as np
 
 from tyndall_shared.arrays import Floats
+from tyndall_shared.channels import CLIMATE
 from tyndall_shared.hours import WINDOW_HOURS
 from tyndall_tables.scores import NOMINAL_COVERAGE
 from tyndall_tables.windows import Windows
@@ -71,9 +72,8 @@ class Interval:
         earlier = np.append(np.ones(WINDOW_HOURS - 1), 0) / (WINDOW_HOURS - 1)
         widening = 1 + self.widening["first_hour"] * (1 - window.pm25.known.weighted(earlier))
         for name, (_, known) in list(window.series.items())[1:]:
-            widening += self.widening.get(f"no_{name}", self.widening["no_sizes"]) * (
-                1 - known[-1:]
-            )
+            outage = f"no_{name}" if name in CLIMATE else "no_sizes"
+            widening += self.widening[outage] * (1 - known[-1:])
         floor, share, (low, high) = astuple(self.scatter)
         # Dirty weeks do not show that errors are smaller in clean air.
         level = estimate.clip(low)
