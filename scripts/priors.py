@@ -60,8 +60,9 @@ MEAN_SPREAD = 0.3  # How far a mean may stray from its parent's, as a share of V
 MAKE_GAIN_SPREAD = 0.15  # Sites of different makes each keep a gain of their own [ln].
 # A covariance starts from this share of VAGUE's or of its parent's, which counts as so many sites.
 FIRST_SHARE, INHERITED_SHARE, INHERITED_SITES = 0.4, 0.7, 4
-# Only a record's own spikes may teach it to hold down a dry plume, and it takes many of them.
-DRY_SPIKE_SPREAD = 0.08
+# Only a record's own spikes may teach it to hold down a plume, and it takes many of them. So these
+# coefficients have a fixed spread, and do not move with any other.
+SPIKE_SPREADS = 0.08 * among("dry_spike") + 0.15 * among("humid_spike")
 ROUNDS = 5
 
 
@@ -181,6 +182,5 @@ def _between_sites(records: Sequence[Record], mean: Doubles, inherited: Doubles)
             own = Coefficients(mean, covariance).given(record.evidence)
             total = total + weight * (np.outer(own.mean - mean, own.mean - mean) + own.covariance)
         covariance = total / (INHERITED_SITES + sum(weights))
-    dry_spike = among("dry_spike")
-    apart = Coefficients(mean, covariance).holding(dry_spike).covariance
-    return np.asarray(apart + np.diag(dry_spike * DRY_SPIKE_SPREAD**2))
+    apart = Coefficients(mean, covariance).holding(SPIKE_SPREADS > 0).covariance
+    return np.asarray(apart + np.diag(SPIKE_SPREADS**2))

@@ -7,7 +7,8 @@ import pytest
 from tyndall_tables.windows import cut_windows
 from tyndall_trainer import api
 from tyndall_trainer.calibration.anchored import Coefficients, Evidence
-from tyndall_trainer.calibration.terms import Inputs, computed, growth_factor
+from tyndall_trainer.calibration.priors import shipped_priors
+from tyndall_trainer.calibration.terms import Inputs, among, computed, growth_factor
 from tyndall_trainer.demo.synthetic import synthetic_colocation
 from tyndall_trainer.report import verdict
 
@@ -131,6 +132,13 @@ def test_a_spike_that_is_held_down_is_flagged_and_the_top_allows_for_smoke(spiky
     assert answer.pm25 < 80
     assert answer.pm25_high > 170
     assert "suppressed_spike" in answer["flags"]
+
+
+@pytest.mark.parametrize("prior", shipped_priors())
+def test_nothing_but_spikes_teaches_a_prior_to_hold_spikes_down(prior):
+    spikes = among("dry_spike", "humid_spike")
+    about_the_others = Evidence(100.0 * np.diag(~spikes), -100.0 * ~spikes)
+    assert shipped_priors()[prior].given(about_the_others).mean[spikes] == pytest.approx([0, 0])
 
 
 def test_smoke_that_a_plantower_sizes_as_coarse_is_not_taken_for_fog():
