@@ -36,7 +36,7 @@ ZERO_DISAGREEMENT = 0.1
 CLEAN_RATE = 0.25
 
 MAX_GAIN = 8.0
-MAX_HELD_BACK = 0.25
+MAX_HELD_BACK = 0.3
 # So many hours in a row count as one observation.
 CORRELATED_HOURS = 6.0
 # Departures follow Student's t with so many degrees of freedom, so a plume counts for little.
