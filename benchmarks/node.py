@@ -12,8 +12,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from contextlib import ExitStack, closing
 from pathlib import Path
+from statistics import fmean
 from typing import NamedTuple
 
 from tests.broker import Broker, until
@@ -22,7 +24,7 @@ from tyndall_device.simulation.serial import Terminal
 from tyndall_device.simulation.sps30 import Sps30Chip
 from tyndall_device.simulation.sps30_uart import Sps30Uart
 
-FIXTURES = Path(__file__).parents[1] / "tests/fixtures/v1"
+FIXTURES = Path(__file__).parents[1] / "tests/fixtures/v2"
 SETTLING_S = 100
 BARE = """
 import sys, time, numpy, onnxruntime
@@ -56,7 +58,7 @@ def start_up_cpu_s(pid):
 
 
 def programs(options, folder, broker, stack):
-    """Name → the command, and a test of whether it is up."""
+    """Name → for each copy, the command and a test of whether it is up."""
     heard = broker.subscribe()
 
     def sps30():
@@ -82,22 +84,29 @@ def programs(options, folder, broker, stack):
         subprocess.run([*replay, "--node-id", "history"], check=True, capture_output=True)
         return node(name, "--simulate", *more)
 
+    def only_sps30(name):
+        sensors = f"[sensors]\nport = '{sps30()}'\nbus = '{folder}/absent'"
+        return node(name, settings=f"builtin_model = false\ntrust_clock = true\n{sensors}")
+
+    def pypms(topic):
+        # Left to itself, PyPMS publishes to a public broker.
+        where = ["--mqtt-host", "127.0.0.1", "--mqtt-port", str(broker.port), "--topic", topic]
+        return [options.pms, "-m", "SPS30", "-s", sps30(), "-i", "1", "mqtt", *where], publishes(
+            topic
+        )
+
     model, loaded = ("--model", options.model), folder / "loaded"
-    no_model = "builtin_model = false\n"
-    only_sps30 = f"trust_clock = true\n[sensors]\nport = '{sps30()}'\nbus = '{folder}/absent'"
+    # Two copies of one program differ by a quarter in CPU, so those that are compared run in fours.
     table = {
-        "ONNX Runtime, bare": ([options.python, "-c", BARE, options.model, loaded], loaded.exists),
-        "Node, SPS30 only": node("sps30", settings=no_model + only_sps30),
-        "Node, no model": node("raw", "--simulate", settings=no_model),
-        "Node, built-in model": with_history("builtin"),
-        "Node, calibration": with_history("one", *model),
-        "Node, both models": with_history("both", *model, "--forecaster", options.forecaster),
+        "ONNX Runtime, bare": [
+            ([options.python, "-c", BARE, options.model, loaded], loaded.exists)
+        ],
+        "Node, SPS30 only": [only_sps30(f"sps30-{copy}") for copy in range(4)],
+        "Node, built-in models": [with_history("builtin")],
+        "Node, trained models": [with_history("both", *model, "--forecaster", options.forecaster)],
     }
     if options.pms:
-        # Left to itself, PyPMS publishes to a public broker.
-        where = ["--mqtt-host", "127.0.0.1", "--mqtt-port", str(broker.port), "--topic", "pms/test"]
-        read = [options.pms, "-m", "SPS30", "-s", sps30(), "-i", "1", "mqtt", *where]
-        table["PyPMS"] = (read, publishes("pms/"))
+        table["PyPMS"] = [pypms(f"pms/copy{copy}") for copy in range(4)]
     return table
 
 
@@ -108,26 +117,24 @@ def measure(options):
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp")))
         broker = Broker(folder).start()
         stack.callback(broker.stop)
-        pids, start_up = {}, {}
-        for name, (line, up) in programs(options, folder, broker, stack).items():
-            quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-            process = stack.enter_context(subprocess.Popen(line, **quiet))
-            stack.callback(process.kill)
-            until(up)
-            pids[name], start_up[name] = process.pid, start_up_cpu_s(process.pid)
+        names, start_up = {}, {}
+        for name, copies in programs(options, folder, broker, stack).items():
+            for line, up in copies:
+                quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+                process = stack.enter_context(subprocess.Popen(line, **quiet))
+                stack.callback(process.kill)
+                until(up)
+                names[process.pid], start_up[process.pid] = name, start_up_cpu_s(process.pid)
         time.sleep(SETTLING_S)
-        before = {name: usage(pid) for name, pid in pids.items()}
+        before = {pid: usage(pid) for pid in names}
         time.sleep(options.seconds)
-        after = {name: usage(pid) for name, pid in pids.items()}
-    return {
-        name: (
-            end.resident_mib,
-            100 * (end.cpu_s - before[name].cpu_s) / options.seconds,
-            start_up[name],
-            (end.written_bytes - before[name].written_bytes) / options.seconds * 86_400 / 1e6,
-        )
-        for name, end in after.items()
-    }
+        after = {pid: usage(pid) for pid in names}
+    rows = defaultdict(list)
+    for pid, end in after.items():
+        cpu = 100 * (end.cpu_s - before[pid].cpu_s) / options.seconds
+        writes = (end.written_bytes - before[pid].written_bytes) / options.seconds * 86_400 / 1e6
+        rows[names[pid]].append((end.resident_mib, cpu, start_up[pid], writes))
+    return {name: [*map(fmean, zip(*copies, strict=True))] for name, copies in rows.items()}
 
 
 def main():

@@ -211,9 +211,22 @@ install_broker() {
     systemctl enable --quiet --now mosquitto
 }
 
-# Show the page to the home network, unless the owner has already said where it is to be.
-open_page() {
-    ! grep -q '^ *\(web\.\)\?listen *=' "$settings/hub.toml" || return 0
+hub_lacks() {
+    ! grep -q "^ *\($1\.\)\?$2 *=" "$settings/hub.toml"
+}
+
+# The arguments are the table, the key and its text.
+set_in_hub() {
+    grep -q "^\[$1\]" "$settings/hub.toml" || printf '\n[%s]\n' "$1" >>"$settings/hub.toml"
+    sed -i "/^\[$1\]/a $2 = \"$3\"" "$settings/hub.toml"
+}
+
+# Name the broker, and show the page to the home network. What the owner has set stands.
+set_up_home_hub() {
+    if hub_lacks mqtt broker; then
+        set_in_hub mqtt broker mqtt://localhost:1883
+    fi
+    hub_lacks web listen || return 0
     port=8425
     if [ -z "$(ss -Hltn 'sport = 80')" ]; then
         port=80
@@ -221,8 +234,7 @@ open_page() {
         printf '[Service]\n%s=CAP_NET_BIND_SERVICE\n%s=CAP_NET_BIND_SERVICE\n' \
             CapabilityBoundingSet AmbientCapabilities >"$port_80"
     fi
-    grep -q '^\[web\]' "$settings/hub.toml" || printf '\n[web]\n' >>"$settings/hub.toml"
-    sed -i "/^\[web\]/a listen = \"0.0.0.0:$port\"" "$settings/hub.toml"
+    set_in_hub web listen "0.0.0.0:$port"
 }
 
 switch_over() {
@@ -268,7 +280,7 @@ install_hub() {
     choose hub
     build
     prepare_system
-    [ "$mode" != standalone ] || open_page
+    [ "$mode" != standalone ] || set_up_home_hub
     switch_over
     echo "The hub is running. Its settings are in /etc/tyndall/hub.toml"
 }

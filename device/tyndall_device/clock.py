@@ -12,6 +12,7 @@ from tyndall_shared.hours import DAY_S, HOUR_S
 
 # Linux reports this error bound, or more, while nothing disciplines the clock [µs].
 _UNSYNCHRONISED_ERROR_US = 16_000_000
+_SINCE_BOOT = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 
 
 class Clock(Protocol):
@@ -39,7 +40,7 @@ class SystemClock:
             self.boot_id = str(uuid.uuid4())
 
     def uptime(self) -> float:
-        return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
+        return time.clock_gettime(_SINCE_BOOT)
 
     def wall(self) -> float:
         return time.time()

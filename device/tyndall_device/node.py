@@ -26,6 +26,7 @@ from tyndall_device.rollout import RolloutReceiver
 from tyndall_device.sensors.sampler import Sampler
 from tyndall_device.sharing.sharer import Sharer
 from tyndall_shared import __version__
+from tyndall_shared.backoff import Backoff
 from tyndall_shared.hours import DAY_S, MINUTE_S, stamp
 from tyndall_shared.link import Connected
 from tyndall_shared.model_card import Kind
@@ -35,6 +36,8 @@ from tyndall_shared.topics import ROOT, Topic
 log = logging.getLogger("tyndall")
 
 CLEANING_INTERVAL_S = 7 * DAY_S
+# How often to look for a new model or a new problem, while nothing else happens.
+UPKEEP_S = 10.0
 # After a long correction there are many hours to redo, and sampling must not wait for them all.
 HOURS_PER_STEP = 12
 # An MQTT 5 broker is asked to drop larger messages, which could exhaust a Pi's memory.
@@ -116,6 +119,7 @@ class Node:
         self._sensor = SensorId()
         # Whether more hours may be waiting to be closed.
         self._closing = False
+        self._upkeep = Backoff(UPKEEP_S, UPKEEP_S, timer)
 
     def start(self) -> None:
         """Load the models, so that even the first hour has them."""
@@ -133,31 +137,14 @@ class Node:
         """Take one sample, and do whatever falls due with it."""
         segment, now = self._now.segment, self._timekeeper.now()
         self._now = now
-        if now.segment != segment:
-            self._outbox.wake()  # Hours whose time has proved wrong are queued again.
-        self._averager.shift(now.shift_s)
+        if now.shift_s:
+            self._averager.shift(now.shift_s)
         sample = self._sampler.read()
         if minute := self._averager.add(now.time_s, sample, self._sampler.wrong_fan_speed):
             self._record(minute)
-        self._sharer.poll()
-        for receiver in self._receivers:
-            receiver.poll()
-        new_model = self._refresh_models()
-        hour = (now.segment, hour_start(now.time_s, self._mode.hour_phase_s))
-        # An hour can end only with a minute, or when the clock is corrected.
-        self._closing = bool(minute or self._closing or hour != self._hour) and self._close_hours()
-        if self._closing or new_model or hour != self._hour:
-            self._hour = hour
-            self._store.minutes.expire(self._config.keep_minutes_days * 1440)
-            self._publisher.publish_forecast()
-        problems = self.problems()
-        if (minute and self._state_due()) or new_model:
-            self._publisher.publish_state()
-            self._publisher.publish_health()
-        elif problems != self._problems:
-            self._publisher.publish_health()
-        self._problems = problems
-        if self._sampler.particles.sensor and "pm25" not in sample:  # It may just have been found.
+        # Most steps end here, which is what keeps the node light.
+        if minute or "pm25" not in sample or now.segment != segment or self._upkeep.ready:
+            self._keep_up(bool(minute))
             self._notice_sensor()  # Last, so that the old sensor's last hour got its own model.
 
     def catch_up(self) -> None:
@@ -168,6 +155,7 @@ class Node:
     def communicate(self, timeout_s: float) -> None:
         """Attend to the broker, waiting at most `timeout_s` for something to happen."""
         for event in self._publisher.poll(timeout_s):
+            self._upkeep.reset()
             if isinstance(event, Connected) and event.speaks_5:
                 self._store.notes.put(MQTT_5_NOTE, str(self._config.mqtt.address))
             for receiver in self._receivers:
@@ -225,6 +213,31 @@ class Node:
         self._sampler.close()
         self._database.close()
 
+    def _keep_up(self, new_minute: bool) -> None:
+        now = self._now
+        self._upkeep.fail()
+        self._sharer.poll()
+        for receiver in self._receivers:
+            receiver.poll()
+        new_model = self._refresh_models()
+        hour = (now.segment, hour_start(now.time_s, self._mode.hour_phase_s))
+        new_hour, self._hour = hour != self._hour, hour
+        if new_minute or new_hour or self._closing:
+            self._closing = self._close_hours()
+        if self._closing or new_model or new_hour:
+            self._store.minutes.expire(self._config.keep_minutes_days * 1440)
+            self._publisher.publish_forecast()
+        problems = self.problems()
+        if (new_minute and self._state_due()) or new_model:
+            self._publisher.publish_state()
+            self._publisher.publish_health()
+        elif problems != self._problems:
+            self._publisher.publish_health()
+        self._problems = problems
+        working = (self._calibration, self._forecaster, *self._receivers)
+        if self._closing or any(each.busy for each in working):
+            self._upkeep.reset()
+
     def _record(self, minute: Minute) -> None:
         now = self._now
         self._store.minutes.add(now.segment, minute, self._sampler.sensor_id)
@@ -239,14 +252,15 @@ class Node:
             self._clean_fan_weekly()
 
     def _notice_sensor(self) -> None:
-        self._describe()
         found, before = self._sampler.sensor_id, self._sensor
         if found == before or self._sampler.particles.sensor is None:
             return
+        self._describe()
         if found.name == before.name and found.serial_number is None:
             return  # It could not be read this time.
         self._sensor = found
         self._calibration.follow(found.name)
+        self._upkeep.reset()
         if before.name and (found.name != before.name or before.serial_number):
             log.warning("particle sensor: it is now %s, and was %s", found, before)
 
@@ -260,9 +274,9 @@ class Node:
         self._publisher.describe(Equipment(*self._sampler.parts, bool(self._forecaster.model)))
 
     def _close_hours(self) -> bool:
+        self._outbox.wake()
         if self._timekeeper.awaiting_sync:
             return False  # The minutes since the boot may yet turn out to complete an hour.
-        self._outbox.wake()
         return self._estimator.close_hours(self._now, HOURS_PER_STEP) > 0
 
     def _clean_fan_weekly(self) -> None:

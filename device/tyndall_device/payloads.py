@@ -33,7 +33,9 @@ from tyndall_shared.payloads import (
 # From the start of a forecast's last known hour. It is replaced when the next hour ends.
 FORECAST_LIFE_S = 2 * HOUR_S + 5 * MINUTE_S
 
-_NEAREST_STATION = "export the record, and on a workstation run `tyndall calibrate --near`"
+_NEAREST_STATION = (
+    "name a nearby station on a hub, or export the record and run `tyndall calibrate --near`"
+)
 _ADVICE = {
     "generic": f"the built-in model is in use; for a better one, {_NEAREST_STATION}",
     "distant": "the model is from a distant station; for a better one, co-locate with a monitor",

@@ -66,6 +66,11 @@ class RolloutReceiver:
         self._probe: Probe | None = None
         self._last_reply: Reply | None = None
 
+    @property
+    def busy(self) -> bool:
+        """Whether a file is being tried."""
+        return self._probe is not None
+
     def handle(self, event: Event) -> None:
         own_topic = order_topic(self._node_id, self._kind)
         if isinstance(event, Connected):

@@ -6,6 +6,8 @@ gets a new client, so nothing stays queued here: the caller sends again what was
 """
 
 import logging
+import select
+import ssl
 import threading
 import time
 from collections import deque
@@ -161,6 +163,10 @@ class Link:
         time.sleep(timeout_s)
         return []
 
+    def stays_idle(self, timeout_s: float) -> bool:
+        """Wait at a fraction of the cost of `poll`. False as soon as that has work to do."""
+        return bool(self._session and self._session.stays_idle(timeout_s))
+
     def send(self, request: Request) -> None:
         """Send in turn. Without a connection the request is dropped."""
         if self._session:
@@ -278,7 +284,7 @@ class _Session:
         self._events, self._answer_timeout_s = events, timeout_s
         self._waiting: deque[Request] = deque()
         self._unanswered: dict[int, tuple[Request, float]] = {}
-        self._received_at = 0.0
+        self._received_at = self._keep_alive_by = 0.0
         self._timed_out = False
         self._reason: ReasonCode | None = None
         client = self._client
@@ -297,7 +303,17 @@ class _Session:
         self._waiting.append(request)
         self._send_waiting()
 
+    def stays_idle(self, timeout_s: float) -> bool:
+        stream: Any = self._client.socket()
+        if self.busy or not stream or time.monotonic() + timeout_s > self._keep_alive_by:
+            return False
+        unread = isinstance(stream, ssl.SSLSocket) and stream.pending()
+        return not (
+            unread or self._client.want_write() or select.select([stream], [], [], timeout_s)[0]
+        )
+
     def exchange(self, timeout_s: float, max_messages: int) -> list[Event]:
+        self._keep_alive_by = time.monotonic() + self._client.keepalive / 4
         self._try(self._loop, 0 if self._events else timeout_s, max_messages)
         self._send_waiting()
         events = self._events.copy()

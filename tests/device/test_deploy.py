@@ -185,6 +185,7 @@ def test_a_standalone_pi_ends_with_its_link_and_is_upgraded_and_removed_whole(pi
     assert pi.install("two").stdout.splitlines()[-1] == LINK
     assert (pi.root / "opt/tyndall-hub/current/source").read_text() == "two[hub]\n"
     assert pi.settings("hub")["web"] == {"listen": "0.0.0.0:80"}
+    assert pi.settings("hub")["mqtt"] == {"broker": "mqtt://localhost:1883"}
     assert pi.install("--uninstall").returncode == 0 and not list(pi.root.glob("opt/*"))
 
 

@@ -111,6 +111,7 @@ def test_stuffing_agrees_with_the_drivers_for_every_checksum(data):
         reply = ShdlcSerialMisoFrameBuilder()
         reply.add_data(frame(bytes([0, command, 0, len(data)]) + data))
         assert reply.interpret_data() == (0, command, 0, data)
+        assert buses.decode_reply(bytes(reply.data[1:-1])) == (0, command, 0, data)
 
 
 def test_i2c_words_carry_the_datasheets_checksums():

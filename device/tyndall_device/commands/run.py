@@ -1,6 +1,5 @@
 """`tyndall-node run`: on real sensors, on simulated ones, or through a table."""
 
-import itertools
 import logging
 import signal
 import time
@@ -25,8 +24,8 @@ log = logging.getLogger("tyndall")
 
 # How long a finished replay waits on a broker that takes no hour. Agreeing on 3.1.1 can take 7 s.
 DELIVERY_TIMEOUT_S = 15.0
-# A step that looks for a missing sensor can take five seconds, and systemd allows sixty.
-STEPS_PER_WATCHDOG = 5
+# How often to tell systemd that the loop is alive. The unit allows sixty.
+WATCHDOG_S = 10.0
 
 
 def live(config: Config, node_id: str, parts: str | None) -> None:
@@ -50,18 +49,18 @@ def live(config: Config, node_id: str, parts: str | None) -> None:
         stack.callback(status.close)
         node.start()
         systemd.notify("READY=1")
-        for count in itertools.count():
+        watchdog_due_s = 0.0
+        while not signals:
             # Seconds that were missed are skipped, never made up.
             next_s = time.monotonic() // 1 + 1
             node.step()
-            if count % STEPS_PER_WATCHDOG == 0:
+            if next_s >= watchdog_due_s:
+                watchdog_due_s = next_s + WATCHDOG_S
                 systemd.notify("WATCHDOG=1")
             status.poll()
             node.communicate(max(next_s - time.monotonic(), 0))
             while not signals and (left_s := next_s - time.monotonic()) > 0:
                 node.communicate(left_s)
-            if signals:
-                break
         systemd.notify("STOPPING=1")
 
 

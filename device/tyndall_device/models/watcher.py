@@ -24,8 +24,6 @@ log = logging.getLogger("tyndall")
 
 # A failure may have been the machine's, such as a lack of memory, and not the file's.
 RETRY_S = 3600.0
-# How often to look whether a model has been installed.
-LOOK_S = 5.0
 
 
 @cache
@@ -65,32 +63,33 @@ class ModelWatcher:
         self.passed_over = FaultState(f"{kind} model", timer)
         self._kind, self._config, self._simulated = kind, config, simulated
         self._pairings = Pairings(config.state_dir)
-        self._own_path = config.model_path(kind)
+        self._watched = [config.model_path(kind)]
+        if kind == "forecast" and not config.builtin_model:
+            self._watched.append(config.model_path("calibration"))  # See `_builtin`.
         self._attached: str | None = None
         self._seen: object = None
-        self._look = Backoff(LOOK_S, LOOK_S, timer)
         self._retry = Backoff(RETRY_S, RETRY_S, timer)
         self._probe: Probe | None = None
+
+    @property
+    def busy(self) -> bool:
+        """Whether a file is being tried."""
+        return self._probe is not None
 
     def follow(self, sensor: str | None) -> None:
         """Say which particle sensor the node has, for the next `refresh` to act on."""
         self._attached = sensor
-        self._look.reset()
         self._pair()
 
     def refresh(self, wait: bool = False) -> bool:
         """Notice a new file, and switch to it once it has passed. True when the model changes."""
-        if not (wait or self._probe or self._look.ready):
-            return False
-        self._look.fail()
         sensor = self._attached or REFERENCE_SENSOR
-        path = file_in_use(self._config, self._kind, sensor)
-        seen = (path, _fingerprint(self._own_path), sensor)
+        seen = (sensor, *map(_fingerprint, self._watched))
         retry = self.fault.problem and self._retry.ready and not self._probe
         if seen != self._seen or retry:
             self._seen = seen
             self.passed_over.recover()
-            self._start_probe(path)
+            self._start_probe(file_in_use(self._config, self._kind, sensor))
         elif not self._probe:
             return False
         while self._probe and (wait or self._probe.finished()):

@@ -17,7 +17,7 @@ from tyndall_shared.topics import Topic
 
 FIRST_RETRY_S = 60.0
 # How often to look into an empty queue, which `tyndall-node resend` may have filled.
-LOOK_S = 5.0
+LOOK_S = 10.0
 
 
 class HourQueue(SentRecord, Protocol):
@@ -52,6 +52,10 @@ class Outbox:
         self._look = Backoff(LOOK_S, LOOK_S, timer)
         # The node's loop may sleep for a second, so the burst is what two seconds allow.
         self._pace = RateLimit(RESEND_HOURS_PER_S, 2 * RESEND_HOURS_PER_S, timer) if paced else None
+
+    @property
+    def idle(self) -> bool:
+        return not self._look.ready
 
     def wake(self) -> None:
         """Say that there may be something new to send."""

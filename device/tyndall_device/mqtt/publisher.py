@@ -51,6 +51,9 @@ class Publisher:
 
     def poll(self, timeout_s: float) -> list[Event]:
         """Work the connection, waiting at most `timeout_s`, and pass on what happened."""
+        due = self._timer() >= min(self._announce_at, self._repeat_at)
+        if self._outbox.idle and not due and self._link.stays_idle(timeout_s):
+            return []
         self._outbox.send_next()
         events = self._link.poll(timeout_s)
         for event in events:

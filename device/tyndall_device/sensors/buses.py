@@ -12,15 +12,16 @@ from typing import NamedTuple, Protocol
 import serial
 from sensirion_i2c_driver import CrcCalculator, LinuxI2cTransceiver
 from sensirion_shdlc_driver.errors import ShdlcTimeoutError
-from sensirion_shdlc_driver.serial_frame_builder import (
-    ShdlcSerialMisoFrameBuilder,
-    ShdlcSerialMosiFrameBuilder,
-)
+from sensirion_shdlc_driver.serial_frame_builder import ShdlcSerialMosiFrameBuilder
 
 CRC = CrcCalculator(8, 0x31, 0xFF, 0)
 
 # Allowed on top of a command's own response time, for USB adapters and a busy host.
 REPLY_MARGIN_S = 0.15
+
+FLAG = b"\x7e"
+# The escape byte itself comes last, or what follows it would be taken for a second pair.
+_STUFFING = [(bytes([0x7D, byte ^ 0x20]), bytes([byte])) for byte in (0x7E, 0x11, 0x13, 0x7D)]
 
 
 class I2cBus(Protocol):
@@ -89,14 +90,26 @@ class ShdlcPort:
         self._in_step = False
         self._port.write(_request(slave_address, command_id, bytes(data)))
         timeout_s = response_timeout + REPLY_MARGIN_S
-        deadline = time.monotonic() + timeout_s
-        reply = ShdlcSerialMisoFrameBuilder()
-        while not reply.add_data(received := self._port.read(timeout_s)):
-            if not received or time.monotonic() > deadline + timeout_s:
-                raise GarbledReplyError if reply.data else ShdlcTimeoutError
-        frame: tuple[int, int, int, bytes] = reply.interpret_data()
+        deadline = time.monotonic() + 2 * timeout_s
+        reply = b""
+        while reply.count(FLAG) < 2:
+            received = self._port.read(timeout_s)
+            reply += received
+            if not received or (reply.count(FLAG) < 2 and time.monotonic() > deadline):
+                raise GarbledReplyError if reply else ShdlcTimeoutError
+        frame = decode_reply(reply.split(FLAG)[1])
         self._in_step = frame[1] == command_id
         return frame
+
+
+def decode_reply(stuffed: bytes) -> tuple[int, int, int, bytes]:
+    """Address, command, state and data. The driver's own takes a tenth of the node's CPU time."""
+    frame = stuffed
+    for pair, byte in _STUFFING:
+        frame = frame.replace(pair, byte)
+    if len(frame) < 5 or frame[3] != len(frame) - 5 or sum(frame) & 0xFF != 0xFF:
+        raise GarbledReplyError
+    return frame[0], frame[1], frame[2], frame[4:-1]
 
 
 @cache

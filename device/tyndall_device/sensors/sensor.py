@@ -116,8 +116,9 @@ class ParticleSensor(Sensor):
 
     def _judged(self, sample: Sample, amounts: tuple[float, ...]) -> Sample:
         """The sample, or an empty one. `amounts` are all the masses and counts that it gave."""
-        if not all(0 <= value <= CEILINGS[channel] for channel, value in sample.items()):
-            raise BadSampleError(IMPOSSIBLE)
+        for channel, value in sample.items():
+            if not 0 <= value <= CEILINGS[channel]:
+                raise BadSampleError(IMPOSSIBLE)
         if not any(amounts):
             return sample if self._zeros.zero_is_true() else {}
         if not self._repeats.counts((*amounts, sample.get("typical_size", 0.0))):

@@ -57,8 +57,8 @@ class ZeroDetector:
         return self._zeros_since is not None and self._uptime() - self._zeros_since >= DAY_S
 
     def saw_particles(self, pm25: float) -> None:
-        elapsed_s = self._uptime() - self._sampled_at
-        self._sampled_at, self._zeros_since = self._uptime(), None
+        now = self._uptime()
+        elapsed_s, self._sampled_at, self._zeros_since = now - self._sampled_at, now, None
         if self._recent is None:
             self._recent = self._earlier = pm25
         self._recent += (pm25 - self._recent) * -math.expm1(-elapsed_s / RECENT_S)

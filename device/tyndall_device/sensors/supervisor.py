@@ -128,7 +128,8 @@ class Supervisor(Generic[SensorT]):
             self._delivering = True
             self._retry.reset()
             self.fault.recover()
-        self.warning.set(sensor.warning)
+        if (warning := sensor.warning) != self.warning.problem:
+            self.warning.set(warning)
         return sample
 
     def _fail(self, sensor: SensorT, error: Exception) -> None:
