@@ -48,7 +48,10 @@ def undo(db: sa.Connection, number: int, now_s: int) -> Statement:
         raise TyndallError(f"statement {number} was undone at {stamp(said.undone_s)}")
     if said.action == Action.DELETE:
         raise TyndallError("deleted hours come back only by importing them, or from a backup")
-    statements.mark_undone(db, number, now_s)
+    statements.mark_undone(db, [said], now_s)
+    if said.action == Action.MOVE and said.reason != ANNOUNCED:
+        overruled = (m for m in _announced_moves(db, said.node) if m.undone_s == said.made_s)
+        statements.mark_undone(db, overruled, None)
     _follow(db, said)
     return said
 
@@ -60,6 +63,15 @@ def move(
         raise TyndallError(f"{stamp(since_s)} is in the future: move {node.id} once it has moved")
     if node.simulated != site.simulated:
         raise TyndallError("simulated nodes and real ones never share a site")
+    if reason != ANNOUNCED:
+        # A node announces its arrival before the operator tells of it. That is the same move, and
+        # would otherwise take the node away from this site again.
+        later = [
+            m for m in _announced_moves(db, node.key) if m.start_s > since_s and not m.undone_s
+        ]
+        places = sites.by_key(db, (each.site or 0 for each in later))
+        same = (each for each in later if _same_place(places[each.site or 0].place, site.place))
+        statements.mark_undone(db, same, now_s)
     said = Statement(Action.MOVE, node.key, now_s, since_s, reason=reason, site=site.key)
     return say(db, [said])[0]
 
@@ -92,19 +104,34 @@ def delete(db: sa.Connection, node: Node, start_s: int, end_s: int, now_s: int) 
     """Erase its readings of that time. With no limit in time, the node goes too."""
     say(db, [Statement(Action.DELETE, node.key, now_s, start_s, end_s)])
     readings.delete(db, Period(node.key, start_s, end_s))
-    if (start_s, end_s) != (0, END_OF_TIME_S):
-        return
+    if (start_s, end_s) == (0, END_OF_TIME_S):
+        _forget(db, node, now_s)
+
+
+def _forget(db: sa.Connection, node: Node, now_s: int) -> None:
+    """Leave nothing that would hold for the next node with its id, but a wish to be hidden."""
     for table in (alerts.table, current.table, samples.table):
         db.execute(table.delete().where(table.c.node == node.key))
-    said = dict.fromkeys(("online", "heard_s", "state_heard_s", "state", "health", "forecast"))
-    nodes.update_status(db, {node.key: said})
+    heard = dict.fromkeys(("online", "heard_s", "state_heard_s", "state", "health", "forecast"))
+    nodes.update_status(db, {node.key: heard})
     unplaced = dict.fromkeys(("announced_latitude", "announced_longitude"))
-    update_by_key(db, nodes.table.c.key, {node.key: {"deleted": True, **unplaced}})
-    own_site = sites.keys(db)[node.id]
-    if not Deployments(db).nodes_at([own_site]):
-        described = ("name", "latitude", "longitude", "announced_name")
-        erased = {"deleted": True, **unplaced, **dict.fromkeys(described)}
-        update_by_key(db, sites.table.c.key, {own_site: erased})
+    # A source says what its node is only once, and may carry on.
+    from_files = {"role": "sensor", "make": None, "scale": None} if node.imported else {}
+    update_by_key(db, nodes.table.c.key, {node.key: {"deleted": True, **unplaced, **from_files}})
+
+    said = [each for each in statements.log(db) if each.node == node.key]
+    standing = (each for each in said if each.action != Action.DELETE and not each.undone_s)
+    statements.mark_undone(db, standing, now_s)
+
+    own_site, deployments = sites.keys(db)[node.id], Deployments(db)
+    first_moves = {each.site: each for each in reversed(said) if each.site}
+    announced = [key for key, first in first_moves.items() if first.reason == ANNOUNCED]
+    erased = {"deleted": True, **unplaced}
+    erased |= dict.fromkeys(("name", "latitude", "longitude", "announced_name"))
+    erased |= {"station": False, "indoor": None} if node.imported else {}
+    erased |= {"privacy": "hidden"} if node.site.privacy == "hidden" else {}
+    unshared = [key for key in (own_site, *announced) if not deployments.nodes_at([key])]
+    update_by_key(db, sites.table.c.key, dict.fromkeys(unshared, erased))
 
 
 def describe_nodes(db: sa.Connection, described: Mapping[int, Mapping[str, Any]]) -> None:
@@ -134,10 +161,13 @@ def announce(
     """Take the names and places that nodes give, by key. A new place starts a new deployment."""
     node = nodes.table.c
     query = sa.select(node.key, node.announced_latitude, node.announced_longitude)
-    before = {key: place for key, *place in fetch(db, query.where(listed(node.key, announced)))}
+    before = {
+        key: (latitude, longitude)
+        for key, latitude, longitude in fetch(db, query.where(listed(node.key, announced)))
+        if latitude is not None
+    }
     moves = sorted(statements.in_force(db, Action.MOVE), key=lambda said: said.start_s)
-    # What a node says of its place is not about a site to which the operator has taken it.
-    lent = {said.node: said.reason != ANNOUNCED for said in moves}
+    placed_by_operator = {said.node: said.reason != ANNOUNCED for said in moves}
     of_sites: dict[int, dict[str, Any]] = {}
     of_nodes: dict[int, dict[str, Any]] = {}
     for each in nodes.with_keys(db, announced):
@@ -146,11 +176,14 @@ def announce(
         placed = {"announced_latitude": latitude, "announced_longitude": longitude}
         if place:
             of_nodes[each.key] = placed
-        if place and _has_moved(before[each.key], place) and not _stands_at(site, place):
+        elsewhere = place and not _same_place(site.place, place)
+        if place and elsewhere and not _same_place(before.get(each.key, place), place):
             site = _site_at(db, each, place)
             move(db, each, site, now_s, now_s, ANNOUNCED)
-        elif lent.get(each.key) and site.id != each.id:
-            continue
+        elif placed_by_operator.get(each.key) and (
+            site.id != each.id or (site.place and elsewhere)
+        ):
+            continue  # What it says is not about the site to which the operator has taken it.
         of_sites[site.key] = {"announced_name": name, **placed}
         if indoor and each.key in indoor:
             of_sites[site.key]["announced_indoor"] = indoor[each.key]
@@ -158,32 +191,38 @@ def announce(
     describe_sites(db, of_sites)
 
 
-def _has_moved(before: Sequence[Any], place: Place) -> bool:
-    """An owner who only rounds the place more or less coarsely has not moved."""
-    if before[0] is None or distance_km((before[0], before[1]), place) < sites.SAME_PLACE_KM:
+def _announced_moves(db: sa.Connection, key: int | None) -> list[Statement]:
+    """Also those that were undone."""
+    return [m for m in statements.every_move(db) if m.node == key and m.reason == ANNOUNCED]
+
+
+def _same_place(one: Place | None, other: Place | None) -> bool:
+    """Also if one is only rounded more coarsely, as a node does for its owner's privacy."""
+    if not (one and other):
         return False
-    return not any(
-        tuple(round(degrees, decimals) for degrees in fine) == tuple(coarse)
-        for fine, coarse in ((before, place), (place, before))
+    return distance_km(one, other) < sites.SAME_PLACE_KM or any(
+        tuple(round(degrees, decimals) for degrees in fine) == coarse
+        for fine, coarse in ((one, other), (other, one))
         for decimals in range(4)
     )
 
 
-def _stands_at(site: sites.Site, place: Place) -> bool:
-    if site.latitude is None or site.longitude is None:
-        return False
-    return not _has_moved((site.latitude, site.longitude), place)
-
-
 def _site_at(db: sa.Connection, node: Node, place: Place) -> sites.Site:
-    """One at which the node has stood before, or else a new one that is as private as its last."""
-    earlier = sites.by_key(db, Deployments(db).sites_ever_named([node.key])).values()
-    if found := next((site for site in earlier if _stands_at(site, place)), None):
+    """One at which the node has stood before, or else a new one.
+
+    That is hidden if the node's last site is, or if a hidden site there still waits for its node.
+    """
+    deployments = Deployments(db)
+    there = [site for site in sites.every(db) if _same_place(site.place, place)]
+    earlier = deployments.sites_ever_named([node.key])
+    if found := next((site for site in there if site.key in earlier), None):
         return found
+    # No node's id has a dot, so none that comes later takes this site for its own.
     taken, stem = sites.keys(db), node.id.removesuffix(sites.SIMULATED_SUFFIX)
-    ids = (f"{stem}-{number}{node.id.removeprefix(stem)}" for number in count(2))
+    ids = (f"{stem}.site{number}{node.id.removeprefix(stem)}" for number in count(2))
     [key] = sites.register(db, [next(each for each in ids if each not in taken)]).values()
-    if node.site.privacy == "hidden":
+    waiting = (site for site in there if not deployments.nodes_at([site.key], END_OF_TIME_S - 1))
+    if any(site.privacy == "hidden" for site in (node.site, *waiting)):
         describe_sites(db, {key: {"privacy": "hidden", "indoor": node.site.indoor or None}})
     return sites.by_key(db, [key])[key]
 

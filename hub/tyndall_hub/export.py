@@ -15,7 +15,7 @@ from tyndall_hub.store.tables import Query, fetch
 from tyndall_hub.times import END_OF_TIME_S
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.flags import Flag
-from tyndall_shared.hours import stamp
+from tyndall_shared.hours import HOUR_S, stamp
 from tyndall_shared.text import escape_formula
 
 NUMBERS = tuple(name for name in readings.COLUMNS if name not in readings.TEXTS)
@@ -77,7 +77,7 @@ def colocation_chunks(
 ) -> Iterator[str]:
     """The hours in which sensors stood at that station, with its PM2.5 as `reference`.
 
-    Excluded hours are left out, as a calibration must not learn from them.
+    A calibration must not learn from excluded hours, nor from the one in which a sensor left.
     """
     with store.read() as db:
         station, places = nodes.require(db, station_id), sites.by_key(db)
@@ -88,7 +88,9 @@ def colocation_chunks(
         measured = hours.of_node(db, station.key, start_s, end_s, ["pm25"]).dropna()
     reference = dict(zip(measured["time"], measured["pm25"], strict=True))
     beside = [
-        stay._replace(start_s=max(stay.start_s, its.start_s), end_s=min(stay.end_s, its.end_s))
+        stay._replace(
+            start_s=max(stay.start_s, its.start_s), end_s=min(stay.end_s, its.end_s) - HOUR_S + 1
+        )
         for stay in deployments.between(start_s, end_s)
         for its in deployments.of_node(station.key)
         if stay.node in sensors and places[stay.site].is_beside(places[its.site])
@@ -96,6 +98,7 @@ def colocation_chunks(
     if not (beside := [stay for stay in beside if stay.start_s < stay.end_s]):
         raise TyndallError(f"no sensor stood at {station_id} then: `tyndall-hub move` says who did")
     yield csv_text([(*HEADER, "reference")])
+    times_s: set[int] = set()
     for stay in beside:
         with store.read() as db:
             rows = _rows(db, _PUBLISHED, stay, start_s, end_s)
@@ -103,20 +106,31 @@ def colocation_chunks(
         lines = _lines(sensors[stay.node], places[stay.site].id, rows)
         paired = zip(lines, rows, strict=True)
         yield "".join(f"{line},{reference.get(row[0], '')}\n" for line, row in paired)
+        times_s.update(row[0] for row in rows)
+    if times_s.isdisjoint(reference):
+        starts = [{time_s % HOUR_S for time_s in each} for each in (times_s, reference)]
+        raise TyndallError(
+            f"the hours of {station_id} start at another minute than the sensors', and cannot be "
+            "cut anew: calibrate from the sensors' own records of minutes"
+            if all(starts) and starts[0].isdisjoint(starts[1])
+            else f"{station_id} and the sensors that stood there have no valid hour in common"
+        )
 
 
-def sites_csv(db: sa.Connection, chosen: Iterable[nodes.Node]) -> str:
-    """Every site at which those nodes have stood, as `import --sites` takes it."""
-    by_key, places = {node.key: node for node in chosen}, sites.by_key(db)
-    kinds = {node.id: node.kind for node in nodes.every(db)}
-    used = dict.fromkeys(places[stay.site] for stay in Deployments(db) if stay.node in by_key)
+def sites_csv(db: sa.Connection, chosen: Iterable[nodes.Node] | None = None) -> str:
+    """All sites, or those at which these nodes have stood, as `import --sites` takes them."""
+    wanted, kinds = sites.every(db), {node.id: node.kind for node in nodes.every(db)}
+    if chosen is not None:
+        keys = {node.key for node in chosen}
+        used = {stay.site for stay in Deployments(db) if stay.node in keys}
+        wanted = [site for site in wanted if site.key in used]
     rows = [
         (
             *(site.id, site.latitude, site.longitude, site.name),
-            "indoor" if site.indoor else kinds.get(site.id),
+            "indoor" if site.indoor else kinds.get(site.id, "reference" if site.station else None),
             site.privacy,
         )
-        for site in sorted(used, key=lambda site: site.id)
+        for site in sorted(wanted, key=lambda site: site.id)
     ]
     return csv_text([SITES_HEADER, *rows])
 

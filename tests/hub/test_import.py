@@ -19,6 +19,7 @@ WIDE = "time,Nord,Süd\n2024-03-01T00:00:00Z,1.5,\n2024-03-01T01:00:00Z,2.5,1200
 VALUES = [("2024-03-01T00:00:00Z", "Nord", 1.5), ("2024-03-01T01:00:00Z", "Nord", 2.5)]
 VALUES += [("2024-03-01T01:00:00Z", "Süd", 1200.25)]
 LONG = "".join(f"{time},{site},{value}\n" for time, site, value in VALUES)
+EXPORT = "time,node,pm25,pm25_low,pm25_high,pm25_raw,flags,site"
 PURPLEAIR = "time_stamp,sensor_index,pm2.5_atm_a,pm2.5_cf_1_a,humidity,temperature"
 
 
@@ -345,6 +346,7 @@ def fill(store):
         readings.add(db, [unset], into=readings.unverified)
     record.add_site(store, "-roof", (-33.9, 18.4))
     record.add_site(store, "school", (-33.8, 18.5), indoor=True)
+    record.add_site(store, "planned", (-33.7, 18.6), privacy="hidden", station=True)
     record.move(store, "-roof", "school", MARCH + 24 * HOUR)
     publishing.update(store)
 
@@ -365,9 +367,41 @@ def test_the_export_moves_a_whole_record_to_another_store(store, hub, tmp_path, 
     again = [path.read_text() for path in dump(store.location, "second")]
     assert again[0] == first[0].read_text()
     assert again[1] == first[1].read_text().replace(",node,", ",imported,")
+    assert "planned,-33.7,18.6,planned,reference,hidden" in again[1]
     hub("include", *period, "--store", store.location, "--", "-roof")
     hub("import", first[0], "--store", store.location)
     assert exported(store).pm25.notna().all()
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 1, 0), (1, 2, 0), (2, 0, 1)])
+def test_exports_bring_their_moves_in_any_order(bring, stored, order):
+    parts = ["city", "city"], ["n1", "n1"], ["school", "city"]
+    for day in order:
+        cells = (f"n1,5,4,6,9,,{site}" for site in parts[day])
+        bring(rows(EXPORT, *cells, start=f"2024-03-0{day + 1}"))
+    assert stored().site.tolist() == [site for part in parts for site in part]
+
+
+def test_a_gap_that_another_hub_fills_takes_no_node_from_its_site(bring, stored, sqlite_store):
+    record.fill(sqlite_store, "n1", [5.0], MARCH + 5 * HOUR)
+    record.add_site(sqlite_store, "home", privacy="hidden")
+    record.move(sqlite_store, "n1", "home", MARCH - HOUR)
+    bring(rows(EXPORT, "n1,5,4,6,9,,n1", "n1,6,5,7,10,,n1"))
+    assert stored().site.tolist() == ["home"] * 3
+
+
+def test_no_table_turns_a_sensor_into_a_station(bring, sqlite_store):
+    record.fill(sqlite_store, "Nord", [5.0], MARCH - 100 * HOUR, column="pm25_raw")
+    with pytest.raises(SystemExit, match="'Nord' is a sensor with raw values"):
+        bring(WIDE, "--reference")
+
+
+def test_an_import_says_what_will_not_show(bring, place, hub, sqlite_store):
+    record.fill(sqlite_store, "Nord", [5.0], column="pm25_raw")
+    hub("calibrate", "builtin", "--store", sqlite_store.location)
+    assert "1 value. `calibrate own` publishes" in bring(WIDE, "--replace")
+    record.move(sqlite_store, "Nord", "Süd", MARCH)
+    assert "Nord is at Süd" in place("site,privacy\nNord,hidden\n")[1]
 
 
 def test_the_trainer_reads_a_moved_node_as_one_without_its_excluded_hours(

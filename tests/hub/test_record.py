@@ -160,6 +160,7 @@ def test_deleted_hours_stay_gone_when_the_node_sends_them_again(store, do, monke
     fill(store, "roof", [10.0] * 48)
     assert len(exported(store)) == 24 and site_means(store) == {"roof": [10]}
     fill(store, "roof", [5.0], origin=Origin.FILE)
+    fill(store, "roof", [10.0] * 48)
     assert exported(store).pm25[0] == 5
     with store.read() as db:
         assert len(readings.received_times(db, key, 0, 2**40)) == 48
@@ -187,9 +188,82 @@ def test_a_node_that_announces_a_new_place_starts_a_new_deployment(sqlite_store)
         stays = [(known[each.site], each.start_s) for each in Deployments(db)]
     assert [(site.id, site.latitude, start_s) for site, start_s in stays] == [
         ("roof", 45.12, 0),
-        ("roof-2", 45.3, MARCH + 3 * DAY),
+        ("roof.site2", 45.3, MARCH + 3 * DAY),
         ("roof", 45.12, MARCH + 5 * DAY),
     ]
+
+
+def announce(store, key, place, day):
+    with store.write() as db:
+        corrections.announce(db, {key: ("The Smiths", place)}, MARCH + day * DAY)
+        return nodes.with_keys(db, [key])[0].site
+
+
+def test_a_move_that_is_told_late_takes_the_place_of_the_announced_one(sqlite_store, on_sqlite):
+    key = fill(sqlite_store, "n3", [5.0] * 72)
+    add_site(sqlite_store, "home", (45.3012, 7.3049), privacy="hidden")
+    add_site(sqlite_store, "city", (45.1, 7.1))
+    announce(sqlite_store, key, (45.02, 7.02), 0)
+    assert announce(sqlite_store, key, (45.3, 7.3), 2).privacy == "hidden"
+    assert "`undo 1`" in on_sqlite("move", "n3", "--to", "city", "--since", "2024-03-01T12:00")
+    assert "undo" not in on_sqlite("move", "n3", "--to", "home", "--since", "2024-03-02T22:00")
+    assert announce(sqlite_store, key, (45.3, 7.3), 3).id == "home"
+    assert exported(sqlite_store).site.unique().tolist() == ["n3", "city", "home"]
+    on_sqlite("undo", "3", "2")
+    assert exported(sqlite_store).site.unique().tolist() == ["n3", "n3.site2"]
+
+
+def test_a_node_that_is_brought_back_does_not_move_its_first_site(sqlite_store):
+    key = add_node(sqlite_store, "roof")
+    announce(sqlite_store, key, (45.02, 7.02), 0)
+    announce(sqlite_store, key, (45.3, 7.3), 1)
+    move(sqlite_store, "roof", "roof", MARCH + 2 * DAY)
+    assert announce(sqlite_store, key, (45.3, 7.3), 3).place == (45.02, 7.02)
+
+
+def test_nothing_of_a_deleted_node_holds_for_the_next_but_that_it_is_hidden(store, do):
+    key = fill(store, "n1", [10.0] * 24, origin=Origin.FILE)
+    add_node(store, "n1", role="reference", make="purpleair", scale="atm")
+    announce(store, key, (45.02, 7.02), 0)
+    announce(store, key, (45.3, 7.3), 1)
+    add_site(store, "home", (46, 8), privacy="hidden")
+    do("move", "n1", "--to", "home")
+    do("retire", "n1", "--since", "2024-03-01")
+    do("delete", "n1", "--yes")
+    with store.read() as db:
+        assert [site.id for site in sites.by_key(db).values() if site.place] == ["home"]
+    fill(store, "n1", [10.0], column="pm25_raw", origin=Origin.FILE)
+    with store.read() as db:
+        [node] = nodes.every(db)
+    assert (node.role, node.make, node.scale, node.site.station) == ("sensor", None, None, False)
+    assert (node.site.id, node.site.privacy) == ("n1", "hidden")
+    assert exported(store).pm25.notna().all()
+
+
+def test_a_colocation_has_whole_hours_that_the_station_has_too(sqlite_store, on_sqlite, tmp_path):
+    for station, start_s in (("city", MARCH), ("delhi", MARCH + 1800), ("old", MARCH - DAY)):
+        add_node(sqlite_store, station, role="reference")
+        fill(sqlite_store, station, [5.0] * 6, start_s)
+        fill(sqlite_store, f"at-{station}", [9.0] * 6)
+        move(sqlite_store, f"at-{station}", station, MARCH + 600)
+    move(sqlite_store, "at-city", "at-city", MARCH + 4 * HOUR + 600)
+    out = tmp_path / "out.csv"
+    for station, message in (("delhi", "another minute"), ("old", "no valid hour in common")):
+        with pytest.raises(SystemExit, match=message):
+            on_sqlite("export", "--beside", station, "--out", out)
+    assert not out.exists()
+    on_sqlite("export", "--beside", "city", "--out", out)
+    assert [time[11:13] for time in pd.read_csv(out).time] == ["01", "02", "03"]
+
+
+def test_a_correction_says_where_it_has_no_effect(sqlite_store, on_sqlite):
+    fill(sqlite_store, "given", [5.0])
+    fill(sqlite_store, "raw", [5.0], column="pm25_raw")
+    assert on_sqlite("calibrate", "builtin").endswith("not imported with --raw: given\n")
+    assert on_sqlite("calibrate", "own").endswith("only raw ones: raw\n")
+    assert "0 stored hours" in on_sqlite(
+        "exclude", "raw", "--from", "2025-03-01", "--to", "9999-12-31"
+    )
 
 
 def test_what_a_node_announces_never_moves_the_operators_sites(sqlite_store):
@@ -275,6 +349,8 @@ def test_air_from_a_pause_is_in_no_present_value_after_it(sqlite_store):
         (["exclude", "roof", "--from", "2024-10-27T02:30"], "the clocks changed"),
         (["exclude", "roof", "--from", "2024-03-02", "--to", "2024-03-01"], "--from is after"),
         (["exclude", "roof", "--from", "2024-03-02", "--reason", "a\nb"], "one line"),
+        (["delete", "roof", "--from", "", "--yes"], "takes a date such as"),
+        (["pause", "roof", "--since", ""], "takes a date such as"),
         (["undo", "7"], "no statement 7"),
         (["delete", "roof", "--to", "2020-01-01"], "no readings in that period"),
         (["export", "--beside", "roof", "--out", "unwritten.csv"], "no reference station"),

@@ -51,12 +51,35 @@ def command(
         said = Statement(Action.CALIBRATE, None, now_s, *period, reason, calibration=choice)
         keys = fitting if node or left_out else [None]
         corrections.say(db, [said._replace(node=key) for key in keys])
+        lacking = _lacking(db, choice, [each for each in sensors if each.key in fitting], period)
         idle = stations.why_not(db) if choice == choices.STATIONS else None
     if idle:
         print(f"Nothing is corrected yet, as {idle}")
     for why in dict.fromkeys(left_out.values()):
         names = options.some(name for name in left_out if left_out[name] == why)
         print(f"Left as they were, as {why}: {names}")
+    if left_out:
+        print("So it is logged node by node. Run it again for sensors that you add later.")
+    if lacking and choice == choices.OWN:
+        print(f"Now without a value, as they have only raw ones: {options.some(lacking)}")
+    elif lacking:
+        print(f"Unchanged, as they were not imported with --raw: {options.some(lacking)}")
+
+
+def _lacking(
+    db: "sa.Connection", choice: str, sensors: "list[Node]", period: tuple[int, int]
+) -> list[str]:
+    """The ids of those that have values then, but none of the kind that this choice needs."""
+    from tyndall_hub.calibration import choices
+    from tyndall_hub.store import readings
+
+    if choice in (choices.DEFAULT, choices.STATIONS):
+        return []
+    needed, other = ("pm25", "pm25_raw") if choice == choices.OWN else ("pm25_raw", "pm25")
+    keys = {each.key for each in sensors}
+    keys -= readings.nodes_with(db, needed, keys, *period)
+    keys &= readings.nodes_with(db, other, keys, *period)
+    return [each.id for each in sensors if each.key in keys]
 
 
 def _keep(db: "sa.Connection", path: Path) -> str:

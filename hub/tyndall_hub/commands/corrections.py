@@ -13,6 +13,7 @@ from tyndall_hub.commands import options
 from tyndall_hub.commands.options import ConfigOption, FromTimeOption, StoreOption, ToTimeOption
 from tyndall_hub.times import END_OF_TIME_S
 from tyndall_shared.errors import TyndallError
+from tyndall_shared.hours import HOUR_S
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
@@ -53,11 +54,22 @@ def move(
 ) -> None:
     """Say that a node stands at another site. Its earlier hours stay where they were measured."""
     from tyndall_hub import corrections
+    from tyndall_hub.log import entries
     from tyndall_hub.store import nodes, sites
 
     with correcting(config, store) as (db, now_s):
-        since_s = options.instant_s(db, since, "--since") if since else now_s
-        corrections.move(db, nodes.require(db, node), sites.require(db, to), since_s, now_s, reason)
+        since_s = now_s if since is None else options.instant_s(db, since, "--since")
+        subject, site = nodes.require(db, node), sites.require(db, to)
+        corrections.move(db, subject, site, since_s, now_s, reason)
+        away = [
+            (said.start_s, said.number, what)
+            for said, _, what in entries(db)
+            if said.node == subject.key and said.site not in (None, site.key)
+            if said.start_s > since_s and not said.undone_s
+        ]
+    if away:
+        _, number, what = min(away)
+        print(f"That holds until its next move, which `undo {number}` would take back: {what}")
 
 
 def exclude(
@@ -69,7 +81,7 @@ def exclude(
     config: ConfigOption = None,
 ) -> None:
     """Declare a node's hours invalid. Their raw values are kept, and `include` takes it back."""
-    if not (first or last):
+    if first is None and last is None:
         raise TyndallError("say which hours with --from and --to")
     _say("exclude", node, first, last, reason, store, config)
 
@@ -148,7 +160,9 @@ def log(
 
 
 def undo(
-    number: Annotated[int, typer.Argument(help="The number that `tyndall-hub log` gives it.")],
+    numbers: Annotated[
+        list[int], typer.Argument(metavar="NUMBER...", help="As `tyndall-hub log` gives them.")
+    ],
     store: StoreOption = None,
     config: ConfigOption = None,
 ) -> None:
@@ -157,9 +171,11 @@ def undo(
     from tyndall_hub.log import entries
 
     with correcting(config, store) as (db, now_s):
-        corrections.undo(db, number, now_s)
-        [what] = (each.what for each in entries(db) if each.statement.number == number)
-    print(f"Undone: {what}")
+        for number in dict.fromkeys(numbers):
+            corrections.undo(db, number, now_s)
+        undone = [each.what for each in entries(db) if each.statement.number in numbers]
+    for what in undone:
+        print(f"Undone: {what}")
 
 
 def delete(
@@ -185,7 +201,9 @@ def delete(
     going = f"{options.counted(count, 'hour')} of {node}"
     if len(times_s):
         going += f", from {local_time(times_s.min(), zone)} to {local_time(times_s.max(), zone)}"
-    print(f"This erases {going}{', with its alerts, name and place' if whole else ''}.")
+    if whole:
+        going += ", with its alerts, name and place, and takes back all that was said of it"
+    print(f"This erases {going}.")
     if not yes:
         print("Only an import or a backup brings them back. Go on? [y/N] ", end="", flush=True)
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
@@ -204,13 +222,16 @@ def _say(
     config: Path | None,
 ) -> None:
     from tyndall_hub import corrections
-    from tyndall_hub.store import exclusions, nodes
+    from tyndall_hub.store import exclusions, nodes, readings
     from tyndall_hub.store.statements import Action, Statement
 
     with correcting(config, store) as (db, now_s):
         key, period = nodes.require(db, node).key, options.period_s(db, first, last)
         excluded = any(each.node == key for each in exclusions.between(db, *period))
         corrections.say(db, [Statement(Action(action), key, now_s, *period, reason)])
+        stored = readings.count(db, [key], period[0] - HOUR_S + 1, period[1])
+    if action == Action.EXCLUDE:
+        print(f"That covers {options.counted(stored, 'stored hour')}.")
     if action == Action.INCLUDE and not excluded:
         print("None of those hours was excluded.")
 
@@ -223,7 +244,7 @@ def _take_out(
     from tyndall_hub.store.statements import Action
 
     with correcting(config, store) as (db, now_s):
-        since_s = options.instant_s(db, since, "--since") if since else now_s
+        since_s = now_s if since is None else options.instant_s(db, since, "--since")
         subject = nodes.require(db, node)
         corrections.take_out_of_service(db, subject, Action(action), since_s, now_s, reason)
     print("Its hours are excluded, and it raises no alerts, until you resume it.")

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from tyndall_hub.commands import options
+from tyndall_shared.errors import TyndallError
 from tyndall_shared.files import check_not_input
 
 
@@ -38,11 +39,15 @@ def command(
     check_not_input(out, [config, sites])
     if sites:
         check_not_input(sites, [config])
+        if sites.resolve() == out.resolve():
+            raise TyndallError("--out and --sites need a file each")
     with options.open_published(config, store) as opened:
+        if sites:
+            options.check_not_store(sites, opened)
         with opened.read() as db:
             chosen, period = export.chosen_nodes(db, node), options.period_s(db, first, last)
             left_out = readings.count(db, [n.key for n in chosen], *period, readings.unverified)
-            places = export.sites_csv(db, chosen) if sites else ""
+            places = export.sites_csv(db, chosen if node else None) if sites else ""
         if beside:
             options.write_csv(out, export.colocation_chunks(opened, beside, node, *period), opened)
         else:

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from tyndall_hub.importing.history import History
     from tyndall_hub.importing.sites import SiteRow
     from tyndall_hub.importing.storing import Outcome
+    from tyndall_hub.store.nodes import Node
 
 
 @reading_options
@@ -86,7 +87,7 @@ def command(
                 writer = HistoryWriter(db, history, now_s, replace=replace, is_named=bool(node))
                 lines += _of_hours(writer.write(), history, replace)
             if rows:
-                lines += _of_sites(rows, store_sites(db, rows))
+                lines += _of_sites(rows, store_sites(db, rows), nodes.every(db))
             unplaced = [
                 each.id
                 for each in (nodes.every(db) if history else ())
@@ -123,6 +124,11 @@ def _of_hours(outcome: "Outcome", history: "History", replace: bool) -> Iterator
     if outcome.kept:
         why = "What a node measured is never replaced" if replace else "--replace overwrites them"
         yield f"The files differ from {outcome.kept:,} of the hours that were kept. {why}"
+    if outcome.overruled:
+        yield (
+            f"Not published, as a model is chosen for those hours: "
+            f"{counted(outcome.overruled, 'value')}. `calibrate own` publishes them"
+        )
     if history.impossible:
         yield f"Left out {counted(history.impossible, 'value')} that no air has"
     if outcome.moves or outcome.exclusions:
@@ -134,10 +140,15 @@ def _of_hours(outcome: "Outcome", history: "History", replace: bool) -> Iterator
         yield f"Published as given (for a sensor's own values, add --raw): {some(sensors)}"
 
 
-def _of_sites(rows: "dict[str, SiteRow]", made: Collection[str]) -> Iterator[str]:
+def _of_sites(
+    rows: "dict[str, SiteRow]", made: Collection[str], known: "Iterable[Node]"
+) -> Iterator[str]:
     blank = [name for name, row in rows.items() if row.has_place_columns and row.latitude is None]
     yield f"Described {counted(len(rows), 'site')}"
     if made:
         yield f"New sites, at which no node stands yet: {some(made)}"
+    away = [f"{n.id} is at {n.site.id}" for n in known if n.id in rows and n.site.id not in rows]
+    if away:
+        yield f"Not described are the sites to which these nodes have moved: {some(away)}"
     if blank:
         yield f"Left without a place, as their coordinates are blank or 0, 0: {some(blank)}"

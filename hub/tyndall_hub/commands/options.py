@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tyndall_hub import config
-from tyndall_hub.times import END_OF_TIME_S
+from tyndall_hub.times import END_OF_TIME_S, PLAUSIBLE_TIMES_S
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.files import replacing
 
@@ -97,22 +97,28 @@ def instant_s(db: "sa.Connection", text: str, option: str, day_end: bool = False
             f"not {text!r}"
         ) from None
     if len(text) <= len("2026-03-01"):
-        return max(rollups.days_span_s(db, when.date(), when.date())[day_end], 0)
+        return _within_calendar(rollups.days_span_s(db, when.date(), when.date())[day_end])
     if when.tzinfo is None:
         when = when.replace(tzinfo=rollups.clock_zone(db))
         if when.utcoffset() != when.replace(fold=1).utcoffset():
             raise TyndallError(
                 f"the clocks changed at {text}: add its offset, as in {when:%FT%R%z}"
             )
-    return max(int(when.timestamp()), 0)
+    return _within_calendar(int(when.timestamp()))
+
+
+def _within_calendar(time_s: int) -> int:
+    """The day after 9999-12-31 could not be printed."""
+    return min(max(time_s, 0), PLAUSIBLE_TIMES_S.stop)
 
 
 def period_s(db: "sa.Connection", first: str | None, last: str | None) -> tuple[int, int]:
     """The start and the end that --from and --to name."""
-    start_s = instant_s(db, first, "--from") if first else 0
-    end_s = instant_s(db, last, "--to", day_end=True) if last else END_OF_TIME_S
+    # An empty one, as from a script's unset variable, must not stand for all time.
+    start_s = 0 if first is None else instant_s(db, first, "--from")
+    end_s = END_OF_TIME_S if last is None else instant_s(db, last, "--to", day_end=True)
     if start_s >= end_s:
-        raise TyndallError("--from is after --to")
+        raise TyndallError("the period is empty: --from is after --to, or the same")
     return start_s, end_s
 
 

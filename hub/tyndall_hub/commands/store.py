@@ -37,7 +37,7 @@ def restore(
     """Fill an empty store from a backup. That also moves a store to PostgreSQL, or back."""
     from tyndall_hub.store import Store, copying
 
-    with Store(file, create=False) as source, Store(settings.load(config, store).store) as target:
+    with copying.open_backup(file) as source, Store(settings.load(config, store).store) as target:
         copying.copy(source, target)
     print(f"{target.name} now has all that {file} has.")
 

@@ -1,6 +1,6 @@
 """Refusing hours that cannot be those of the node to which they would go."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -40,6 +40,16 @@ def refuse_shifted_hours(
         )
 
 
+def refuse_sensors_as_stations(db: sa.Connection, said_to_be_stations: Iterable[Node]) -> None:
+    """A station is never calibrated, and is trusted over the sensors around it."""
+    sensors = {node.key: node for node in said_to_be_stations if node.role == "sensor"}
+    if with_raw := readings.nodes_with(db, "pm25_raw", sensors, 0, END_OF_TIME_S):
+        raise TyndallError(
+            f"{sensors[min(with_raw)].id!r} is a sensor with raw values, and no reference "
+            "station: check the id. If it is a station, first `delete` it"
+        )
+
+
 def refuse_other_instrument(
     node: Node, given: ImportedNode, rows: pd.DataFrame, stored: pd.DataFrame, is_named: bool
 ) -> None:
@@ -63,11 +73,7 @@ def _other_instrument(
             return f"the file has the serial number {ours!r}, and the store {theirs!r}"
         if both.any():
             return None
-    if not is_named:
-        return None
-    if given.is_reference and node.role == "sensor" and stored["pm25_raw"].count():
-        return "that is a sensor with raw values, and no reference station"
-    if "pm25_raw" not in rows:
+    if not is_named or "pm25_raw" not in rows:
         return None
     if node.role == "reference" and "pm25" not in rows:
         return "that is a reference station, and these are a sensor's raw values"

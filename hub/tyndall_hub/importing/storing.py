@@ -9,14 +9,16 @@ import pandas as pd
 import sqlalchemy as sa
 
 from tyndall_hub import corrections
+from tyndall_hub.calibration import choices
 from tyndall_hub.importing import conflicts
 from tyndall_hub.importing.history import History, flagged
 from tyndall_hub.importing.sites import SiteRow
-from tyndall_hub.store import nodes, readings, sites
+from tyndall_hub.store import nodes, readings, sites, statements
 from tyndall_hub.store.deployments import Deployments
 from tyndall_hub.store.nodes import Node
 from tyndall_hub.store.readings import Origin
 from tyndall_hub.store.statements import Action, Statement
+from tyndall_hub.times import END_OF_TIME_S
 from tyndall_shared.arrays import Mask
 from tyndall_shared.flags import Flag
 from tyndall_shared.hours import HOUR_S
@@ -32,6 +34,8 @@ class Outcome:
     replaced: int = 0
     unchanged: int = 0
     kept: int = 0
+    # Stored values that are not published, as a model was chosen for those hours.
+    overruled: int = 0
     moves: int = 0
     exclusions: int = 0
     # The ids of the nodes that had only raw values, and of those that had none.
@@ -54,6 +58,8 @@ class HistoryWriter:
         self.outcome = Outcome()
 
     def write(self) -> Outcome:
+        stations = (n for n in self.nodes.values() if self.history.nodes[n.id].is_reference)
+        conflicts.refuse_sensors_as_stations(self.db, stations)
         for batch in self.history.batches():
             if "pm25_raw" not in batch or "pm25" not in batch:
                 kind = self.outcome.raw if "pm25_raw" in batch else self.outcome.as_given
@@ -84,6 +90,7 @@ class HistoryWriter:
             columns = {name: rows[name].to_numpy()[written] for name in ("node", "time", *names)}
             origin = Origin.REPLACING_FILE if self.replace else Origin.FILE
             readings.add_columns(self.db, columns, origin, table)
+            self.outcome.overruled += self._overruled(rows[written], beside[written])
         # What the operator has said of the hours that the store had stands.
         if table is readings.table:
             self._exclude(rows[is_new], excluded[is_new])
@@ -129,6 +136,14 @@ class HistoryWriter:
         # An equal value must still be marked, if it is to outlast what the node sends later.
         return np.asarray(is_new | replaced | (same & valued & self.replace))
 
+    def _overruled(self, rows: pd.DataFrame, stored: pd.DataFrame) -> int:
+        if "pm25" not in rows:
+            return 0
+        has_raw = stored["pm25_raw"].notna() | ("pm25_raw" in rows and rows["pm25_raw"].notna())
+        both = rows[rows["pm25"].notna() & has_raw].sort_values(["node", "time"])
+        fixed, _ = choices.chosen(self.db, both)
+        return int(np.sum((fixed != choices.DEFAULT) & (fixed != choices.OWN)))
+
     def _exclude(self, rows: pd.DataFrame, excluded: Mask) -> None:
         """As statements, so that `include` can take them back."""
         if not excluded.any():
@@ -142,21 +157,37 @@ class HistoryWriter:
         self.outcome.exclusions += len(corrections.say(self.db, made))
 
     def _move(self, rows: pd.DataFrame) -> None:
-        """Follow an export's `site`, from the node's last known move on."""
-        arrivals = rows[(rows["site"] != rows["site"].shift()) | (rows["node"].diff() != 0)]
-        deployments, places = Deployments(self.db), sites.by_key(self.db)
-        for key, its in arrivals.groupby("node"):
+        """Follow an export's `site`, up to the first move that the hub knows of otherwise."""
+        deployments, known_s = Deployments(self.db), dict[int | None, int]()
+        for said in statements.in_force(self.db, Action.MOVE):
+            if said.reason != FROM_A_FILE:
+                known_s[said.node] = min(said.start_s, known_s.get(said.node, END_OF_TIME_S))
+        for key, its in rows.groupby("node"):
             node = self.nodes[int(str(key))]
-            last = deployments.of_node(node.key)[-1]
-            present = places[last.site].id
-            for since_s, site_id in its[["time", "site"]].to_numpy().tolist():
-                site_id = nodes.simulated_id(site_id) if node.simulated else site_id
-                if site_id != present and last.start_s < since_s <= self.now_s:
-                    [site_key] = sites.register(self.db, [site_id]).values()
-                    corrections.describe_sites(self.db, {site_key: {}})  # It may have been deleted.
-                    site, present = sites.require(self.db, site_id), site_id
-                    corrections.move(self.db, node, site, since_s, self.now_s, FROM_A_FILE)
-                    self.outcome.moves += 1
+            end_s = min(known_s.get(node.key, END_OF_TIME_S), self.now_s)
+            if len(its := its[its["time"] < end_s]):
+                self._move_node(node, its.set_index("time")["site"], deployments, end_s)
+
+    def _move_node(
+        self, node: Node, site_ids: "pd.Series[str]", deployments: Deployments, end_s: int
+    ) -> None:
+        ids = {each: nodes.simulated_id(each) if node.simulated else each for each in set(site_ids)}
+        keys = sites.register(self.db, sorted(ids.values()))
+        given = site_ids.map({each: keys[stored] for each, stored in ids.items()})
+        if (given == deployments.sites_of(node.key, given.index)).all():
+            return
+        corrections.describe_sites(self.db, {key: {} for key in keys.values()})  # If deleted.
+        # Later hours from other files stay where they are, so the order of the files is free.
+        stored = readings.between(self.db, [node.key], given.index.min(), end_s, ["sent"])
+        times_s = stored["time"][~stored["sent"].astype(bool)].to_numpy()
+        stood = deployments.sites_of(node.key, times_s)
+        wanted = given.reindex(times_s).fillna(pd.Series(stood, times_s)).to_numpy(np.int64)
+        # Without a move of its own, an hour is where the last one is, unless a stored move comes.
+        otherwise = np.where(np.diff(stood, prepend=-1) != 0, stood, np.roll(wanted, 1))
+        moving, places = wanted != otherwise, sites.by_key(self.db)
+        for since_s, key in zip(times_s[moving].tolist(), wanted[moving].tolist(), strict=True):
+            corrections.move(self.db, node, places[key], since_s, self.now_s, FROM_A_FILE)
+            self.outcome.moves += 1
 
     def _description(self, node: Node) -> dict[str, Any]:
         given = self.history.nodes[node.id]

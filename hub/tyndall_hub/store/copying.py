@@ -1,12 +1,17 @@
 """Copying a whole store, into a backup or into another database."""
 
+import os
+import shutil
+import sqlite3
+import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
-from tyndall_hub.store import hours, readings, sites
+from tyndall_hub.store import hours, migrations, readings, sites
 from tyndall_hub.store.database import Store
 from tyndall_hub.store.tables import every_table, insert_columns
 from tyndall_shared.errors import TyndallError
@@ -27,6 +32,37 @@ def back_up(store: Store, path: Path) -> None:
                 return
         with Store(scratch) as target:
             copy(store, target)
+
+
+@contextmanager
+def open_backup(path: Path) -> Iterator[Store]:
+    """Opening a store migrates it, so an older or a read-only one is opened as a copy."""
+    if not path.is_file() or (_format_of(path) == migrations.HEAD and _is_writable(path)):
+        with Store(path, create=False) as store:
+            yield store
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder) / path.name
+        for suffix in ("", "-wal"):
+            if Path(f"{path}{suffix}").exists():
+                shutil.copyfile(f"{path}{suffix}", f"{scratch}{suffix}")
+        try:
+            with Store(scratch, create=False) as store:
+                yield store
+        except TyndallError as error:
+            raise TyndallError(str(error).replace(str(scratch), str(path))) from error
+
+
+def _format_of(path: Path) -> str | None:
+    uri = f"{path.resolve().as_uri()}?immutable=1"
+    with suppress(sqlite3.Error), closing(sqlite3.connect(uri, uri=True)) as file:
+        for (version,) in file.execute(f"SELECT version_num FROM {migrations.VERSION_TABLE}"):
+            return str(version)
+    return None
+
+
+def _is_writable(path: Path) -> bool:
+    return os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
 
 
 def copy(source: Store, target: Store) -> None:

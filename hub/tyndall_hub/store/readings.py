@@ -171,6 +171,16 @@ def count(
     return db.scalar(sa.select(sa.func.count()).where(*kept)) or 0
 
 
+def nodes_with(
+    db: sa.Connection, column: str, keys: Collection[int], start_s: int, end_s: int
+) -> set[int]:
+    """Those of the nodes that have any value in that column then."""
+    key = nodes.table.c.key
+    within = table.c.node == key, table.c.time >= start_s, table.c.time < end_s
+    any_value = sa.exists().where(*within, table.c[column].is_not(None))
+    return set(db.scalars(sa.select(key).where(listed(key, keys), any_value)))
+
+
 def last_sensor(db: sa.Connection, key: int, start_s: int, end_s: int) -> str | None:
     """The particle sensor that the period's last reading names."""
     query = sa.select(table.c.sensor).where(*_within(table, [key], start_s, end_s))
@@ -208,7 +218,14 @@ def _merging(origin: Origin, statement: Insert) -> sa.Insert:
     allowed: sa.ColumnElement[bool] | None = None
     # `old_stands`: the stored value outranks the new one, whichever came first.
     if origin is Origin.SOURCE:
-        allowed, old_stands = ~old.deleted, old.replaced
+        # What was imported in the place of a deleted hour outlasts that hour's resending too.
+        name = statement.table.name
+        deleted_once = sa.literal_column(
+            f"EXISTS (SELECT 1 FROM statements WHERE action = 'delete' AND node = {name}.node "
+            f"AND start_s <= {name}.time AND {name}.time < end_s AND {name}.time < made_s)",
+            sa.Boolean,
+        )
+        allowed, old_stands = ~old.deleted & ~(old.sent & deleted_once), old.replaced
         measured: dict[str, Any] = {
             name: sa.case((old.replaced, either(new[name], old[name])), else_=new[name])
             for name in MEASURED

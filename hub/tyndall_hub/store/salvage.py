@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from tyndall_hub.store import changes, hours, migrations, readings
+from tyndall_hub.store import changes, hours, migrations, nodes, readings
 from tyndall_hub.store.database import Store
 from tyndall_hub.times import END_OF_TIME_S, Period
 from tyndall_shared.errors import TyndallError
@@ -171,10 +171,14 @@ def _make_whole(db: sa.Connection) -> int:
         for name in readings.STATED
     }
     names = ["node", "time", *hours.COLUMNS]
-    published = sa.select(*(kept.get(name, hour[name]) for name in names), sa.false())
-    db.execute(
-        readings.table.insert().prefix_with("OR IGNORE").from_select([*names, "sent"], published)
-    )
+    # Our nodes name the model of each value. One without came from `import --replace`, and must
+    # outlast the hours that the node will now be asked for.
+    ours = sa.select(nodes.table.c.key).where(nodes.table.c.source == nodes.TYNDALL)
+    replaced = hour.node.in_(ours) & hour.pm25.is_not(None) & hour.model.is_(None) & ~derived
+    replaced &= hour.pm25_raw.is_not(None)
+    published = sa.select(*(kept.get(name, hour[name]) for name in names), sa.false(), replaced)
+    filling = readings.table.insert().prefix_with("OR IGNORE")
+    db.execute(filling.from_select([*names, "sent", "replaced"], published))
     db.exec_driver_sql("INSERT OR IGNORE INTO node_status (node) SELECT key FROM nodes")
     for name in DERIVED:
         db.exec_driver_sql(f"DELETE FROM {name}")

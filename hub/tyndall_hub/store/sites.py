@@ -55,16 +55,23 @@ class Site(msgspec.Struct, frozen=True):
     simulated: bool
 
     @property
+    def place(self) -> tuple[float, float] | None:
+        if self.latitude is None or self.longitude is None:
+            return None
+        return self.latitude, self.longitude
+
+    @property
     def placed_outdoors(self) -> bool:
         """Only such a site informs the map, or is another's neighbour."""
         return self.latitude is not None and not self.indoor
 
     def is_beside(self, other: "Site") -> bool:
         """Whether nodes at the two breathe the same air."""
-        if self.key == other.key or not (self.placed_outdoors and other.placed_outdoors):
-            return self.key == other.key
-        here, there = ((site.latitude or 0, site.longitude or 0) for site in (self, other))
-        return distance_km(here, there) < SAME_PLACE_KM
+        if self.key == other.key:
+            return True
+        if self.indoor or other.indoor or not (self.place and other.place):
+            return False
+        return distance_km(self.place, other.place) < SAME_PLACE_KM
 
 
 _SITES = sa.select(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from tyndall_hub.store.tables import fetch, metadata, second_copy
+from tyndall_hub.store.tables import fetch, listed, metadata, second_copy
 from tyndall_hub.times import END_OF_TIME_S
 
 table = sa.Table(
@@ -92,8 +92,10 @@ def append(db: sa.Connection, made: Iterable[Statement]) -> list[int]:
     return [each.number for each in numbered]
 
 
-def mark_undone(db: sa.Connection, number: int, now_s: int) -> None:
-    db.execute(table.update().where(table.c.number == number).values(undone_s=now_s))
+def mark_undone(db: sa.Connection, made: Iterable[Statement], now_s: int | None) -> None:
+    """None puts them in force again."""
+    chosen = listed(table.c.number, (each.number for each in made))
+    db.execute(table.update().where(chosen).values(undone_s=now_s))
 
 
 def _read(db: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[Statement]:
