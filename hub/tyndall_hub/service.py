@@ -60,12 +60,10 @@ def running(config: Config) -> Iterator[Hub]:
     # The jobs read these files afresh each time, but it is better to hear of a wrong one now.
     if config.forecast.model:
         load_forecaster(config.forecast.model)
-    for notified in (config.alerts, *(rule.settings for rule in read_rules(config))):
-        if notified.notify_file:
-            load_services(notified.notify_file)
-    for report in config.report:
-        if report.notify_file:
-            load_services(report.notify_file)
+    notify_files = [config.alerts.notify_file, *(each.notify_file for each in config.report)]
+    notify_files += [rule.settings.notify_file for rule in read_rules(config)]
+    for path in filter(None, notify_files):
+        load_services(path)
     sources, stop = other_sources.configured(config), threading.Event()
     with _listen(config.web.listen) as listener, configured_store(config, create=True) as store:
         collector = _collector(store, config, sources)
