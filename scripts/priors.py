@@ -52,7 +52,7 @@ VAGUE = Coefficients(
 )
 # Sensirion calibrates each sensor in the factory, so its prior starts from a gain of 1 in dry
 # air, and the textbook's water uptake.
-DATA_SHEET = -1.0 * among("water")
+DATA_SHEET = -among("water").astype(np.float64)
 # A site's gain and offsets are partly its monitor's, so it takes so many to learn a make's.
 SITES_FOR_A_LINE = 4
 OBSERVATIONS_PER_SITE = 30  # What a whole site is worth towards a prior's mean.
