@@ -73,7 +73,9 @@ def move(
         same = (each for each in later if _same_place(places[each.site or 0].place, site.place))
         statements.mark_undone(db, same, now_s)
     said = Statement(Action.MOVE, node.key, now_s, since_s, reason=reason, site=site.key)
-    return say(db, [said])[0]
+    [number] = say(db, [said])
+    _hide_with(db, site)
+    return number
 
 
 def take_out_of_service(
@@ -150,6 +152,20 @@ def describe_sites(db: sa.Connection, described: Mapping[int, Mapping[str, Any]]
     labels = {"name", "announced_name", "privacy"}
     if elsewhere := [key for key, values in changed.items() if set(values) - labels]:
         _republish(db, Deployments(db).nodes_at(elsewhere))
+    shown_anew = [key for key, values in changed.items() if {"privacy", "latitude"} & set(values)]
+    for site in sites.by_key(db, shown_anew).values() if shown_anew else ():
+        _hide_with(db, site)
+
+
+def _hide_with(db: sa.Connection, site: sites.Site) -> None:
+    """If it is hidden, so are the sites at its place that its nodes had announced before."""
+    if site.privacy != "hidden" or not site.placed_outdoors:
+        return
+    deployments, column = Deployments(db), sites.table.c
+    theirs = sites.by_key(db, deployments.sites_ever_named(deployments.nodes_at([site.key])))
+    there = (key for key, each in theirs.items() if _same_place(each.place, site.place))
+    undescribed = listed(column.key, there), column.privacy.is_(None), column.latitude.is_(None)
+    db.execute(sites.table.update().where(*undescribed).values(privacy="hidden"))
 
 
 def announce(

@@ -97,11 +97,12 @@ def label(unit: Unit, first: date, last: date) -> str:
 
 
 def sites_to_list(db: sa.Connection) -> list[sites.Site]:
-    """All but those that only bear the id of a node whose valid hours are all elsewhere."""
+    """Those that have a valid hour or a node, or that the operator has placed."""
     months = rollups.of_sites.months.c
     used = set(db.scalars(sa.select(months.site).where(months.hours > 0).distinct()))
     used |= {node.site.key for node in nodes.every(db)}
-    return [each for each in sites.every(db) if each.key in used or each.latitude is not None]
+    used |= set(db.scalars(sa.select(sites.table.c.key).where(sites.table.c.latitude.is_not(None))))
+    return [each for each in sites.every(db) if each.key in used]
 
 
 def stays(db: sa.Connection, start_s: int = 0, end_s: int = END_OF_TIME_S) -> list[Deployment]:

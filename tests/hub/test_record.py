@@ -10,9 +10,10 @@ import pytest
 
 from tests.hub.fleet import HOUR, MARCH, state
 from tests.hub.record import add_node, add_site, fill, move, resume, take_out
-from tyndall_hub import corrections, export, publishing
+from tests.hub.test_keeping import damaged_copy
+from tyndall_hub import corrections, export, publishing, summaries
 from tyndall_hub.calibration import fixed, live
-from tyndall_hub.store import changes, current, hours, nodes, readings, rollups, sites
+from tyndall_hub.store import Store, changes, current, hours, nodes, readings, rollups, sites
 from tyndall_hub.store.deployments import Deployments
 from tyndall_hub.store.readings import Origin
 from tyndall_hub.store.statements import Action
@@ -211,6 +212,42 @@ def test_a_move_that_is_told_late_takes_the_place_of_the_announced_one(sqlite_st
     assert exported(sqlite_store).site.unique().tolist() == ["n3", "city", "home"]
     on_sqlite("undo", "3", "2")
     assert exported(sqlite_store).site.unique().tolist() == ["n3", "n3.site2"]
+
+
+@pytest.mark.parametrize("hidden_first", [True, False])
+def test_what_a_node_announced_at_a_hidden_site_is_hidden_too(sqlite_store, hidden_first):
+    key = fill(sqlite_store, "n3", [5.0] * 24)
+    announce(sqlite_store, key, (45.3, 7.3), 0)
+    add_site(sqlite_store, "home", (45.3012, 7.3049), privacy="hidden" if hidden_first else None)
+    move(sqlite_store, "n3", "home", MARCH)
+    add_site(sqlite_store, "home", privacy="hidden")
+    with sqlite_store.read() as db:
+        assert [site.privacy for site in sites.every(db)] == ["hidden", "hidden"]
+        assert [site.id for site in summaries.sites_to_list(db)] == ["home"]
+
+
+def test_repair_keeps_a_lost_readings_make_and_its_correction(hub, tmp_path):
+    path, sent = tmp_path / "hub.sqlite", {"sensor": "Plantower PMS5003", "humidity": 60.0}
+    with Store(path) as store:
+        add_node(store, "roof", source=nodes.TYNDALL)
+        fill(store, "roof", RAW * 5, column="pm25_raw", **sent)
+        fill(store, "roof", [7.0] * 20, MARCH + 280 * HOUR, origin=Origin.REPLACING_FILE)
+        before = exported(store).pm25
+        with store.read() as db:
+            leaves = "SELECT pageno FROM dbstat WHERE name = 'readings' AND pagetype = 'leaf'"
+            last = db.exec_driver_sql(f"{leaves} ORDER BY path DESC").scalar()
+    copy = damaged_copy(path, tmp_path / "copy.sqlite", last)
+    hub("repair", "--store", copy)
+    with Store(copy) as store:
+        assert exported(store).pm25.equals(before)
+        assert (exported(store).sensor == sent["sensor"]).all()
+        fill(store, "roof", RAW * 5, column="pm25_raw", **sent)
+        assert exported(store).pm25.equals(before)
+
+
+def test_a_backup_is_not_written_over_a_store_that_is_in_use(on_sqlite, tmp_path):
+    with Store(tmp_path / "other.sqlite"), pytest.raises(SystemExit, match="is in use"):
+        on_sqlite("backup", tmp_path / "other.sqlite")
 
 
 def test_a_node_that_is_brought_back_does_not_move_its_first_site(sqlite_store):

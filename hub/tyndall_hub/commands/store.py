@@ -23,6 +23,8 @@ def backup(
     check_not_input(file, [config])
     with options.open_store(config, store) as opened:
         options.check_not_store(file, opened)
+        if Path(f"{file}-wal").exists():
+            raise TyndallError(f"{file} is another store, which is in use: choose another name")
         copying.back_up(opened, file)
     print(f"Wrote the store to {file}. It has your hosts' places, so keep it private.")
     key = default_path()

@@ -176,9 +176,16 @@ def _make_whole(db: sa.Connection) -> int:
     ours = sa.select(nodes.table.c.key).where(nodes.table.c.source == nodes.TYNDALL)
     replaced = hour.node.in_(ours) & hour.pm25.is_not(None) & hour.model.is_(None) & ~derived
     replaced &= hour.pm25_raw.is_not(None)
-    published = sa.select(*(kept.get(name, hour[name]) for name in names), sa.false(), replaced)
-    filling = readings.table.insert().prefix_with("OR IGNORE")
-    db.execute(filling.from_select([*names, "sent", "replaced"], published))
+    # The hours do not name the sensor, which decides the models that suit them.
+    naming = sa.select(reading.sensor).where(reading.node == hour.node).limit(1)
+    sensor = sa.func.coalesce(
+        naming.where(reading.time < hour.time).order_by(reading.time.desc()).scalar_subquery(),
+        naming.where(reading.time > hour.time).order_by(reading.time).scalar_subquery(),
+    )
+    lost = ~sa.exists().where(reading.node == hour.node, reading.time == hour.time)
+    values = *(kept.get(name, hour[name]) for name in names), sensor, sa.false(), replaced
+    filled = [*names, "sensor", "sent", "replaced"]
+    db.execute(readings.table.insert().from_select(filled, sa.select(*values).where(lost)))
     db.exec_driver_sql("INSERT OR IGNORE INTO node_status (node) SELECT key FROM nodes")
     for name in DERIVED:
         db.exec_driver_sql(f"DELETE FROM {name}")
