@@ -93,10 +93,9 @@ def update_by_key(
         db.execute(key.table.update().where(key == sa.bindparam("row_key")), rows)
 
 
-def second_copy(table: sa.Table, *left_out: str) -> None:
+def second_copy(table: sa.Table) -> None:
     """Index a small table by all its columns, from which `repair` reads it if its page is lost."""
-    columns = (column for column in table.c if column.name not in left_out)
-    sa.Index(f"{table.name}_copy", *columns).ddl_if(dialect="sqlite")
+    sa.Index(f"{table.name}_copy", *table.c).ddl_if(dialect="sqlite")
 
 
 def fetch(db: sa.Connection, query: Query) -> list[Any]:

@@ -1,4 +1,4 @@
-"""The schema's history, for Alembic. To change a table, see `docs/hub.md`."""
+"""The schema's history, for Alembic. To change a table, add a version and raise `HEAD`."""
 
 from pathlib import Path
 

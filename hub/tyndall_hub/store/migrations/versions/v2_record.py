@@ -7,6 +7,8 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
+from tyndall_hub.store.migrations.v2_tables import create_tables
+
 revision = "2"
 down_revision = "1"
 
@@ -34,7 +36,7 @@ def upgrade() -> None:
     for table in ("forecasts", "forecast_scores"):
         op.execute(f"ALTER TABLE {table} RENAME COLUMN node TO site")
     op.drop_table("structures")  # The map learns them again.
-    _create_new_tables(db)
+    create_tables()
     _split_nodes(db)
     _copy_hours_and_sums()
     _write_statements(db)
@@ -42,16 +44,9 @@ def upgrade() -> None:
         op.drop_table(table)
     _copy_announced_alerts(db)
     op.execute(
-        "DELETE FROM notes "
-        "WHERE name IN ('accepted_levels', 'announced_on_mqtt', 'notified', 'listening')"
+        "DELETE FROM notes WHERE name IN "
+        "('accepted_levels', 'announced_on_mqtt', 'notified', 'listening', 'collector')"
     )
-
-
-def _create_new_tables(db: sa.Connection) -> None:
-    from tyndall_hub.store.tables import every_table
-
-    for table in every_table():
-        table.create(db, checkfirst=True)
 
 
 def _rename(db: sa.Connection, old: str, new: str) -> None:
