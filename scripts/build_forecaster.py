@@ -1,6 +1,6 @@
 """Train the general forecaster that ships with Tyndall, and score it with each city left out.
 
-python scripts/build_forecaster.py CITY=FILE... [--out FILE]
+python -m scripts.build_forecaster CITY=FILE... [--out FILE]
 
 Each file is an hourly table, of which the column `reference` is used, or a wide table with a
 column for each site. A city may be named several times. docs/forecast-accuracy.md lists the data.
@@ -20,7 +20,7 @@ from tyndall_shared.model_card import ModelCard
 from tyndall_shared.runner import Model
 from tyndall_tables.scores import NOMINAL_COVERAGE
 from tyndall_tables.windows import Windows, measured_range
-from tyndall_trainer.forecasting.record import HISTORY_DAYS, HISTORY_HOURS, Record
+from tyndall_trainer.forecasting.record import HISTORY_DAYS, HISTORY_HOURS, Record, Series
 from tyndall_trainer.learning.backend import Tensor, keras, tf
 from tyndall_trainer.learning.export import export
 from tyndall_trainer.learning.features import known_values
@@ -200,7 +200,7 @@ def _rmse(estimate: Floats, truth: Floats) -> float:
 
 
 def read_cities(named_files: list[str]) -> dict[str, Windows]:
-    sites = defaultdict(list)
+    sites: dict[str, list[Series]] = defaultdict(list)
     for city, _, path in (each.partition("=") for each in named_files):
         table = pd.read_csv(path, index_col="time", parse_dates=True)
         table = table[["reference"]] if "reference" in table else table

@@ -74,6 +74,17 @@ def test_a_station_speaks_for_its_site_and_sensors_share_the_word_elsewhere(stor
     assert beside.size().tolist() == [36, 12] and beside.reference.sum().tolist() == [84, 84]
 
 
+def test_a_station_speaks_for_its_site_though_its_hours_start_at_half_past(sqlite_store):
+    with sqlite_store.write() as db:
+        rollups.set_zone(db, "Asia/Kolkata")
+    midnight_s = MARCH - 11 * HOUR // 2
+    add_node(sqlite_store, "city", role="reference")
+    fill(sqlite_store, "city", [50.0] * 48, midnight_s)
+    fill(sqlite_store, "roof", [100.0] * 72, midnight_s + HOUR // 2)
+    move(sqlite_store, "roof", "city", midnight_s)
+    assert site_means(sqlite_store) == {"city": [50, 50, 100]}
+
+
 def test_excluded_hours_keep_their_raw_values_and_count_in_no_mean(store, do):
     fill(store, "roof", [10.0] * 20 + [500.0] * 4, pm25_raw=3.0, model="abc", flags="saturated")
     before = exported(store)

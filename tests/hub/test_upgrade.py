@@ -69,7 +69,7 @@ def test_all_is_kept_and_only_paused_hours_change(hub, location, exported):
             assert len(rollouts.last_replies(db)) == 1
 
         # The node sends its hours again, and the pauses are taken back.
-        fill(store, "roof", [10.0] * 30, END_S - 72 * HOUR, pm25_raw=20.0, model="0123456789ab")
+        fill(store, "roof", [10.0] * 40, END_S - 72 * HOUR, pm25_raw=20.0, model="0123456789ab")
     for node in OUT_OF_SERVICE:
         hub("include", node, "--store", location)
     pd.testing.assert_series_equal(exported()[0].pm25, before.pm25)

@@ -108,15 +108,16 @@ def by_site(
     found = of_nodes.assign(site=deployments.sites_of(of_nodes["node"], of_nodes["time"]))
     found = found[np.isin(found["site"], list(sites))]
     columns = ["site", *(name for name in of_nodes if name != "node")]
-    hour = found["site"] * END_OF_TIME_S + found["time"]
+    # Hours may start at different minutes, as in India. Rounding up pairs those of one local day.
+    hour = found["site"] * END_OF_TIME_S - (-found["time"] // HOUR_S)
     if hour.is_monotonic_increasing and hour.diff().all():
         return found[columns].reset_index(drop=True)
     shared = hour.duplicated(keep=False)
     together = found[shared]
     rank = together["pm25"].notna() * (1 + together["node"].isin(references))
     speaking = together[rank == rank.groupby(hour[shared]).transform("max")]
-    rules = {name: _COMBINING.get(str(name), "mean") for name in columns[2:]}
-    combined = speaking.groupby(["site", "time"], as_index=False).agg(rules)
+    rules = {name: _COMBINING.get(str(name), "mean") for name in columns}
+    combined = speaking.groupby(hour[speaking.index]).agg(rules)
     every = pd.concat([found.loc[~shared, columns], combined.astype(found[columns].dtypes)])
     return every.sort_values(["site", "time"], ignore_index=True)
 
@@ -125,7 +126,7 @@ def _all_flags(each: Iterable[str | None]) -> str:
     return " ".join(sorted({flag for flags in each for flag in (flags or "").split()}))
 
 
-_COMBINING: dict[str, Any] = {"model": "first", "flags": _all_flags}
+_COMBINING: dict[str, Any] = {"site": "min", "time": "min", "model": "first", "flags": _all_flags}
 
 
 def touched(rows: "pd.DataFrame", periods: Iterable[Period]) -> Mask:

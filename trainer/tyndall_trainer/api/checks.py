@@ -15,7 +15,8 @@ from tyndall_shared.errors import TyndallError
 from tyndall_tables.readers.options import ReadOptions
 
 Choice = TypeVar("Choice", bound=StrEnum)
-Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 # msgspec checks an argument of one of these types. It also makes `ReadOptions` of a dict.
 _PLAIN = (bool, int, float, str, int | None, float | None, str | None, ReadOptions)

@@ -2,6 +2,7 @@
 
 import logging
 
+import numpy as np
 import pandas as pd
 
 from tyndall_shared.errors import TyndallError
@@ -14,10 +15,10 @@ MIN_HOURS = 21 * 24
 def screened(series: Series) -> Series:
     """`series` without its stuck hours, which would pass for perfect forecasts."""
     values = series.dropna()
-    stuck = pd.Series(stuck_hours(values.to_numpy(float)), values.index)
+    stuck = stuck_hours(np.asarray(values, float))
     values, set_aside = values[~stuck], ""
     if stuck.any():
-        first, last = stuck.index[stuck][[0, -1]]
+        first, last = series.dropna().index[stuck][[0, -1]]
         set_aside = (
             f"Set aside {stuck.sum():,} hours in which the value was stuck "
             f"(between {first:%Y-%m-%d %H:%M} and {last:%Y-%m-%d %H:%M} UTC)."

@@ -65,7 +65,9 @@ def _hours_become_readings(db: sa.Connection) -> None:
                 new, sa.Column(name, sa.Boolean, nullable=False, server_default=default())
             )
         op.execute(
-            f"UPDATE {new} SET sent = false WHERE substr(flags, 1, 8) = 'imported' "
+            # An hour from a wide table has a raw value only if it replaced one that was sent.
+            f"UPDATE {new} SET sent = false "
+            "WHERE substr(flags, 1, 8) = 'imported' AND pm25_raw IS NULL "
             "OR node IN (SELECT key FROM old_nodes WHERE mqtt_id IS NULL)"
         )
     # A node names the model of each value, and `import --replace` erased that name.
