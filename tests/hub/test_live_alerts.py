@@ -74,6 +74,16 @@ def test_a_silent_node_is_announced_once_and_clears_when_it_speaks(store):
     assert (raised["cleared"], cleared["cleared"]) == (None, "2024-03-01T05:00:00Z")
 
 
+def test_a_silent_node_is_announced_while_the_record_cannot_be_examined(sqlite_store, monkeypatch):
+    monkeypatch.setattr(alerts.drift, "judge_new_days", lambda *_: 1 / 0)
+    hub = Hub(sqlite_store)
+    hub.hear("roof")
+    hub.now_s += 4 * HOUR
+    with pytest.raises(ZeroDivisionError):
+        hub.check()
+    assert [topic for topic, _ in hub.published] == ["tyndall-hub/alerts/roof/silent"]
+
+
 def test_a_station_is_given_its_providers_delay(sqlite_store):
     hub = Hub(sqlite_store)
     hub.sources["openaq"] = True, START

@@ -25,7 +25,9 @@ def catch_up(store: Store, now_s: int, settings: AlertSettings = DEFAULTS) -> No
 
 def update(store: Store, now_s: int, settings: AlertSettings = DEFAULTS, mqtt: bool = True) -> None:
     """A running hub's job: catch up, check what the nodes say now, and announce the changes."""
-    catch_up(store, now_s, settings)
-    with store.write() as db:
-        live.check_nodes(db, now_s, settings.silent_hours * HOUR_S)
-        announcing.announce_changes(db, now_s, settings, mqtt)
+    try:
+        catch_up(store, now_s, settings)
+    finally:  # Hours that cannot be read must not keep a silent or faulty node from being named.
+        with store.write() as db:
+            live.check_nodes(db, now_s, settings.silent_hours * HOUR_S)
+            announcing.announce_changes(db, now_s, settings, mqtt)
