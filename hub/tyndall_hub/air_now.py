@@ -15,6 +15,8 @@ from tyndall_shared.hours import HOUR_S
 # An hour can only be known once it has ended, and often comes late. It describes the air for so
 # long after its end, or for as long as its source usually takes, up to the second.
 HOUR_FRESH_S, MAX_HOUR_FRESH_S = 2 * HOUR_S, 4 * HOUR_S
+# A value that is in doubt is not rated, but from here on nobody near it is told that all is well.
+SMOKE_PM25 = 100.0
 
 
 class Air(NamedTuple):
@@ -28,6 +30,8 @@ class Air(NamedTuple):
     stale: bool = True
     # The node is under an alert that puts its values in doubt, or is out of service.
     in_doubt: bool = False
+    # Worse, it is stuck, beyond its range or out of service, so its alarm may have been false.
+    broken: bool = False
     pm25: float | None = None
     pm25_low: float | None = None
     pm25_high: float | None = None
@@ -42,6 +46,11 @@ class Air(NamedTuple):
     def usable(self) -> bool:
         """Only then may it be rated, advised on or mapped."""
         return self.pm25 is not None and not self.stale and not self.in_doubt
+
+    @property
+    def may_be_smoke(self) -> bool:
+        """A failing sensor and one beside a fire read alike, so the air is not known to be good."""
+        return self.in_doubt and not self.stale and (self.pm25 or 0) >= SMOKE_PM25
 
 
 def of_sites(db: sa.Connection, now_s: float, known: Sequence[Node]) -> dict[int, Air]:
@@ -59,15 +68,18 @@ def of_nodes(db: sa.Connection, now_s: float, known: Sequence[Node]) -> dict[int
     latest = hours.latest(db, quiet)
     moves = sorted(statements.in_force(db, Action.MOVE), key=lambda move: move.start_s)
     arrived_s = {move.node: move.start_s for move in moves}
-    doubted = {alert.node for alert in alerts.find(db, open_only=True) if alert.in_doubt}
+    open_alerts = alerts.find(db, open_only=True)
+    doubted = {alert.node for alert in open_alerts if alert.in_doubt}
     excluded = {each.node for each in exclusions.between(db, int(now_s), int(now_s) + 1)}
+    broken = excluded | {alert.node for alert in open_alerts if alert.kind in alerts.FAILURES}
+    doubted |= excluded
     found = {}
     for node in known:
         key = node.key
         air = _newest(node, reported.get(key), latest.get(key), arrived_s.get(key, 0), now_s)
         if key in excluded:
-            air = air._replace(in_doubt=True, pm25=None, pm25_low=None, pm25_high=None, aqi=None)
-        found[key] = air._replace(in_doubt=True) if key in doubted else air
+            air = air._replace(pm25=None, pm25_low=None, pm25_high=None, aqi=None)
+        found[key] = air._replace(in_doubt=True, broken=key in broken) if key in doubted else air
     return found
 
 
@@ -108,7 +120,7 @@ def _combined(each: Sequence[Air]) -> Air:
     def rank(air: Air) -> tuple[int, ...]:
         if air.usable:
             return 1, air.live, air.nodes[0].role == "reference"
-        return 0, not air.stale, air.time_s or 0
+        return 0, not air.stale, air.may_be_smoke, air.time_s or 0
 
     best = max(each, key=rank)
     speaking = [air for air in each if rank(air) == rank(best)] if best.usable else [best]

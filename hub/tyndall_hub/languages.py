@@ -6,6 +6,7 @@ text. A text that is defined in one place and translated in another is marked wi
 
 import gettext
 import io
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date, datetime
 from functools import cache
@@ -71,3 +72,10 @@ def language(code: str) -> Language:
         mofile.write_mo(compiled, pofile.read_po(file))
     compiled.seek(0)
     return Language(code, Locale.parse(name), gettext.GNUTranslations(compiled))
+
+
+def in_language(text: str | Mapping[str, str], *preferred: str) -> str:
+    """A text from the settings, in the first of those languages that it has, or else in any."""
+    if isinstance(text, str):
+        return text
+    return next(filter(None, map(text.get, (*preferred, *text))), "")

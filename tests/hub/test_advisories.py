@@ -13,7 +13,7 @@ from tests.hub.webhook import webhook  # noqa: F401
 from tyndall_hub import advisories, config
 from tyndall_hub.languages import language
 from tyndall_hub.store import alerts, current, forecasts, nodes, outbox, sites
-from tyndall_hub.store.alerts import AlertKind, StoredAlert, Stuck
+from tyndall_hub.store.alerts import AlertKind, Drift, StoredAlert, Stuck
 from tyndall_hub.store.statements import Action
 from tyndall_shared.errors import TyndallError
 
@@ -33,7 +33,7 @@ class Town:
         self.config = config.load(self.file)
         advisories.read_rules(self.config)
 
-    def run(self, minutes, **pm25):
+    def run(self, minutes, besides=None, **pm25):
         """Those nodes report each minute. Returns the titles of the new messages."""
         known = len(self.sent)
         for node in pm25.keys() - self.keys.keys():
@@ -44,6 +44,7 @@ class Town:
                 current.CurrentReading(self.keys[node], self.now_s, value, *[None] * 7, "")
                 for node, value in pm25.items()
             ]
+            readings = [each._replace(**besides or {}) for each in readings]
             with self.store.write() as db:
                 current.save(db, readings)
             advisories.update(self.store, self.now_s, advisories.read_rules(self.config))
@@ -123,6 +124,45 @@ def test_a_sensor_in_doubt_paused_or_simulated_raises_none(town):
         alerts.save(db, [stuck])
     smoke = dict.fromkeys(["stuck", "paused", "high", "toy.simulated"], 999.9)
     assert town.run(8, **smoke) == ["Air quality warning for high"]
+
+
+@pytest.mark.parametrize("how", [AlertKind.STUCK, AlertKind.OUT_OF_RANGE, Action.PAUSE])
+def test_a_broken_sensors_warning_ends_without_an_all_clear(town, how):
+    town.run(6, park=999.9, hill=70)
+    if how is Action.PAUSE:
+        take_out(town.store, "park", how, town.now_s)
+    else:
+        with town.store.write() as db:
+            alerts.save(
+                db, [StoredAlert(town.keys["park"], how, START, START, None, True, Stuck(9))]
+            )
+    titles = town.run(20, park=999.9, hill=70) + town.run(40, park=5, hill=70)
+    assert titles == ["The warning for park can no longer be confirmed"]
+    body = town.sent[-1].body
+    assert body.startswith("This is not an all-clear.") and "still holds for hill." in body
+    assert "If you see or smell smoke:\nAvoid all physical activity outdoors." in body
+    in_force, feed = town.public()
+    assert in_force == {"hill"} and feed[0].text == body
+    assert [town.published[-1][1][key] for key in ("kind", "in_force")] == ["unconfirmed", None]
+    if how is not Action.PAUSE:
+        with town.store.write() as db:
+            alerts.clear(db, [town.keys["park"]], town.now_s)
+        assert town.run(6, park=400, hill=70) == ["Air quality warning for park"]
+
+
+def test_a_warning_stands_while_its_sensor_is_doubted_for_reading_low(town):
+    town.run(6, park=90)
+    with town.store.write() as db:
+        low = StoredAlert(town.keys["park"], AlertKind.DRIFT, START, START, None, True, Drift(0.5))
+        alerts.save(db, [low])
+    assert town.run(20, park=30) == [] and town.public()[0] == {"park"}
+
+
+@pytest.mark.parametrize("sign", [{"flags": "suppressed_spike", "pm25_high": 200}, {"pm25_raw": 0}])
+def test_a_value_that_may_be_far_too_low_gives_no_all_clear(town, sign):
+    town.run(6, park=90)
+    assert town.run(20, sign, park=3) == []
+    assert town.run(6, park=3) == ["Air quality warning lifted for park"]
 
 
 def test_a_simulation_says_so(town):

@@ -1,6 +1,6 @@
 """Following each site's present value, and deciding when a message goes out."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import tzinfo
 from typing import NamedTuple
 from urllib.parse import quote
@@ -29,8 +29,11 @@ SPACING_S = {
     AdvisoryKind.BAD: 10 * MINUTE_S,
     AdvisoryKind.WORSE: 10 * MINUTE_S,
     AdvisoryKind.CLEAR: 30 * MINUTE_S,
+    AdvisoryKind.UNCONFIRMED: 10 * MINUTE_S,
     AdvisoryKind.FORECAST: HOUR_S,
 }
+# After a message of each kind. None is neither a warning nor an all-clear.
+IN_FORCE = {AdvisoryKind.BAD: True, AdvisoryKind.WORSE: True, AdvisoryKind.UNCONFIRMED: None}
 # After any message about a site, no forecast is sent for it for so long.
 FORECAST_QUIET_S = 12 * HOUR_S
 # After a longer break in a site's values, its minutes are counted afresh.
@@ -48,6 +51,7 @@ class _Scene(NamedTuple):
     now_s: int
     sites: Mapping[int, Site]
     air: Mapping[int, Air]
+    broken: Collection[int]
     forecasts: Mapping[int, StoredForecast]
     last_sent_s: Mapping[tuple[str, str], int]
     zone: tzinfo
@@ -85,16 +89,18 @@ def _read_scene(db: sa.Connection, now_s: int, with_forecasts: bool) -> _Scene:
     known = nodes.every(db)
     # As on the map, a simulation speaks only where there is no real node.
     known = [node for node in known if not node.simulated] or known
+    every = air_now.of_sites(db, now_s, known)
+    broken = {key for key, each in every.items() if each.broken}
     air = {
         key: each
-        for key, each in air_now.of_sites(db, now_s, known).items()
+        for key, each in every.items()
         if each.usable and (each.nodes[0].simulated or Flag.SYNTHETIC_MODEL not in each.flags)
     }
     made = forecasts.between(db, now_s - LIFE_S + 1, now_s) if with_forecasts else []
     ahead = {each.site: each for each in made if Flag.SYNTHETIC_MODEL not in each.flags}
     places = {site.key: site for site in sites.every(db)}
     last_sent_s = advisories.last_sent(db, now_s - max(SPACING_S.values()))
-    return _Scene(now_s, places, air, ahead, last_sent_s, rollups.clock_zone(db))
+    return _Scene(now_s, places, air, broken, ahead, last_sent_s, rollups.clock_zone(db))
 
 
 def _covered(rule: Rule, scene: _Scene) -> list[int]:
@@ -107,6 +113,8 @@ def _follow(rule: Rule, state: SiteState, scene: _Scene) -> SiteState:
         state = state._replace(pending=None)
     if scene.now_s - state.seen_s > LAPSE_S and state.site not in scene.air:
         state = state._replace(since_s=None)
+    if state.since_s and state.site in scene.broken:
+        return state._replace(pending=AdvisoryKind.UNCONFIRMED.value)
     if (air := scene.air.get(state.site)) is None:
         return state
     assert air.pm25 is not None and air.time_s is not None
@@ -133,7 +141,11 @@ def _called_for(rule: Rule, state: SiteState, air: Air, scene: _Scene) -> Adviso
         return AdvisoryKind.WORSE
     # A stored hour can be from before the smoke, if the site's live sensor has fallen silent.
     measured_s = air.time_s if air.live else air.time_s - HOUR_S
-    return AdvisoryKind.CLEAR if rule.is_clear(air.pm25) and measured_s >= state.over_s else None
+    # A model can take humid smoke for fog, and a sensor whose fan has stopped reads exactly zero.
+    held_down = Flag.SUPPRESSED_SPIKE in air.flags and rule.is_over(air.pm25_high or 0)
+    if held_down or air.pm25_raw == 0 or measured_s < state.over_s:
+        return None
+    return AdvisoryKind.CLEAR if rule.is_clear(air.pm25) else None
 
 
 def _forecast(rule: Rule, site: int, scene: _Scene) -> SiteValue | None:
@@ -151,9 +163,8 @@ def _messages(rule: Rule, states: dict[int, SiteState], scene: _Scene) -> Iterat
     """One of each kind at most, for all the sites that are due. It updates their `states`."""
     now_s = scene.now_s
     for kind in AdvisoryKind:
-        waiting = [
-            each for each in states.values() if each.pending == kind and each.site in scene.air
-        ]
+        heard = scene.broken if kind == AdvisoryKind.UNCONFIRMED else scene.air
+        waiting = [each for each in states.values() if each.pending == kind and each.site in heard]
         overdue_s = {each.site: _overdue_s(rule, each, scene) for each in waiting}
         ready = [site for site, late_s in overdue_s.items() if late_s >= 0]
         if not ready or (len(ready) < len(waiting) and max(overdue_s.values()) < GATHER_S):
@@ -163,7 +174,8 @@ def _messages(rule: Rule, states: dict[int, SiteState], scene: _Scene) -> Iterat
         values = []
         for site in ready:
             expected = _forecast(rule, site, scene) if kind == AdvisoryKind.FORECAST else None
-            values.append(expected or SiteValue(site, scene.air[site].pm25 or 0))
+            pm25 = scene.air[site].pm25 if site in scene.air else states[site].pm25
+            values.append(expected or SiteValue(site, pm25 or 0))
             since_s = {AdvisoryKind.BAD: now_s, AdvisoryKind.WORSE: states[site].since_s}.get(kind)
             states[site] = states[site]._replace(
                 since_s=since_s, pm25=values[-1].pm25, told_s=now_s, pending=None
@@ -174,7 +186,7 @@ def _messages(rule: Rule, states: dict[int, SiteState], scene: _Scene) -> Iterat
 
 def _overdue_s(rule: Rule, state: SiteState, scene: _Scene) -> int:
     """For how long the site has been due for its message. It is negative until then."""
-    if state.pending == AdvisoryKind.FORECAST:
+    if state.pending in (AdvisoryKind.FORECAST, AdvisoryKind.UNCONFIRMED):
         return 0
     until_s = scene.air[state.site].time_s if state.pending == AdvisoryKind.CLEAR else scene.now_s
     return (until_s or 0) - state.pending_s - rule.settings.minutes * MINUTE_S
@@ -184,8 +196,8 @@ def _send(db: sa.Connection, rule: Rule, message: Message, scene: _Scene, mqtt: 
     advisories.add_message(db, message)
     if file := rule.settings.notify_file:
         title, text, _ = word(rule, message, scene.sites, rule.language, scene.zone)
-        is_clear = message.kind == AdvisoryKind.CLEAR
-        outbox.notify(db, file, title, text, scene.now_s, life_s=DAY_S, void_if_overtaken=is_clear)
+        ends_it = message.kind in (AdvisoryKind.CLEAR, AdvisoryKind.UNCONFIRMED)
+        outbox.notify(db, file, title, text, scene.now_s, life_s=DAY_S, void_if_overtaken=ends_it)
     if mqtt:
         of_sites = (message._replace(sites=[each], still_in_force=()) for each in message.sites)
         outbox.publish(db, (_publication(rule, each, scene) for each in of_sites), scene.now_s)
@@ -201,7 +213,7 @@ def _publication(rule: Rule, message: Message, scene: _Scene) -> tuple[str, byte
         "site": site.id,
         "name": site.name,
         "kind": message.kind,
-        "in_force": message.kind in (AdvisoryKind.BAD, AdvisoryKind.WORSE),
+        "in_force": IN_FORCE.get(message.kind, False),
         "time": stamp(message.time_s),
         "pm25": round(value.pm25, 1),
         "category": category_name(rule, value.pm25, rule.language),

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from tyndall_hub import advice, privacy, ratings
 from tyndall_hub.advisories.rules import Rule
-from tyndall_hub.config.web import Text
-from tyndall_hub.languages import N_, Language
+from tyndall_hub.languages import N_, Language, in_language
 from tyndall_hub.store.advisories import AdvisoryKind, Message, SiteValue
 from tyndall_hub.store.sites import Site
 
@@ -18,8 +17,13 @@ TITLES = {
     AdvisoryKind.BAD: N_("Air quality warning for %(places)s"),
     AdvisoryKind.WORSE: N_("The air has got worse at %(places)s"),
     AdvisoryKind.CLEAR: N_("Air quality warning lifted for %(places)s"),
+    AdvisoryKind.UNCONFIRMED: N_("The warning for %(places)s can no longer be confirmed"),
     AdvisoryKind.FORECAST: N_("Bad air is forecast for %(places)s"),
 }
+NO_ALL_CLEAR = N_(
+    "This is not an all-clear. The sensor seems to have failed or is out of service, so the air "
+    "may still be bad."
+)
 
 
 class Wording(NamedTuple):
@@ -52,8 +56,10 @@ def word(
         first_s = min((each.expected_s for each in values if each.expected_s), default=None)
         highest = _("Highest, at %(place)s") % {"place": worst.name}
         lines = [_line(rule, highest, values[0]._replace(expected_s=first_s), language, zone)]
+    if message.kind == AdvisoryKind.UNCONFIRMED:
+        lines = [_(NO_ALL_CLEAR)]
     others = [sites[key].name for key in message.still_in_force if key in sites]
-    if message.kind == AdvisoryKind.CLEAR and others:
+    if message.kind in (AdvisoryKind.CLEAR, AdvisoryKind.UNCONFIRMED) and others:
         lines.append(
             _("The warning still holds for %(places)s.")
             % {"places": _places(sorted(others), language)}
@@ -104,8 +110,11 @@ def _by_category(
 
 
 def _what_to_do(rule: Rule, kind: AdvisoryKind, pm25: float, language: Language) -> str:
-    _, words = language.gettext, rule.settings.words
-    if own := _in_language(getattr(words, kind), rule, language):
+    _, words, codes = language.gettext, rule.settings.words, (language.code, rule.language.code)
+    if kind == AdvisoryKind.UNCONFIRMED:
+        if_bad = _what_to_do(rule, AdvisoryKind.BAD, pm25, language)
+        return "\n".join([_("If you see or smell smoke:"), if_bad])
+    if own := in_language(getattr(words, kind), *codes):
         return own
     usual = rule.index.levels[rule.index.level_of(pm25)].advice
     if rule.settings.audience == "schools":
@@ -119,12 +128,6 @@ def _what_to_do(rule: Rule, kind: AdvisoryKind, pm25: float, language: Language)
     if kind == AdvisoryKind.FORECAST:
         lines.insert(0, _("If that happens:"))
     # What the programme asked for when the air turned bad still holds.
-    if kind == AdvisoryKind.WORSE and (own := _in_language(words.bad, rule, language)):
+    if kind == AdvisoryKind.WORSE and (own := in_language(words.bad, *codes)):
         lines.insert(0, own)
     return "\n".join(lines)
-
-
-def _in_language(text: Text, rule: Rule, language: Language) -> str:
-    if isinstance(text, str):
-        return text
-    return text.get(language.code) or text.get(rule.language.code) or next(iter(text.values()), "")

@@ -18,6 +18,7 @@ from tyndall_hub.alerts.network import NEIGHBOURS, Network, hours_of, neighbours
 from tyndall_hub.calibration.stations import concerns
 from tyndall_hub.store import Store, alerts, changes, hours
 from tyndall_hub.store.alerts import (
+    FAILURES,
     AlertKind,
     Departure,
     NodeDay,
@@ -41,7 +42,6 @@ TOP_OF_RANGE = 1000.0
 OUT_OF_RANGE_HOURS, CALM_PM25 = 4, 100.0
 # Such a failure comes and goes, and is over only when it has stayed away for a day.
 EPISODE_GAP_S = DAY_S + HOUR_S
-FAILURES = AlertKind.STUCK, AlertKind.OUT_OF_RANGE
 # How far before a change to look for the start of the run or episode that it may belong to.
 LOOKBACKS_S = (EPISODE_GAP_S, 8 * DAY_S, 64 * DAY_S, END_OF_TIME_S)
 # An hour that starts between UTC's, as in India, counts for the nearest.

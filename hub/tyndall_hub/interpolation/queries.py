@@ -21,7 +21,7 @@ from tyndall_hub.interpolation.learning import MIN_SITES, Accuracy, learn
 from tyndall_hub.interpolation.months import mapped_sites
 from tyndall_hub.store import Store, doubts, hours, spatial_models
 from tyndall_hub.times import END_OF_TIME_S
-from tyndall_shared.arrays import Doubles
+from tyndall_shared.arrays import Doubles, Mask
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.geography import EARTH_RADIUS_KM, points_km
 from tyndall_shared.hours import HOUR_S
@@ -40,6 +40,8 @@ Bounds = tuple[float, float, float, float]
 class Lacking(Enum):
     SITES = auto()
     NEARBY_SITE = auto()
+    # The nearest site is in doubt, and reads far above the estimate.
+    TRUST = auto()
 
 
 class NoEstimateError(TyndallError):
@@ -52,14 +54,21 @@ class NoEstimateError(TyndallError):
             f"doubt, and there {'is' if count == 1 else 'are'} {count}"
             if reason is Lacking.SITES
             else f"no site within {MAX_DISTANCE_KM} km has a value"
+            if reason is Lacking.NEARBY_SITE
+            else "the nearest site is in doubt, and reads far above the others"
         )
 
 
 class CurrentValues(NamedTuple):
-    """PM2.5 by site key, to be mapped in place of a stored hour, with the model of that time."""
+    """PM2.5 by site key, to be mapped in place of a stored hour, with the model of that time.
+
+    A `doubted` value is not mapped. It may be right, though, so where its site is the nearest, no
+    estimate under half of it is given.
+    """
 
     time_s: int
     pm25: Mapping[int, float]
+    doubted: Mapping[int, float] = {}
 
 
 class PointEstimate(NamedTuple):
@@ -89,12 +98,19 @@ class _MapHour(NamedTuple):
     places: pd.DataFrame
     # With the hour before and the hour after.
     readings: pd.DataFrame
+    # The `latitude`, `longitude` and `pm25` of the sites whose values are doubted.
+    doubted: pd.DataFrame
 
-    def at(self, targets: Targets) -> list[Doubles]:
-        """PM2.5, low, high and certainty at each target."""
+    def at(self, targets: Targets) -> tuple[list[Doubles], Mask]:
+        """PM2.5, low, high and certainty at each target, and where a doubted site contradicts."""
         found = interpolate(self.model, self.readings, self.places, targets, slice(1, 2))
         certainty = np.exp(-((found.nearest_km[0] / self.model.reach_km) ** 2))
-        return [*(each[0] for each in _within_range(found, self.model)), certainty]
+        contradicted = np.zeros(len(certainty), bool)
+        if len(self.doubted):
+            latitude, longitude, pm25 = self.doubted.to_numpy().T
+            rows, km = nearest(points_km(latitude, longitude), targets.points, 1)
+            contradicted = (km[:, 0] < found.nearest_km[0]) & (found.pm25[0] < pm25[rows[:, 0]] / 2)
+        return [*(each[0] for each in _within_range(found, self.model)), certainty], contradicted
 
 
 def surface(
@@ -104,7 +120,8 @@ def surface(
     hour = _read_hour(store, when, public)
     bounds = bounds or _bounds(hour)
     shape, cells = _grid(hour.model, bounds)
-    pm25, _, _, certainty = hour.at(cells)
+    (pm25, _, _, certainty), contradicted = hour.at(cells)
+    pm25[contradicted] = np.nan
     return GridEstimate(*bounds, pm25.reshape(shape), certainty.reshape(shape), len(hour.places))
 
 
@@ -112,10 +129,12 @@ def estimate(
     store: Store, when: int | CurrentValues, latitude: float, longitude: float, public: bool = True
 ) -> PointEstimate:
     hour = _read_hour(store, when, public)
-    values = hour.at(hour.model.targets(points_km(latitude, longitude)))
+    values, contradicted = hour.at(hour.model.targets(points_km(latitude, longitude)))
     found = PointEstimate(*(float(each[0]) for each in values))
     if np.isnan(found.pm25):
         raise NoEstimateError(Lacking.NEARBY_SITE, len(hour.places))
+    if contradicted[0]:
+        raise NoEstimateError(Lacking.TRUST, len(hour.places))
     return found
 
 
@@ -154,8 +173,9 @@ def estimate_hours(
 
 def _read_hour(store: Store, when: int | CurrentValues, public: bool) -> _MapHour:
     with store.read() as db:
-        places = mapped_sites(db, public)
+        places, doubted = mapped_sites(db, public), dict[int, float]()
         if isinstance(when, CurrentValues):
+            doubted.update(when.doubted)
             time_s, values = when.time_s, np.full((3, len(places)), np.nan)
             values[1] = [when.pm25.get(key, np.nan) for key in places.index]
             readings = pd.DataFrame(values, columns=places.index)
@@ -167,7 +187,8 @@ def _read_hour(store: Store, when: int | CurrentValues, public: bool) -> _MapHou
         if (count := int(reporting.sum())) < MIN_SITES:
             raise NoEstimateError(Lacking.SITES, count)
         model = _model(db, public, time_s, places, readings)
-    return _MapHour(model, places[reporting], readings.loc[:, reporting])
+    at_doubted = places.assign(pm25=[doubted.get(key, np.nan) for key in places.index]).dropna()
+    return _MapHour(model, places[reporting], readings.loc[:, reporting], at_doubted)
 
 
 def _model(

@@ -40,6 +40,8 @@ class AdvisoryKind(StrEnum):
     BAD = "bad"
     WORSE = "worse"
     CLEAR = "clear"
+    # The sensor that raised it is broken, so the air is not known to be either bad or good.
+    UNCONFIRMED = "unconfirmed"
     FORECAST = "forecast"
 
 

@@ -71,6 +71,10 @@ class AlertKind(StrEnum):
     AGREEMENT = "agreement"
 
 
+# Under these, the node's hours are no measurements at all.
+FAILURES = AlertKind.STUCK, AlertKind.OUT_OF_RANGE
+
+
 class Silence(msgspec.Struct, frozen=True):
     # It is a gap in imported hours, and not a node that the hub has stopped hearing.
     imported: bool = False
@@ -125,7 +129,7 @@ _DETAILS: dict[str, type[Details]] = {
 
 
 class StoredAlert(msgspec.Struct):
-    """One node's trouble, which began at `since_s` and was noticed at `raised_s`."""
+    """Something wrong with one node, which began at `since_s` and was noticed at `raised_s`."""
 
     node: int
     kind: AlertKind
@@ -142,7 +146,7 @@ class StoredAlert(msgspec.Struct):
 
 
 class DescribedAlert(NamedTuple):
-    """`node` is its id. The trouble began at `since` and was noticed at `raised` [Unix s]."""
+    """`node` is the node's id. The fault began at `since` and was noticed at `raised` [Unix s]."""
 
     node: str
     kind: str

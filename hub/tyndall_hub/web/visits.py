@@ -47,7 +47,7 @@ class Dashboard:
 
 def visit_of(request: Request) -> Visit:
     dashboard: Dashboard = request.app.state.dashboard
-    settings, api = dashboard.config.web, request.url.path.startswith(f"{API_PREFIX}/")
+    settings, api = dashboard.config.web, request.scope["path"].startswith(f"{API_PREFIX}/")
     offered = _bearer(request) or request.cookies.get(TOKEN_COOKIE)
     request.state.operator = operator = bool(offered and dashboard.is_token(offered))
     index = _preference(request, "index", tuple(INDICES)) or settings.index

@@ -4,8 +4,18 @@ import numpy as np
 import pytest
 
 from tests.hub.fleet import HOUR
-from tests.hub.web.network import DAY, NOW, THIS_HOUR, add_grid, add_node, ask
-from tyndall_hub import interpolation
+from tests.hub.web.network import (
+    DAY,
+    NOW,
+    THIS_HOUR,
+    add_grid,
+    add_node,
+    ask,
+    by_id,
+    headline,
+    text_of,
+)
+from tyndall_hub import alerts, interpolation
 from tyndall_shared.hours import stamp
 
 AREA = {"south": 50, "north": 50.018, "west": 8, "east": 8.028}
@@ -34,6 +44,27 @@ def test_the_present_surface_is_made_from_the_values_on_the_pins(sqlite_store, s
     assert {marker["pm25"] for marker in ask(sqlite_web, "map")["nodes"]} == {150}
     assert ask(sqlite_web, "estimate", **SPOT)["pm25"] == pytest.approx(150, rel=0.2)
     assert np.min(ask(sqlite_web, "surface", **AREA)["grid"]["pm25"]) > 100
+
+
+def test_a_fire_that_puts_its_sensor_in_doubt_is_not_shown_as_good_air(sqlite_store, sqlite_web):
+    store, web, at_fire = sqlite_store, sqlite_web, {"latitude": 50.0045, "longitude": 8.007}
+    add_grid(store, live=5)
+    hours = [5 + hour / 100 for hour in range(44)] + [1100, 1400, 1250, 1300]
+    add_node(store, "mill", hours, live=1200, place=tuple(at_fire.values()))
+    add_node(store, "shelter", hours, live=1200, place=(50.014, 8.02), site={"privacy": "hidden"})
+    alerts.catch_up(store, NOW)
+
+    mill = by_id(web)["mill"]
+    assert (mill["doubtful"], mill["may_be_smoke"], mill["level"]) == (True, True, None)
+    assert headline(web).endswith(", but there may be smoke")
+    assert "may be a fault or a fire: mill Fine" in text_of(web, "")
+    for page in ("site", "embed"):
+        assert "take the reading to be right" in text_of(web, f"{page}?id=mill")
+    assert ask(web, "map")["nodes"][0]["trouble"] == "A fault, or smoke"
+    assert "a fault or a fire" in web.get("api/estimate", params=at_fire).json()["detail"]
+    blank = np.isnan(np.array(ask(web, "surface", **AREA)["grid"]["pm25"], float))
+    assert blank[48, 16] and 0.05 < blank.mean() < 0.2
+    assert ask(web, "estimate", latitude=50.014, longitude=8.02)["pm25"] < 10
 
 
 def test_the_map_is_there_at_once_after_an_import(sqlite_store, sqlite_web):

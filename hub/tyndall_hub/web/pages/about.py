@@ -4,6 +4,7 @@ from fastapi import Request, Response
 
 from tyndall_hub import advisories, ratings
 from tyndall_hub.config.web import Text
+from tyndall_hub.languages import in_language
 from tyndall_hub.web.rendering import render
 from tyndall_hub.web.views.record import Visit
 from tyndall_hub.web.visits import VisitDep
@@ -26,11 +27,8 @@ def page(request: Request, visit: VisitDep) -> Response:
 
 
 def _paragraphs(text: Text, visit: Visit) -> list[str]:
-    """In the reader's language, or else the hub's, or else the first that is given."""
-    if isinstance(text, dict):
-        codes = visit.language.code, visit.config.web.language, *text
-        text = next((text[code] for code in codes if code in text), "")
-    return [each for each in text.split("\n\n") if each.strip()]
+    chosen = in_language(text, visit.language.code, visit.config.web.language)
+    return [each for each in chosen.split("\n\n") if each.strip()]
 
 
 def data(request: Request, visit: VisitDep) -> Response:

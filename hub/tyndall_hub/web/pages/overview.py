@@ -31,7 +31,7 @@ COLUMNS: dict[str, SortColumn[SiteReading]] = {
     "value": SortColumn(lambda each: None if each.stale else each.pm25),
     "trend": SortColumn(lambda each: _TRENDS[each.trend]),
     "age": SortColumn(lambda each: each.time.timestamp() if each.time else 0, descending=False),
-    "trouble": SortColumn(attrgetter("status"), descending=False),
+    "status": SortColumn(attrgetter("status"), descending=False),
 }
 
 
@@ -58,7 +58,8 @@ def page(
         advisories=advised,
         overall=overall(every, visit),
         highest=[each for each in outdoors(every) if each.level is not None][:HIGHEST],
-        troubled=[each for each in every if each.status],
+        maybe_smoky=[each for each in outdoors(every) if each.may_be_smoke],
+        with_status=[each for each in every if each.status],
         table=listing(every, COLUMNS, query, attrgetter("id")),
         newest=max((e.time for e in every if e.time and e.pm25 is not None), default=None),
         tiles=tiles,

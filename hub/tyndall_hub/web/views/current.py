@@ -93,6 +93,8 @@ class SiteReading:
     licence: str | None
     restricted: bool
     """The provider forbids passing its data on, so visitors cannot download it."""
+    may_be_smoke: bool
+    """It is in doubt and very high. That may be a fault or a fire, so the air may be bad."""
     # The index's number for what `level` goes by, which orders the sites within a level.
     rank: Annotated[int, Field(exclude=True)]
 
@@ -221,6 +223,7 @@ def _reading(
         last_24_hours=day,
         status=status and _(status),
         in_doubt=air.in_doubt,
+        may_be_smoke=air.may_be_smoke,
         retired=not air.nodes,
         privacy=site.privacy,
         indoor=site.indoor,
@@ -233,6 +236,8 @@ def _reading(
 
 def _caution(air: Air, operator: bool) -> str | None:
     """What anyone who reads the value needs to know."""
+    if air.may_be_smoke:
+        return N_("A fault, or smoke")
     if air.in_doubt:
         return N_("Out of service") if air.pm25 is None else N_("In doubt")
     if _MAY_READ_LOW.intersection(air.flags):
@@ -279,4 +284,7 @@ def overall(every: Sequence[SiteReading], visit: Visit) -> Overall:
         "worst": _(index.levels[worst].name).lower(),
         "places": ngettext("one place", "%(num)s places", counts[worst]) % {"num": counts[worst]},
     }
-    return Overall(sentence % words, counts, worst, advice_is_local=usual < worst)
+    sentence %= words
+    if worst < index.warning_level and any(site.may_be_smoke for site in outdoors(every)):
+        sentence = _("%(sentence)s, but there may be smoke") % {"sentence": sentence}
+    return Overall(sentence, counts, worst, advice_is_local=usual < worst)

@@ -47,6 +47,8 @@ class Marker:
     """On the present map, the end of the 60 minutes that were last measured."""
     advice_level: int | None = None
     """On the present map, the level on the index."""
+    may_be_smoke: bool = False
+    """On the present map, `pm25` is in doubt and very high."""
 
 
 class LevelAdvice(View):
@@ -109,7 +111,10 @@ def map_at(record: Record, hour_s: int | None) -> Map:
     visit, span = record.visit, hours.span(record.db)
     markers, _ = _now(record) if hour_s is None else _past(record, hour_s), visit.language.gettext
     return Map(
-        nodes=sorted(markers, key=lambda each: (each.level is None, -(each.pm25 or 0))),
+        nodes=sorted(
+            markers,
+            key=lambda each: (each.level is None and not each.may_be_smoke, -(each.pm25 or 0)),
+        ),
         levels=[
             LevelAdvice(name=_(level.name), **{k: _(v) for k, v in level.advice._asdict().items()})
             for level in visit.index.levels
@@ -143,6 +148,7 @@ def _now(record: Record) -> list[Marker]:
             trouble=site.status,
             time=site.time,
             advice_level=site.level,
+            may_be_smoke=site.may_be_smoke,
         )
         for site in mapped(record, site_readings(record))
     ]
@@ -244,7 +250,8 @@ def _when(record: Record, hour_s: int | None) -> int | CurrentValues:
     now_s = record.visit.now_s
     air = air_now.of_sites(record.db, now_s, record.nodes)
     usable = {key: each.pm25 for key, each in air.items() if each.usable and each.pm25 is not None}
-    return CurrentValues(now_s, usable)
+    doubted = {key: each.pm25 or 0 for key, each in air.items() if each.may_be_smoke}
+    return CurrentValues(now_s, usable, doubted)
 
 
 def _start(visit: Visit, hour_s: int | None) -> datetime:
@@ -258,5 +265,8 @@ def _why_not(error: NoEstimateError) -> NotFoundError:
             "value, and there are %(count)s."
         )
         return NotFoundError(message, least=interpolation.MIN_SITES, count=error.count)
+    if error.reason == Lacking.TRUST:
+        message = N_("The nearest sensor reads very high, which may be a fault or a fire.")
+        return NotFoundError(message)
     message = N_("No site within %(km)s km has a usable value.")
     return NotFoundError(message, km=interpolation.MAX_DISTANCE_KM)

@@ -16,7 +16,7 @@ export function offerNearest(index) {
   async function show() {
     try {
       const answer = await getJson("api/map", { index });
-      const usable = answer.nodes.filter((site) => site.advice_level != null);
+      const usable = answer.nodes.filter((site) => site.advice_level != null || site.may_be_smoke);
       const [site] = usable.sort((a, b) => here.distanceTo(place(a)) - here.distanceTo(place(b)));
       if (!site) return inform(say("noneNear"));
       const km = here.distanceTo(place(site)) / 1000;
