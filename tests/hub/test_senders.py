@@ -80,6 +80,19 @@ def test_airgradients_are_heard_raw_and_a_retained_reading_is_not(listen):
     assert hub.status().dropped == {"malformed": 1, "oversized": 1}
 
 
+def test_a_source_that_fails_on_a_message_holds_up_no_other(listen):
+    wrong = 'topic = "odd"\nfields.pm25 = "/pm"\ntime_field = "/at"\n'
+    wrong = (
+        f'[[source]]\nkind = "mqtt"\nnode = "odd"\nmake = "sps30"\n{wrong}time_format = "%d%d"\n'
+    )
+    hub = listen(wrong + recipe("AirGradient"))
+    hub.send("odd", {"pm": 5, "at": "0101"})
+    hub.send("airgradient/readings/0a1b2c3d4e5f", airgradient_json(), 60)
+    assert set(hub.run().nodes()) == {"garden"} and hub.sources[0].dropped.counts == {
+        "malformed": 1
+    }
+
+
 def test_esphome_joins_its_topics_and_nan_is_missing(listen):
     hub = listen(recipe("ESPHome"))
     for minute in range(61):

@@ -17,7 +17,7 @@ from tests.hub.makers import KEY, Hearing, airgradient_json, clock_at, purpleair
 from tests.hub.record import add_node, add_site, fill, move
 from tests.services import OPENAQ_KEY, Monitor, OpenAQService, serving
 from tyndall_hub.sources import averaging, intake
-from tyndall_hub.sources.source import Device
+from tyndall_hub.sources.source import Device, Sample
 from tyndall_hub.store import StoreError, changes, hours, nodes, readings, samples
 from tyndall_shared.errors import TyndallError
 from tyndall_tables.fetching import http
@@ -172,6 +172,23 @@ def test_a_sensor_that_hangs_is_given_up():
         service = http.Service("it", f"http://127.0.0.1:{mute.getsockname()[1]}", timeout_s=0.05)
         with pytest.raises(TyndallError, match="does not answer in time"):
             service.get("json")
+
+
+def test_a_sensor_that_is_taken_outdoors_does_not_publish_its_time_indoors(hear, sensor):
+    sensor.pages["/json"] = purpleair_json(place="inside")
+    hub = hear(sensor, PORCH).run(4)
+    sensor.pages["/json"] = purpleair_json(place="outside")
+    assert hub.run(4).nodes()["porch"].site.privacy == "hidden"
+    assert "porch now says that it is outdoors" in hub.status().problem
+    corrected = hear(sensor, f"{PORCH}indoor = false\n").run(4)
+    assert corrected.nodes()["porch"].site.privacy == "approximate"
+    assert corrected.status().problem is None
+
+
+def test_a_make_that_is_no_text_holds_up_no_other_sample(hear, sensor, store, clock):
+    hub = hear(sensor, '[[source]]\nkind = "purpleair"\nurl = "URL"\n', store)
+    hub.intake.add(hub.sources[0], Sample(Device("7", "sds\0", 60), clock.s, {"pm25": 5}), clock.s)
+    assert len(hub.run().nodes()) == 1 and hub.status().dropped == {"malformed": 1}
 
 
 def test_two_sensors_that_trade_addresses_do_not_trade_records(hear, sensor):

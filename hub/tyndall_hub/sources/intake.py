@@ -74,6 +74,9 @@ class Intake:
 
     def add(self, source: Source, given: Sample | Hour, now_s: int) -> None:
         at = source.name, given.device.id
+        # PostgreSQL would refuse the batch again and again, and with it every source's samples.
+        if not f"{given.device.id}{given.device.make}".isprintable():
+            return source.dropped.add("malformed", given.device.id, "its id or make is no text")
         with self._lock:
             queue = self._queue
             if isinstance(given, Hour):

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Literal
 
+import msgspec
+
 from tyndall_shared.text import printable
 
 log = logging.getLogger("tyndall")
@@ -20,6 +22,9 @@ Reason = Literal[
     "wrong_time",
     "store_down",
 ]
+
+# What decoding a malformed message raises.
+MALFORMED = (msgspec.DecodeError, ValueError, RecursionError)
 
 MAX_PAYLOAD_BYTES = 32 * 1024
 MAX_TEXT_CHARACTERS = 200

@@ -13,7 +13,7 @@ from paho.mqtt.matcher import MQTTMatcher
 
 from tyndall_hub.broker import MAX_PACKET_BYTES, MAX_RETRY_S
 from tyndall_hub.sources.limits import MAX_PAYLOAD_BYTES
-from tyndall_hub.sources.source import MALFORMED, Sample, Source, Subscribed
+from tyndall_hub.sources.source import Sample, Source, Subscribed
 from tyndall_shared.broker import MqttSettings
 from tyndall_shared.hours import MINUTE_S
 from tyndall_shared.link import Answered, Connected, Link, Received, Subscription
@@ -94,7 +94,7 @@ class Listener:
                 if sample := source.decode(topic, payload, now_s):
                     self._add(source, sample, now_s)
                     source.report("quiet", None)
-            except MALFORMED as error:
+            except Exception as error:  # noqa: BLE001 (the other sources must not wait)
                 source.dropped.add("malformed", topic, error)
 
     def _note_answer(self, answer: Answered) -> None:

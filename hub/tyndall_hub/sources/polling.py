@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable
 from http import HTTPStatus
 
 from tyndall_hub.sources.intake import Intake
-from tyndall_hub.sources.source import MALFORMED, Hour, Polled, Sample
+from tyndall_hub.sources.limits import MALFORMED
+from tyndall_hub.sources.source import Hour, Polled, Sample
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.hours import HOUR_S, MINUTE_S
 from tyndall_tables.fetching.http import ServiceError

@@ -13,8 +13,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from tyndall_hub.sources.limits import MAX_PAYLOAD_BYTES, MAX_SENSORS
-from tyndall_hub.sources.source import MALFORMED, Pushed, Sample, Source, read_key
+from tyndall_hub.sources.limits import MALFORMED, MAX_PAYLOAD_BYTES, MAX_SENSORS
+from tyndall_hub.sources.source import Pushed, Sample, Source, read_key
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.rate_limit import RateLimit
 

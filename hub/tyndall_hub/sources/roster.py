@@ -1,7 +1,7 @@
 """Which node each device is. A source can write only to nodes that are its own."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -19,6 +19,10 @@ from tyndall_shared.makes import default_scale, make_of
 
 # How long a match is taken on trust. The operator may delete or import a node meanwhile.
 TRUSTED_S = HOUR_S
+CAME_OUT = (
+    "{} now says that it is outdoors, and its site stays an indoor one. If it was moved, say so "
+    "with `move`; if it always stood outdoors, set indoor = false"
+)
 
 # A source's name, and a device's id there.
 DeviceKey = tuple[str, str]
@@ -173,12 +177,16 @@ class Roster:
     ) -> None:
         keys = nodes.register(db, chosen)
         described, announced, indoor = {}, {}, {}
+        were_indoors = _announced_indoors(db, keys.values())
         for node_id, (source, device) in chosen.items():
             key, at = keys[node_id], (source.name, device.id)
             described[key] = _columns(source, device)
             announced[key] = clean_name(device.name), device.place
             inside = device.indoor if source.settings.indoor is None else source.settings.indoor
-            if inside is not None:
+            # Taken at its word, it would publish all that it had measured in someone's room.
+            came_out = inside is False and source.settings.indoor is None and key in were_indoors
+            source.report(f"place of {device.id}", CAME_OUT.format(node_id) if came_out else None)
+            if inside is not None and not came_out:
                 indoor[key] = inside
             member = self.members.get(at)
             if not member or member.key != key:
@@ -187,6 +195,13 @@ class Roster:
         nodes.restore(db, list(described))
         corrections.describe_nodes(db, described)
         corrections.announce(db, announced, now_s, indoor)
+
+
+def _announced_indoors(db: sa.Connection, keys: Collection[int]) -> set[int]:
+    """Those whose present site is indoors because they said so, and the operator did not."""
+    site = sites.table.c
+    said = set(db.scalars(sa.select(site.key).where(site.announced_indoor, site.indoor.is_(None))))
+    return {node.key for node in nodes.with_keys(db, keys) if node.site.key in said}
 
 
 def _stored_id(source: Source, node_id: str) -> str:

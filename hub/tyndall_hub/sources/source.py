@@ -21,8 +21,6 @@ from tyndall_shared.makes import Scale
 from tyndall_shared.settings import read_secret
 from tyndall_tables import makers
 
-# What `decode` may raise for a message that is not what it should be.
-MALFORMED = (msgspec.DecodeError, ValueError, RecursionError)
 # Beyond these, a number is a driver's code for a failure, such as -1, 255 or 65535.
 POSSIBLE = {"temperature": (-70, 90), "humidity": (0, 100), "pm": (0, 20_000), "other": (0, 1e6)}
 NONE_NEAR = "nothing reports there: check near, with the latitude first, or widen within_km"

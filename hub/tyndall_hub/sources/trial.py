@@ -7,10 +7,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 from tyndall_hub.config import Config
+from tyndall_hub.sources.limits import MALFORMED
 from tyndall_hub.sources.listening import Listener, unheard
 from tyndall_hub.sources.polling import explained
 from tyndall_hub.sources.running import by_broker
-from tyndall_hub.sources.source import MALFORMED, Hour, Polled, Sample, Source, Subscribed
+from tyndall_hub.sources.source import Hour, Polled, Sample, Source, Subscribed
 from tyndall_shared.broker import MqttSettings
 from tyndall_shared.errors import TyndallError
 

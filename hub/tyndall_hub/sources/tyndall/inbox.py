@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 import msgspec
 
 from tyndall_hub.sources import limits
+from tyndall_hub.sources.limits import MALFORMED
 from tyndall_hub.sources.tyndall import messages
-from tyndall_hub.sources.tyndall.messages import MALFORMED, ReceivedHour, ReceivedReport
+from tyndall_hub.sources.tyndall.messages import ReceivedHour, ReceivedReport
 from tyndall_shared import topics
 from tyndall_shared.link import Received, Subscription
 from tyndall_shared.payloads import Resent

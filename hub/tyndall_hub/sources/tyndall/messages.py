@@ -1,4 +1,4 @@
-"""Decoding what nodes send. A malformed payload raises one of `MALFORMED`."""
+"""Decoding what nodes send. A malformed payload raises one of `limits.MALFORMED`."""
 
 import re
 from collections.abc import Sequence
@@ -15,9 +15,6 @@ from tyndall_hub.times import PLAUSIBLE_TIMES_S
 from tyndall_shared import payloads
 from tyndall_shared.flags import Flag
 from tyndall_shared.topics import Topic
-
-MALFORMED = (msgspec.DecodeError, ValueError, RecursionError)
-
 
 Value = Annotated[float, Meta(ge=-MAX_VALUE, le=MAX_VALUE)] | None
 

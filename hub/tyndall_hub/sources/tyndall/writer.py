@@ -7,10 +7,10 @@ import msgspec
 import sqlalchemy as sa
 
 from tyndall_hub import corrections
-from tyndall_hub.sources.limits import Dropped, clean_name
+from tyndall_hub.sources.limits import MALFORMED, Dropped, clean_name
 from tyndall_hub.sources.tyndall import twins
 from tyndall_hub.sources.tyndall.inbox import Batch
-from tyndall_hub.sources.tyndall.messages import MALFORMED, ReceivedHour
+from tyndall_hub.sources.tyndall.messages import ReceivedHour
 from tyndall_hub.store import Store, nodes, readings
 from tyndall_hub.store.readings import Reading
 from tyndall_hub.times import MAX_AHEAD_S
