@@ -309,6 +309,8 @@ def test_a_correction_says_where_it_has_no_effect(sqlite_store, on_sqlite):
     fill(sqlite_store, "raw", [5.0], column="pm25_raw")
     assert on_sqlite("calibrate", "builtin").endswith("not imported with --raw: given\n")
     assert on_sqlite("calibrate", "own").endswith("only raw ones: raw\n")
+    assert "undo 3-4" in on_sqlite("calibrate", "default", "--node", "raw", "--node", "given")
+    assert on_sqlite("undo", "3-4").count("Undone") == 2
     assert "0 stored hours" in on_sqlite(
         "exclude", "raw", "--from", "2025-03-01", "--to", "9999-12-31"
     )
@@ -399,6 +401,7 @@ def test_air_from_a_pause_is_in_no_present_value_after_it(sqlite_store):
         (["exclude", "roof", "--from", "2024-03-02", "--reason", "a\nb"], "one line"),
         (["delete", "roof", "--from", "", "--yes"], "takes a date such as"),
         (["pause", "roof", "--since", ""], "takes a date such as"),
+        (["undo", "3-2"], "neither a statement's number nor a range"),
         (["undo", "7"], "no statement 7"),
         (["delete", "roof", "--to", "2020-01-01"], "no readings in that period"),
         (["export", "--beside", "roof", "--out", "unwritten.csv"], "no reference station"),

@@ -50,7 +50,7 @@ def command(
         fitting = [each.key for each in sensors if each.id not in left_out]
         said = Statement(Action.CALIBRATE, None, now_s, *period, reason, calibration=choice)
         keys = fitting if node or left_out else [None]
-        corrections.say(db, [said._replace(node=key) for key in keys])
+        numbers = corrections.say(db, [said._replace(node=key) for key in keys])
         lacking = _lacking(db, choice, [each for each in sensors if each.key in fitting], period)
         idle = stations.why_not(db) if choice == choices.STATIONS else None
     if idle:
@@ -60,6 +60,8 @@ def command(
         print(f"Left as they were, as {why}: {names}")
     if left_out:
         print("So it is logged node by node. Run it again for sensors that you add later.")
+    if len(numbers) > 1:
+        print(f"`tyndall-hub undo {numbers[0]}-{numbers[-1]}` takes it back.")
     if lacking and choice == choices.OWN:
         print(f"Now without a value, as they have only raw ones: {options.some(lacking)}")
     elif lacking:

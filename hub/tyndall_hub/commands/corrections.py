@@ -1,5 +1,6 @@
 """The commands that correct the record: from `move` and `exclude` to `undo` and `delete`."""
 
+import re
 import sys
 import time
 from collections.abc import Iterator
@@ -161,7 +162,8 @@ def log(
 
 def undo(
     numbers: Annotated[
-        list[int], typer.Argument(metavar="NUMBER...", help="As `tyndall-hub log` gives them.")
+        list[str],
+        typer.Argument(metavar="NUMBER...", help="From `tyndall-hub log`, or a range: 5-40."),
     ],
     store: StoreOption = None,
     config: ConfigOption = None,
@@ -171,11 +173,20 @@ def undo(
     from tyndall_hub.log import entries
 
     with correcting(config, store) as (db, now_s):
-        for number in dict.fromkeys(numbers):
+        chosen = set()
+        for number in (number for text in numbers for number in _numbers(text)):
             corrections.undo(db, number, now_s)
-        undone = [each.what for each in entries(db) if each.statement.number in numbers]
+            chosen.add(number)
+        undone = [each.what for each in entries(db) if each.statement.number in chosen]
     for what in undone:
         print(f"Undone: {what}")
+
+
+def _numbers(text: str) -> range:
+    ends = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", text)
+    if not ends or not (numbers := range(int(ends[1]), int(ends[2] or ends[1]) + 1)):
+        raise TyndallError(f"{text!r} is neither a statement's number nor a range such as 5-40")
+    return numbers
 
 
 def delete(

@@ -73,7 +73,7 @@ def _tables(found: NodeHours, history: History, now_s: int) -> Iterator[pd.DataF
     if "pm25" in hours and (too_high := hours["pm25"] > HIGHEST).any():
         history.impossible += int(too_high.sum())
         hours = hours.assign(pm25=hours["pm25"].mask(too_high))
-        hours = hours.dropna(subset=hours.columns.intersection(NUMBERS), how="all")
+        hours = hours.dropna(subset=[name for name in NUMBERS if name in hours], how="all")
     made_up = flagged(hours, *SYNTHETIC_FLAGS)
     parts = {found.node: hours}
     if made_up.any() and not found.node.endswith(SIMULATED_SUFFIX):
@@ -99,7 +99,8 @@ def _as_readings(node_id: str, hours: pd.DataFrame, is_from_wide_table: bool) ->
             cells = (
                 hours[name].to_numpy(object) if name in hours else np.full(len(hours), "", object)
             )
-            codes, texts = pd.factorize(cells)
+            codes, distinct = pd.factorize(cells)
+            texts = list(distinct)
             if name == "flags":
                 texts = [" ".join(dict.fromkeys([*first, *each.split(), *last])) for each in texts]
             columns[name] = np.array([printable(each) or None for each in texts], object)[codes]

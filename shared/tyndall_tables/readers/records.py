@@ -132,8 +132,12 @@ class RecordReader:
         self._check_stamp()
 
     def _count_losses(self) -> None:
+        # A hub keeps a row that has either value.
+        has_both = {"pm25", "pm25_raw"} <= {reader.column.channel for reader in self.columns}
         for reader in self.columns:
             channel, lost = reader.column.channel, +reader.dropped
+            if has_both:
+                del lost[EMPTY]
             if self.layout.main is None and len(self.columns) > MAX_NAMED_COLUMNS:
                 del lost[EMPTY]
             elif channel != self.layout.main:
