@@ -32,7 +32,7 @@ from tests.hub.makers import KEY, Sensors, airgradient_json, airrohr_json, purpl
 from tests.postgres import Postgres
 from tests.services import OpenMeteoService, serving
 from tyndall_hub.broker import WINDOW
-from tyndall_hub.config.forecast import ForecastSettings
+from tyndall_hub.config import ForecastSettings
 from tyndall_hub.forecasts import hourly as forecasting
 from tyndall_hub.forecasts import score, scoring, update, weather
 from tyndall_hub.store import (

@@ -21,8 +21,7 @@ from pykrige import OrdinaryKriging
 from benchmarks.hub_store import fill, node_id
 from benchmarks.tabulation import show
 from tyndall_hub import advisories, alerts, corrections, interpolation, publishing
-from tyndall_hub.config import Config
-from tyndall_hub.config.alerts import AdvisorySettings
+from tyndall_hub.config import AdvisorySettings, Config
 from tyndall_hub.interpolation.months import mapped_sites
 from tyndall_hub.store import Store, hours, readings
 from tyndall_hub.store.statements import Action, Statement

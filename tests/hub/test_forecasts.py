@@ -11,7 +11,7 @@ import pytest
 from tests.hub.fleet import HOUR, MARCH
 from tests.hub.record import add_node, add_site, fill, move, take_out
 from tests.services import OpenMeteoService, serving
-from tyndall_hub.config.forecast import ForecastSettings
+from tyndall_hub.config import ForecastSettings
 from tyndall_hub.forecasts import StoredForecast, current, score, update
 from tyndall_hub.forecasts.weather import MAX_PLACES, fetch_weather, places_of
 from tyndall_hub.store import forecasts, nodes, sites

@@ -13,7 +13,7 @@ from tests.hub.synthetic_network import DAY, HOUR, START, add, places, readings
 from tests.hub.webhook import webhook  # noqa: F401
 from tyndall_hub import alerts, config, delivery, service
 from tyndall_hub.calibration import live
-from tyndall_hub.config.alerts import AlertSettings
+from tyndall_hub.config import AlertSettings
 from tyndall_hub.store import doubts, nodes, outbox, source_status
 from tyndall_hub.store.statements import Action
 

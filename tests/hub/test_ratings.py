@@ -2,7 +2,7 @@ from typing import get_args
 
 import pytest
 
-from tyndall_hub.config.web import IndexName
+from tyndall_hub.config import IndexName
 from tyndall_hub.ratings import INDICES, Rating, rate
 from tyndall_shared import indices
 

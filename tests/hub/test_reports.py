@@ -12,7 +12,7 @@ import pytest
 from tests.hub import record, station_town
 from tests.hub.fleet import HOUR, MARCH
 from tyndall_hub import config
-from tyndall_hub.config.web import WebSettings
+from tyndall_hub.config import WebSettings
 from tyndall_hub.reports import differences, events, files, findings, report
 from tyndall_hub.reports.period import Days
 from tyndall_hub.reports.schedule import SETTLE_S, Schedule

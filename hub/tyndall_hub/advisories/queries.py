@@ -7,8 +7,7 @@ import sqlalchemy as sa
 from tyndall_hub import privacy
 from tyndall_hub.advisories.rules import Rule, read_rules
 from tyndall_hub.advisories.wording import word
-from tyndall_hub.config import Config
-from tyndall_hub.config.alerts import AdvisorySettings
+from tyndall_hub.config import AdvisorySettings, Config
 from tyndall_hub.languages import Language
 from tyndall_hub.store import advisories, rollups, sites
 from tyndall_hub.store.advisories import AdvisoryKind

@@ -3,9 +3,7 @@
 from dataclasses import dataclass
 
 from tyndall_hub import privacy
-from tyndall_hub.config import Config
-from tyndall_hub.config.alerts import AdvisorySettings
-from tyndall_hub.config.web import WebSettings
+from tyndall_hub.config import AdvisorySettings, Config, WebSettings
 from tyndall_hub.languages import Language, language
 from tyndall_hub.ratings import INDICES, Index
 from tyndall_hub.store.sites import Site

@@ -7,7 +7,7 @@
 from tyndall_hub.alerts import announcing, drift, live, scan
 from tyndall_hub.alerts.queries import against_neighbours, list_alerts
 from tyndall_hub.alerts.wording import TITLES
-from tyndall_hub.config.alerts import AlertSettings
+from tyndall_hub.config import AlertSettings
 from tyndall_hub.store import Store
 from tyndall_hub.store.alerts import DescribedAlert
 from tyndall_shared.hours import HOUR_S

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from tyndall_hub.alerts import wording
 from tyndall_hub.alerts.queries import described
-from tyndall_hub.config.alerts import AlertSettings
+from tyndall_hub.config import AlertSettings
 from tyndall_hub.store import alerts, outbox, source_status
 from tyndall_hub.store.alerts import DescribedAlert
 from tyndall_shared.hours import HOUR_S, stamp

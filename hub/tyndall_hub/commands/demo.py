@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from tyndall_hub.config.web import WebSettings
+from tyndall_hub.config import WebSettings
 
 
 def command(

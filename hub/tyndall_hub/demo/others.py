@@ -16,7 +16,7 @@ import httpx
 import msgspec
 import numpy as np
 
-from tyndall_hub.config.sources import SourceSettings
+from tyndall_hub.config import SourceSettings
 from tyndall_hub.demo.fleet import TopicAndPayload
 from tyndall_hub.demo.town import OTHERS, TROUBLE_AGE_S, DemoSensor, Town
 from tyndall_hub.sources.kinds import airgradient, airnow, purpleair, sensor_community

@@ -12,9 +12,7 @@ from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
 from tyndall_hub import alerts, forecasts, interpolation, service
-from tyndall_hub.config import Config, HubMqttSettings
-from tyndall_hub.config.alerts import AdvisorySettings
-from tyndall_hub.config.web import WebSettings
+from tyndall_hub.config import AdvisorySettings, Config, HubMqttSettings, WebSettings
 from tyndall_hub.demo import fleet, others
 from tyndall_hub.demo.history import take_out_of_service, write_history, write_others_history
 from tyndall_hub.demo.rollout import roll_out

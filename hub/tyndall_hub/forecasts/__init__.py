@@ -1,6 +1,6 @@
 """Each site's next 24 hours, and how good such forecasts have been."""
 
-from tyndall_hub.config.forecast import ForecastSettings
+from tyndall_hub.config import ForecastSettings
 from tyndall_hub.forecasts.hourly import current, forecast_sites
 from tyndall_hub.forecasts.scoring import RunningScore, score, update_scores
 from tyndall_hub.store import Store, changes

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
-from tyndall_hub.config.forecast import ForecastSettings
+from tyndall_hub.config import ForecastSettings
 from tyndall_hub.forecasts.weather import stored_weather
 from tyndall_hub.geography import nearest, points_of
 from tyndall_hub.store import Store, doubts, forecasts, hours, nodes, readings, sites

@@ -15,7 +15,7 @@ import jinja2
 import pandas as pd
 
 from tyndall_hub import export, ratings
-from tyndall_hub.config.web import Text, WebSettings
+from tyndall_hub.config import Text, WebSettings
 from tyndall_hub.reports import air, charts, episodes, events, findings, trust, wording
 from tyndall_hub.reports.period import Days
 from tyndall_hub.reports.report import Report

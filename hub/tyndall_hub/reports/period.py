@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import sqlalchemy as sa
 
 from tyndall_hub import summaries
-from tyndall_hub.config.report import Frequency
+from tyndall_hub.config import Frequency
 from tyndall_hub.store import rollups
 from tyndall_shared.hours import DAY_S
 

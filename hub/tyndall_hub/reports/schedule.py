@@ -4,8 +4,7 @@ import logging
 from collections.abc import Sequence
 from datetime import date, timedelta
 
-from tyndall_hub.config import Config
-from tyndall_hub.config.report import ReportSettings
+from tyndall_hub.config import Config, ReportSettings
 from tyndall_hub.reports.period import ONE_DAY, Days, local_day
 from tyndall_hub.store import Store, outbox, reports
 from tyndall_shared.hours import MINUTE_S

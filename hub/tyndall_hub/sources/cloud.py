@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from http import HTTPStatus
 from typing import ClassVar, NamedTuple
 
-from tyndall_hub.config.sources import SourceSettings
+from tyndall_hub.config import SourceSettings
 from tyndall_hub.sources.averaging import MAX_GAP
 from tyndall_hub.sources.source import Device, Hour, Polled, Sample
 from tyndall_shared.hours import DAY_S, HOUR_S

@@ -7,8 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from tyndall_hub.config import Config
-from tyndall_hub.config.sources import SourceSettings
+from tyndall_hub.config import Config, SourceSettings
 from tyndall_hub.sources.intake import Intake
 from tyndall_hub.sources.kinds import ROUTES
 from tyndall_hub.sources.listening import Listener

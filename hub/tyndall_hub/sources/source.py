@@ -12,7 +12,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import msgspec
 
-from tyndall_hub.config.sources import SourceSettings
+from tyndall_hub.config import SourceSettings
 from tyndall_hub.sources.cursors import Cursors
 from tyndall_hub.sources.limits import Dropped
 from tyndall_shared.errors import TyndallError

@@ -12,7 +12,7 @@ from fastapi.routing import APIRoute
 from pydantic import TypeAdapter
 
 from tyndall_hub import export
-from tyndall_hub.config.web import IndexName
+from tyndall_hub.config import IndexName
 from tyndall_hub.languages import N_
 from tyndall_hub.summaries import Unit
 from tyndall_hub.web import parameters as given

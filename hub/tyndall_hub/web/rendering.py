@@ -11,7 +11,7 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 
 from tyndall_hub import advice, languages
-from tyndall_hub.config.web import WebSettings
+from tyndall_hub.config import WebSettings
 from tyndall_hub.languages import Language
 from tyndall_hub.ratings import INDICES
 from tyndall_hub.store import StoreError, nodes, rollups

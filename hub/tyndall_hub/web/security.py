@@ -8,7 +8,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tyndall_hub.config.web import WebSettings
+from tyndall_hub.config import WebSettings
 
 OPENSTREETMAP_TILES = "https://tile.openstreetmap.org/{z}/{x}/{y}.png"
 # What mDNS and home routers put after a computer's name. No stranger can register these.

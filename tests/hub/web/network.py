@@ -17,8 +17,7 @@ from tests.broker import PATIENCE_S
 from tests.hub.fleet import HOUR, MARCH, health, state
 from tyndall_hub import corrections, publishing
 from tyndall_hub.calibration import live as live_values
-from tyndall_hub.config import Config
-from tyndall_hub.config.web import WebSettings
+from tyndall_hub.config import Config, WebSettings
 from tyndall_hub.store import alerts, current, nodes, readings, sites, token
 from tyndall_hub.store.alerts import AlertKind, Drift, StoredAlert, Stuck
 from tyndall_hub.store.readings import Reading

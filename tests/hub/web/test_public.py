@@ -27,7 +27,7 @@ from tests.hub.web.network import (
     text_of,
 )
 from tyndall_hub import interpolation
-from tyndall_hub.config.web import WebSettings
+from tyndall_hub.config import WebSettings
 from tyndall_hub.store import Store
 from tyndall_hub.store.statements import Action
 from tyndall_shared.geography import distance_km

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from http import HTTPStatus
 from typing import Any
 
-from tyndall_hub.config.sources import SourceSettings
+from tyndall_hub.config import SourceSettings
 from tyndall_hub.sources.averaging import hours_of_periods
 from tyndall_hub.sources.cloud import Cloud
 from tyndall_hub.sources.source import (

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from http import HTTPStatus
 
-from tyndall_hub.config.sources import SourceSettings
+from tyndall_hub.config import SourceSettings
 from tyndall_hub.sources.source import NONE_NEAR, Device, Hour, Polled, number, place_at
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.flags import Flag

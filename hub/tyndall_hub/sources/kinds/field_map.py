@@ -7,7 +7,7 @@ from typing import Any
 
 from jsonpointer import JsonPointer, JsonPointerException
 
-from tyndall_hub.config.sources import Channel, SourceSettings
+from tyndall_hub.config import Channel, SourceSettings
 from tyndall_hub.sources.averaging import MAX_GAP
 from tyndall_hub.sources.limits import MAX_SENSORS
 from tyndall_hub.sources.source import (

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from http import HTTPStatus
 
-from tyndall_hub.config.sources import SourceSettings
+from tyndall_hub.config import SourceSettings
 from tyndall_hub.sources.source import NONE_NEAR, Device, Hour, Polled, read_key
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.flags import Flag

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from tyndall_hub.config.sources import SourceSettings
+from tyndall_hub.config import SourceSettings
 from tyndall_hub.sources.limits import MAX_SENSORS
 from tyndall_hub.sources.source import (
     NONE_NEAR,

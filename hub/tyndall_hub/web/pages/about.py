@@ -3,7 +3,7 @@
 from fastapi import Request, Response
 
 from tyndall_hub import advisories, ratings
-from tyndall_hub.config.web import Text
+from tyndall_hub.config import Text
 from tyndall_hub.languages import in_language
 from tyndall_hub.web.rendering import render
 from tyndall_hub.web.views.record import Visit
