@@ -4,12 +4,9 @@ from collections.abc import Iterable
 from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tyndall_shared.arrays import Doubles
-from tyndall_shared.geography import points_km
-
-Indices = NDArray[np.intp]
+from tyndall_shared.arrays import Doubles, Indices
+from tyndall_shared.geography import distances_km, points_km
 
 # Up to so many pairs are all measured. A small hub then never loads SciPy, which takes 24 MiB.
 MAX_PAIRS = 200_000
@@ -26,11 +23,6 @@ class Placed(Protocol):
 def points_of(placed: Iterable[Placed]) -> Doubles:
     """[place, 3] in km, for nodes or sites that all have a place."""
     return points_km(*np.array([(each.latitude, each.longitude) for each in placed], float).T)
-
-
-def distances_km(points: Doubles, others: Doubles) -> Doubles:
-    """[point, other]."""
-    return np.asarray(np.linalg.norm(points[:, None] - others, axis=-1))
 
 
 def nearest(

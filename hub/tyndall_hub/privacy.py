@@ -12,9 +12,7 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from tyndall_hub.store.sites import Site
-from tyndall_shared.geography import EARTH_RADIUS_KM
-
-Place = tuple[float, float]
+from tyndall_shared.geography import EARTH_RADIUS_KM, Place
 
 # An approximate place depends on nothing but the site's id and the square that it lies in. So
 # neither this source nor any number of sites at one house tells more than that square.

@@ -7,6 +7,8 @@ from tyndall_shared.arrays import Doubles
 
 EARTH_RADIUS_KM = 6371.0
 
+Place = tuple[float, float]  # Latitude and longitude in degrees.
+
 
 def points_km(latitude: ArrayLike, longitude: ArrayLike) -> Doubles:
     """[place, 3]. Up to 1,000 km, the straight line is within 0.1 % of the way over the ground."""
@@ -15,7 +17,12 @@ def points_km(latitude: ArrayLike, longitude: ArrayLike) -> Doubles:
     return np.asarray(EARTH_RADIUS_KM * np.column_stack(directions))
 
 
-def distance_km(one: tuple[float, float], other: tuple[float, float]) -> float:
-    """Along a great circle, between two pairs of latitude and longitude."""
+def distances_km(points: Doubles, others: Doubles) -> Doubles:
+    """[point, other]. SciPy's `cdist` is hardly faster, and would cost a small hub 24 MiB."""
+    return np.sqrt(sum((points[:, None, axis] - others[:, axis]) ** 2 for axis in range(3)))
+
+
+def distance_km(one: Place, other: Place) -> float:
+    """Along a great circle."""
     chord_km = np.linalg.norm(points_km(*one) - points_km(*other))
     return float(2 * EARTH_RADIUS_KM * np.arcsin(min(1, chord_km / (2 * EARTH_RADIUS_KM))))

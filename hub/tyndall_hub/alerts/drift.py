@@ -14,12 +14,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from tyndall_hub.alerts.network import MAX_DISTANCE_KM, NEIGHBOURS, Network
-from tyndall_hub.geography import Indices, nearest
-from tyndall_hub.medians import median
+from tyndall_hub.geography import nearest
 from tyndall_hub.store import Store, alerts, hours
 from tyndall_hub.store.alerts import AlertKind, Drift, NodeDay, StoredAlert
 from tyndall_hub.times import END_OF_TIME_S
-from tyndall_shared.arrays import Doubles, Mask
+from tyndall_shared.arrays import Doubles, Indices, Mask, median
 from tyndall_shared.geography import points_km
 from tyndall_shared.hours import DAY_S, HOUR_S
 

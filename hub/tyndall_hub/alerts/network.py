@@ -9,13 +9,13 @@ import pandas as pd
 import sqlalchemy as sa
 
 from tyndall_hub.geography import points_of
-from tyndall_hub.medians import median
 from tyndall_hub.store import exclusions, hours, nodes, sites, statements
 from tyndall_hub.store.alerts import Fact, StoredAlert
 from tyndall_hub.store.deployments import Deployment, Deployments
 from tyndall_hub.store.statements import Action
 from tyndall_hub.times import END_OF_TIME_S, Period
-from tyndall_shared.arrays import Doubles
+from tyndall_shared.arrays import Doubles, median
+from tyndall_shared.geography import distances_km
 
 # A node is compared with the nearest so many others that have a value.
 NEIGHBOURS = 8
@@ -76,7 +76,7 @@ class Network:
         if not site.placed_outdoors:
             return []
         others, points = self._outdoors
-        distance_km = np.linalg.norm(points - points_of([site]), axis=1)
+        distance_km = distances_km(points_of([site]), points)[0]
         order = np.argsort(distance_km, kind="stable")
         return [
             other

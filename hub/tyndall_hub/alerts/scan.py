@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from tyndall_hub.alerts.network import NEIGHBOURS, Network, hours_of, neighbours_median
 from tyndall_hub.calibration.stations import concerns
+from tyndall_hub.calibration.stations.network import ROUNDING_S
 from tyndall_hub.store import Store, alerts, changes, hours
 from tyndall_hub.store.alerts import (
     FAILURES,
@@ -44,8 +45,6 @@ OUT_OF_RANGE_HOURS, CALM_PM25 = 4, 100.0
 EPISODE_GAP_S = DAY_S + HOUR_S
 # How far before a change to look for the start of the run or episode that it may belong to.
 LOOKBACKS_S = (EPISODE_GAP_S, 8 * DAY_S, 64 * DAY_S, END_OF_TIME_S)
-# An hour that starts between UTC's, as in India, counts for the nearest.
-HALF_HOUR_S = HOUR_S // 2 - 1
 
 Times = NDArray[np.int64]
 
@@ -196,7 +195,7 @@ def _read_hours(
 ) -> Iterator[tuple[int, _Hours]]:
     columns = "pm25", "pm25_fixed", "pm25_raw", "model"
     known = [key for key in keys if key in network.nodes]
-    rows = hours.between(db, from_s - HALF_HOUR_S, END_OF_TIME_S, columns, known)
+    rows = hours.between(db, from_s - ROUNDING_S, END_OF_TIME_S, columns, known)
     fixed = rows["pm25_fixed"].fillna(rows["pm25"])
     excluded = hours.touched(rows, (each for key in known for each in network.excluded[key]))
     every = _Hours(
@@ -287,7 +286,7 @@ def _failures(
 
 def _neighbours_read(db: sa.Connection, network: Network, key: int, times_s: Times) -> Doubles:
     """Their median in each of those hours, around where the node stood in the first."""
-    slots_s = (times_s + HALF_HOUR_S) // HOUR_S * HOUR_S
+    slots_s = (times_s + ROUNDING_S) // HOUR_S * HOUR_S
     period = int(slots_s[0]), int(slots_s[-1]) + HOUR_S
     stay = next(each for each in network.stays[key] if times_s[0] < each.end_s)
     others, count = network.neighbours(stay, *period), 2 * NEIGHBOURS
@@ -307,9 +306,9 @@ def _days(
     repeating_s: set[int],
 ) -> Iterator[NodeDay]:
     """From the day of `start_s` on. A day has the site and the model of most of its hours."""
-    valued = np.isfinite(own.measured) & (own.times_s + HALF_HOUR_S >= _day_of(start_s))
+    valued = np.isfinite(own.measured) & (own.times_s + ROUNDING_S >= _day_of(start_s))
     own = own.rows(valued)
-    day, hour = np.divmod((own.times_s + HALF_HOUR_S) // HOUR_S, 24)
+    day, hour = np.divmod((own.times_s + ROUNDING_S) // HOUR_S, 24)
     numbers, firsts, row = np.unique(day, return_index=True, return_inverse=True)
     kept = np.ones(len(day), bool)
     for alert in failures:
@@ -383,4 +382,4 @@ def _day_start(time_s: int) -> int:
 
 
 def _day_of(hour_s: int) -> int:
-    return _day_start(hour_s + HALF_HOUR_S)
+    return _day_start(hour_s + ROUNDING_S)

@@ -10,10 +10,8 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from tyndall_hub.geography import Indices
 from tyndall_hub.interpolation.kriging import Neighbourhoods, weighted
-from tyndall_hub.medians import median
-from tyndall_shared.arrays import Doubles
+from tyndall_shared.arrays import Doubles, Indices, median
 from tyndall_shared.geography import points_km
 
 # Added before a square root or a ratio, since noise does not vanish in clean air [µg/m³].

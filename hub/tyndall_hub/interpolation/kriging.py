@@ -7,8 +7,8 @@ with distance.
 
 import numpy as np
 
-from tyndall_hub.geography import Indices, nearest
-from tyndall_shared.arrays import Doubles, Mask
+from tyndall_hub.geography import nearest
+from tyndall_shared.arrays import Doubles, Indices, Mask
 
 NEIGHBOURS = 20
 # Nuggets to choose from, as shares of the network's reach: from nearly exact to a plain mean.

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
-from tyndall_hub.geography import Indices, nearest
+from tyndall_hub.geography import nearest
 from tyndall_hub.interpolation.field import (
     Kriged,
     SpatialModel,
@@ -16,8 +16,7 @@ from tyndall_hub.interpolation.field import (
 )
 from tyndall_hub.interpolation.kriging import NEIGHBOURS, NUGGETS, TINY, Neighbourhoods, weighted
 from tyndall_hub.interpolation.levels import level_nuggets, log_levels_of
-from tyndall_hub.medians import median
-from tyndall_shared.arrays import Doubles, Mask
+from tyndall_shared.arrays import Doubles, Indices, Mask, median
 from tyndall_shared.geography import points_km
 
 MIN_SITES = 3

@@ -6,10 +6,10 @@ so it gets a large nugget, and with it little weight.
 
 import numpy as np
 
-from tyndall_hub.geography import Indices, compact_groups, distances_km
+from tyndall_hub.geography import compact_groups
 from tyndall_hub.interpolation.kriging import NUGGETS, TINY
-from tyndall_hub.medians import median
-from tyndall_shared.arrays import Doubles, Mask
+from tyndall_shared.arrays import Doubles, Indices, Mask, median
+from tyndall_shared.geography import distances_km
 
 # Of the Student's t distribution that the units' own departures are taken to follow.
 DEGREES_OF_FREEDOM = 4

@@ -16,7 +16,7 @@ from tyndall_hub.config import SourceSettings
 from tyndall_hub.sources.cursors import Cursors
 from tyndall_hub.sources.limits import Dropped
 from tyndall_shared.errors import TyndallError
-from tyndall_shared.geography import distance_km
+from tyndall_shared.geography import Place, distance_km
 from tyndall_shared.makes import Scale
 from tyndall_shared.settings import read_secret
 from tyndall_tables import makers
@@ -24,8 +24,6 @@ from tyndall_tables import makers
 # Beyond these, a number is a driver's code for a failure, such as -1, 255 or 65535.
 POSSIBLE = {"temperature": (-70, 90), "humidity": (0, 100), "pm": (0, 20_000), "other": (0, 1e6)}
 NONE_NEAR = "nothing reports there: check near, with the latitude first, or widen within_km"
-
-Place = tuple[float, float]
 
 
 class Device(NamedTuple):

@@ -11,11 +11,11 @@ from tyndall_hub.calibration.stations import learning
 from tyndall_hub.calibration.stations.correction import Corrected, Correction, Estimate, correct
 from tyndall_hub.calibration.stations.network import Cells, Record
 from tyndall_hub.calibration.stations.screening import REACH_KM
-from tyndall_hub.calibration.stations.state import Indices, State
+from tyndall_hub.calibration.stations.state import State
 from tyndall_hub.store import station_calibration
 from tyndall_hub.store.readings import ESTIMATE
 from tyndall_hub.store.station_calibration import DailyCorrection
-from tyndall_shared.arrays import Doubles, Mask
+from tyndall_shared.arrays import Doubles, Indices, Mask
 from tyndall_shared.flags import Flag
 from tyndall_shared.hours import HOUR_S
 

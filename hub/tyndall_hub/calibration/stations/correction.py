@@ -24,10 +24,10 @@ from tyndall_hub.calibration.stations.state import (
     State,
     Table,
     aged,
-    distances_km,
     scaled,
 )
 from tyndall_shared.arrays import Doubles, Mask
+from tyndall_shared.geography import distances_km
 
 DISTANCE_POWER = 1.5
 

@@ -15,8 +15,7 @@ from tyndall_hub.calibration.stations.state import (
     Table,
     scaled,
 )
-from tyndall_hub.medians import median
-from tyndall_shared.arrays import Doubles
+from tyndall_shared.arrays import Doubles, median
 
 # Standard deviations of the offset's two parts: at first, and of a day's change. A local source
 # adds about as much in clean air as in dirty, and so is learned here and not as a gain.

@@ -11,11 +11,12 @@ from tyndall_hub.calibration.stations.correction import (
 from tyndall_hub.calibration.stations.learning import learn
 from tyndall_hub.calibration.stations.network import Layout, Record, day_of, day_start_s
 from tyndall_hub.calibration.stations.screening import AT_STATION_KM
-from tyndall_hub.calibration.stations.state import DAY_HOURS, Day, State, Stations, distances_km
+from tyndall_hub.calibration.stations.state import DAY_HOURS, Day, State, Stations
 from tyndall_hub.calibration.stations.updating import PIECE_HOURS
 from tyndall_hub.store import Store, hours, station_calibration
 from tyndall_hub.store.station_calibration import LeftOutScore
 from tyndall_shared.arrays import Doubles, Mask
+from tyndall_shared.geography import distances_km
 from tyndall_shared.hours import DAY_S, HOUR_S
 
 # A score is of the settled method, so it begins to learn this long before the period.
@@ -133,4 +134,4 @@ class _Trial:
         return found
 
     def _beside(self, places: Doubles) -> Mask:
-        return np.asarray(np.linalg.norm(places - self._place, axis=1) <= AT_STATION_KM)
+        return np.asarray(distances_km(self._place[None], places)[0] <= AT_STATION_KM)

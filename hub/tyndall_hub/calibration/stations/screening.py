@@ -4,15 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tyndall_hub.calibration.stations.state import (
-    HOURLY_PERSISTENCE,
-    Stations,
-    Table,
-    distances_km,
-    scaled,
-)
-from tyndall_hub.medians import median
-from tyndall_shared.arrays import Doubles, Mask
+from tyndall_hub.calibration.stations.state import HOURLY_PERSISTENCE, Stations, Table, scaled
+from tyndall_shared.arrays import Doubles, Mask, median
+from tyndall_shared.geography import distances_km
 
 REACH_KM = 100.0
 AT_STATION_KM = 0.1

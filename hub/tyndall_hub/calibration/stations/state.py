@@ -28,7 +28,6 @@ HOURLY_PERSISTENCE = 0.88
 STATION_MEMORY_DAYS = 30
 
 Table = NDArray[np.void]
-Indices = NDArray[np.intp]
 
 _COMMON = [
     ("key", "i8"),
@@ -177,11 +176,6 @@ class State:
 
     def updated(self, sensors: Table, stations: Table) -> "State":
         return State(_merged(self.sensors, sensors), _merged(self.stations, stations))
-
-
-def distances_km(places: Doubles, others: Doubles) -> Doubles:
-    """[place, other]. SciPy's `cdist` is hardly faster, and would cost a small hub 24 MiB."""
-    return np.sqrt(sum((places[:, None, axis] - others[:, axis]) ** 2 for axis in range(3)))
 
 
 def scaled(pm25: Doubles) -> Doubles:

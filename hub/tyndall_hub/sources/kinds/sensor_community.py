@@ -12,7 +12,6 @@ from tyndall_hub.sources.limits import MAX_SENSORS
 from tyndall_hub.sources.source import (
     NONE_NEAR,
     Device,
-    Place,
     Polled,
     Pushed,
     Sample,
@@ -23,6 +22,7 @@ from tyndall_hub.sources.source import (
 )
 from tyndall_shared.channels import CLIMATE, PARTICLES
 from tyndall_shared.errors import TyndallError
+from tyndall_shared.geography import Place
 from tyndall_shared.makes import default_scale, product_of
 from tyndall_tables import makers
 from tyndall_tables.fetching.http import Service, decoded

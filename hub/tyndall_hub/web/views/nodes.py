@@ -12,6 +12,7 @@ import pandas as pd
 from tyndall_hub import air_now
 from tyndall_hub.air_now import Air
 from tyndall_hub.calibration import choices
+from tyndall_hub.calibration.stations.correction import Z_90
 from tyndall_hub.languages import N_, Language
 from tyndall_hub.store import models, nodes, sites, station_calibration
 from tyndall_hub.store.nodes import Node
@@ -24,8 +25,6 @@ from tyndall_hub.web.views.record import Record
 from tyndall_shared import payloads
 from tyndall_shared.flags import Flag
 
-# Of a normal distribution, for a 90 % interval.
-Z_90 = 1.645
 CALIBRATIONS = {
     choices.OWN: N_("The value that it sends"),
     choices.BUILTIN: N_("Its make’s built-in model"),
