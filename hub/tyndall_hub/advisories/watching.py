@@ -45,10 +45,10 @@ LAPSE_S = DAY_S
 StateKey = tuple[str, bool, int]
 
 
-class _Scene(NamedTuple):
+class _Snapshot(NamedTuple):
     """The mappings are by site key. `air` has only the sites with a value that may be used."""
 
-    now_s: int
+    time_s: int
     sites: Mapping[int, Site]
     air: Mapping[int, Air]
     broken: Collection[int]
@@ -63,13 +63,13 @@ def update(store: Store, now_s: int, rules: Sequence[Rule], mqtt: bool = True) -
         before = {each[:3]: each for each in advisories.site_states(db)}
         if not (rules or before):
             return
-        scene = _read_scene(db, now_s, any(rule.settings.forecast_hours for rule in rules))
+        now = _read_snapshot(db, now_s, any(rule.settings.forecast_hours for rule in rules))
     after: dict[StateKey, SiteState] = {}
     due: list[tuple[Rule, Message]] = []
     for rule in rules:
-        keys = [(rule.name, rule.settings.private, key) for key in _covered(rule, scene)]
-        states = {key[2]: _follow(rule, before.get(key) or SiteState(*key), scene) for key in keys}
-        due += [(rule, each) for each in _messages(rule, states, scene)]
+        keys = [(rule.name, rule.settings.private, key) for key in _covered(rule, now)]
+        states = {key[2]: _follow(rule, before.get(key) or SiteState(*key), now) for key in keys}
+        due += [(rule, each) for each in _messages(rule, states, now)]
         after |= {each[:3]: each for each in states.values() if each.pending or each.told_s}
     if after != before:
         with store.write() as db:
@@ -78,14 +78,14 @@ def update(store: Store, now_s: int, rules: Sequence[Rule], mqtt: bool = True) -
             )
             advisories.remove_states(db, (old for key, old in before.items() if key not in after))
             for rule, message in due:
-                _send(db, rule, message, scene, mqtt)
+                _send(db, rule, message, now, mqtt)
             if mqtt:
                 outbox.publish(db, _endings(before, after, due, sites.by_key(db)), now_s)
     for rule in rules:
-        _check_sites(rule, scene)
+        _check_sites(rule, now)
 
 
-def _read_scene(db: sa.Connection, now_s: int, with_forecasts: bool) -> _Scene:
+def _read_snapshot(db: sa.Connection, now_s: int, with_forecasts: bool) -> _Snapshot:
     known = nodes.every(db)
     # As on the map, a simulation speaks only where there is no real node.
     known = [node for node in known if not node.simulated] or known
@@ -100,43 +100,43 @@ def _read_scene(db: sa.Connection, now_s: int, with_forecasts: bool) -> _Scene:
     ahead = {each.site: each for each in made if Flag.SYNTHETIC_MODEL not in each.flags}
     places = {site.key: site for site in sites.every(db)}
     last_sent_s = advisories.last_sent(db, now_s - max(SPACING_S.values()))
-    return _Scene(now_s, places, air, broken, ahead, last_sent_s, rollups.clock_zone(db))
+    return _Snapshot(now_s, places, air, broken, ahead, last_sent_s, rollups.clock_zone(db))
 
 
-def _covered(rule: Rule, scene: _Scene) -> list[int]:
-    return [key for key, site in scene.sites.items() if rule.covers(site)]
+def _covered(rule: Rule, now: _Snapshot) -> list[int]:
+    return [key for key, site in now.sites.items() if rule.covers(site)]
 
 
-def _follow(rule: Rule, state: SiteState, scene: _Scene) -> SiteState:
+def _follow(rule: Rule, state: SiteState, now: _Snapshot) -> SiteState:
     """Note what the site's value calls for now."""
-    if scene.now_s - state.seen_s > MAX_BREAK_S:
+    if now.time_s - state.seen_s > MAX_BREAK_S:
         state = state._replace(pending=None)
-    if scene.now_s - state.seen_s > LAPSE_S and state.site not in scene.air:
+    if now.time_s - state.seen_s > LAPSE_S and state.site not in now.air:
         state = state._replace(since_s=None)
-    if state.since_s and state.site in scene.broken:
+    if state.since_s and state.site in now.broken:
         return state._replace(pending=AdvisoryKind.UNCONFIRMED.value)
-    if (air := scene.air.get(state.site)) is None:
+    if (air := now.air.get(state.site)) is None:
         return state
     assert air.pm25 is not None and air.time_s is not None
     if rule.is_over(air.pm25):
         state = state._replace(over_s=max(state.over_s, air.time_s))
-    wanted = _called_for(rule, state, air, scene)
+    wanted = _called_for(rule, state, air, now)
     if wanted != state.pending:
         # An all-clear's minutes are counted by the readings, so that silence adds none.
-        began_s = air.time_s if wanted == AdvisoryKind.CLEAR else scene.now_s
+        began_s = air.time_s if wanted == AdvisoryKind.CLEAR else now.time_s
         state = state._replace(pending=wanted and wanted.value, pending_s=began_s)
     if state.pending or state.since_s:  # To the minute, so that it is seldom written.
-        state = state._replace(seen_s=scene.now_s // MINUTE_S * MINUTE_S)
+        state = state._replace(seen_s=now.time_s // MINUTE_S * MINUTE_S)
     return state
 
 
-def _called_for(rule: Rule, state: SiteState, air: Air, scene: _Scene) -> AdvisoryKind | None:
+def _called_for(rule: Rule, state: SiteState, air: Air, now: _Snapshot) -> AdvisoryKind | None:
     assert air.pm25 is not None and air.time_s is not None
     if state.since_s is None:
         if rule.is_over(air.pm25):
             return AdvisoryKind.BAD
-        quiet = scene.now_s - state.told_s < FORECAST_QUIET_S
-        return None if quiet or not _forecast(rule, state.site, scene) else AdvisoryKind.FORECAST
+        quiet = now.time_s - state.told_s < FORECAST_QUIET_S
+        return None if quiet or not _forecast(rule, state.site, now) else AdvisoryKind.FORECAST
     if rule.index.level_of(air.pm25) > rule.index.level_of(state.pm25):
         return AdvisoryKind.WORSE
     # A stored hour can be from before the smoke, if the site's live sensor has fallen silent.
@@ -148,33 +148,31 @@ def _called_for(rule: Rule, state: SiteState, air: Air, scene: _Scene) -> Adviso
     return AdvisoryKind.CLEAR if rule.is_clear(air.pm25) else None
 
 
-def _forecast(rule: Rule, site: int, scene: _Scene) -> SiteValue | None:
-    if not rule.settings.forecast_hours or (forecast := scene.forecasts.get(site)) is None:
+def _forecast(rule: Rule, site: int, now: _Snapshot) -> SiteValue | None:
+    if not rule.settings.forecast_hours or (forecast := now.forecasts.get(site)) is None:
         return None
-    end_s = scene.now_s + rule.settings.forecast_hours * HOUR_S
+    end_s = now.time_s + rule.settings.forecast_hours * HOUR_S
     hours = zip(forecast.starts_s, forecast.hours[:, 0].tolist(), strict=True)
-    over = {
-        at_s: pm25 for at_s, pm25 in hours if scene.now_s < at_s <= end_s and rule.is_over(pm25)
-    }
+    over = {at_s: pm25 for at_s, pm25 in hours if now.time_s < at_s <= end_s and rule.is_over(pm25)}
     return SiteValue(site, max(over.values()), min(over)) if over else None
 
 
-def _messages(rule: Rule, states: dict[int, SiteState], scene: _Scene) -> Iterator[Message]:
+def _messages(rule: Rule, states: dict[int, SiteState], now: _Snapshot) -> Iterator[Message]:
     """One of each kind at most, for all the sites that are due. It updates their `states`."""
-    now_s = scene.now_s
+    now_s = now.time_s
     for kind in AdvisoryKind:
-        heard = scene.broken if kind == AdvisoryKind.UNCONFIRMED else scene.air
+        heard = now.broken if kind == AdvisoryKind.UNCONFIRMED else now.air
         waiting = [each for each in states.values() if each.pending == kind and each.site in heard]
-        overdue_s = {each.site: _overdue_s(rule, each, scene) for each in waiting}
+        overdue_s = {each.site: _overdue_s(rule, each, now) for each in waiting}
         ready = [site for site, late_s in overdue_s.items() if late_s >= 0]
         if not ready or (len(ready) < len(waiting) and max(overdue_s.values()) < GATHER_S):
             continue
-        if now_s - scene.last_sent_s.get((rule.name, kind), 0) < SPACING_S[kind]:
+        if now_s - now.last_sent_s.get((rule.name, kind), 0) < SPACING_S[kind]:
             continue
         values = []
         for site in ready:
-            expected = _forecast(rule, site, scene) if kind == AdvisoryKind.FORECAST else None
-            pm25 = scene.air[site].pm25 if site in scene.air else states[site].pm25
+            expected = _forecast(rule, site, now) if kind == AdvisoryKind.FORECAST else None
+            pm25 = now.air[site].pm25 if site in now.air else states[site].pm25
             values.append(expected or SiteValue(site, pm25 or 0))
             since_s = {AdvisoryKind.BAD: now_s, AdvisoryKind.WORSE: states[site].since_s}.get(kind)
             states[site] = states[site]._replace(
@@ -184,29 +182,29 @@ def _messages(rule: Rule, states: dict[int, SiteState], scene: _Scene) -> Iterat
         yield Message(rule.name, rule.settings.private, kind, now_s, values, others)
 
 
-def _overdue_s(rule: Rule, state: SiteState, scene: _Scene) -> int:
+def _overdue_s(rule: Rule, state: SiteState, now: _Snapshot) -> int:
     """For how long the site has been due for its message. It is negative until then."""
     if state.pending in (AdvisoryKind.FORECAST, AdvisoryKind.UNCONFIRMED):
         return 0
-    until_s = scene.air[state.site].time_s if state.pending == AdvisoryKind.CLEAR else scene.now_s
+    until_s = now.air[state.site].time_s if state.pending == AdvisoryKind.CLEAR else now.time_s
     return (until_s or 0) - state.pending_s - rule.settings.minutes * MINUTE_S
 
 
-def _send(db: sa.Connection, rule: Rule, message: Message, scene: _Scene, mqtt: bool) -> None:
+def _send(db: sa.Connection, rule: Rule, message: Message, now: _Snapshot, mqtt: bool) -> None:
     advisories.add_message(db, message)
     if file := rule.settings.notify_file:
-        title, text, _ = word(rule, message, scene.sites, rule.language, scene.zone)
+        title, text, _ = word(rule, message, now.sites, rule.language, now.zone)
         ends_it = message.kind in (AdvisoryKind.CLEAR, AdvisoryKind.UNCONFIRMED)
-        outbox.notify(db, file, title, text, scene.now_s, life_s=DAY_S, void_if_overtaken=ends_it)
+        outbox.notify(db, file, title, text, now.time_s, life_s=DAY_S, void_if_overtaken=ends_it)
     if mqtt:
         of_sites = (message._replace(sites=[each], still_in_force=()) for each in message.sites)
-        outbox.publish(db, (_publication(rule, each, scene) for each in of_sites), scene.now_s)
+        outbox.publish(db, (_publication(rule, each, now) for each in of_sites), now.time_s)
 
 
-def _publication(rule: Rule, message: Message, scene: _Scene) -> tuple[str, bytes]:
+def _publication(rule: Rule, message: Message, now: _Snapshot) -> tuple[str, bytes]:
     """Of a message about one site."""
     [value] = message.sites
-    site = scene.sites[value.site]
+    site = now.sites[value.site]
     payload = {
         "format_version": FORMAT_VERSION,
         "advisory": rule.name,
@@ -217,7 +215,7 @@ def _publication(rule: Rule, message: Message, scene: _Scene) -> tuple[str, byte
         "time": stamp(message.time_s),
         "pm25": round(value.pm25, 1),
         "category": category_name(rule, value.pm25, rule.language),
-        **word(rule, message, scene.sites, rule.language, scene.zone)._asdict(),
+        **word(rule, message, now.sites, rule.language, now.zone)._asdict(),
     }
     return _topic(rule.name, message.private, site), msgspec.json.encode(payload)
 
@@ -242,8 +240,8 @@ def _topic(advisory: str, private: bool, site: Site) -> str:
     return f"{root}/{quote(site.id, safe='')}/{quote(advisory, safe='')}"
 
 
-def _check_sites(rule: Rule, scene: _Scene) -> None:
-    by_id = {site.id: site for site in scene.sites.values()}
+def _check_sites(rule: Rule, now: _Snapshot) -> None:
+    by_id = {site.id: site for site in now.sites.values()}
     for site_id in rule.settings.sites or ():
         if site_id not in by_id:
             raise TyndallError(f"{rule.name} names {site_id!r}, and the store has no such site")

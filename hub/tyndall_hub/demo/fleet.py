@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from tyndall_hub.demo import forecaster
-from tyndall_hub.demo.town import SENSORS, TROUBLE_AGE_S, DemoSensor, Town
+from tyndall_hub.demo.town import PROBLEM_AGE_S, SENSORS, DemoSensor, Town
 from tyndall_hub.store.nodes import simulated_id
 from tyndall_shared import __version__, payloads
 from tyndall_shared.flags import Flag
@@ -34,7 +34,7 @@ def readings(town: Town, sensor: DemoSensor, starts_s: Sequence[int]) -> list[di
     ]
     for start_s, row in zip(starts_s, rows, strict=True):
         row.update(model=OWN_MODEL.id, flags=[Flag.SIMULATED])
-        if sensor.trouble == "faulty" and start_s > town.start_s - TROUBLE_AGE_S["faulty"]:
+        if sensor.problem == "faulty" and start_s > town.start_s - PROBLEM_AGE_S["faulty"]:
             row.update(
                 temperature=None, humidity=None, flags=[Flag.SIMULATED, Flag.MISSING_CHANNEL]
             )
@@ -94,7 +94,7 @@ def _forecast(town: Town, sensor: DemoSensor, end_s: int) -> payloads.Forecast:
 
 
 def _health(sensor: DemoSensor, now_s: int, model: payloads.ModelHealth) -> payloads.Health:
-    faulty, number = sensor.trouble == "faulty", SENSORS.index(sensor) + 1
+    faulty, number = sensor.problem == "faulty", SENSORS.index(sensor) + 1
     location = payloads.Location(sensor.latitude, sensor.longitude)
     return payloads.Health(
         time=stamp(now_s),

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from tyndall_hub import corrections, publishing
 from tyndall_hub.demo import fleet, forecaster, others
 from tyndall_hub.demo.fleet import node_id
-from tyndall_hub.demo.town import HISTORY_S, OTHERS, SENSORS, TROUBLE_AGE_S, DemoSensor, Town
+from tyndall_hub.demo.town import HISTORY_S, OTHERS, PROBLEM_AGE_S, SENSORS, DemoSensor, Town
 from tyndall_hub.store import Store, forecasts, nodes, readings, samples
 from tyndall_hub.store.forecasts import StoredForecast
 from tyndall_hub.store.readings import Reading
@@ -66,9 +66,9 @@ def write_others_history(store: Store, town: Town) -> None:
 
 def take_out_of_service(store: Store, town: Town) -> None:
     for sensor in SENSORS:
-        if sensor.trouble == "paused" or sensor.trouble == "retired":
-            since_s, note = town.start_s - TROUBLE_AGE_S[sensor.trouble], NOTES[sensor.trouble]
-            action = Action.PAUSE if sensor.trouble == "paused" else Action.RETIRE
+        if sensor.problem == "paused" or sensor.problem == "retired":
+            since_s, note = town.start_s - PROBLEM_AGE_S[sensor.problem], NOTES[sensor.problem]
+            action = Action.PAUSE if sensor.problem == "paused" else Action.RETIRE
             with store.write() as db:
                 node = nodes.require(db, node_id(sensor))
                 corrections.take_out_of_service(db, node, action, since_s, town.start_s, note)

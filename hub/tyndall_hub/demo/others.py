@@ -18,7 +18,7 @@ import numpy as np
 
 from tyndall_hub.config import SourceSettings
 from tyndall_hub.demo.fleet import TopicAndPayload
-from tyndall_hub.demo.town import OTHERS, TROUBLE_AGE_S, DemoSensor, Town
+from tyndall_hub.demo.town import OTHERS, PROBLEM_AGE_S, DemoSensor, Town
 from tyndall_hub.sources.kinds import airgradient, airnow, purpleair, sensor_community
 from tyndall_hub.sources.source import measured
 from tyndall_hub.store.readings import Reading
@@ -75,7 +75,7 @@ def samples(town: Town, sensor: DemoSensor, times_s: Sequence[int]) -> list[dict
         raw = air["pm25_raw"][place]
         values = {"pm25": raw, **{name: air[name][place] for name in ("temperature", "humidity")}}
         if sensor.make == "purpleair":
-            failed = sensor.trouble and time_s > town.start_s - TROUBLE_AGE_S[sensor.trouble]
+            failed = sensor.problem and time_s > town.start_s - PROBLEM_AGE_S[sensor.problem]
             values |= {
                 "pm25_a": round(0.98 * raw, 2),
                 "pm25_b": INSECT if failed else round(1.02 * raw, 2),

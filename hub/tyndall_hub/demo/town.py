@@ -1,4 +1,4 @@
-"""A made-up town: its sensors, the troubles of some of them, and the air that they read."""
+"""A made-up town: its sensors, the problems of some of them, and the air that they read."""
 
 import math
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import numpy as np
 from tyndall_shared.arrays import Doubles
 from tyndall_shared.hours import DAY_S, HOUR_S
 
-Trouble = Literal["drifting", "stuck", "repaired", "silent", "faulty", "paused", "retired"]
+Problem = Literal["drifting", "stuck", "repaired", "silent", "faulty", "paused", "retired"]
 
 NAME = "Alderwick"
 CENTRE = 52.31, -1.04  # In open country, so that no real street seems to have this air.
@@ -19,7 +19,7 @@ HISTORY_S = 42 * DAY_S
 # How long before the demo's start each thing began.
 PLUME_S = 10 * HOUR_S
 REGIONAL_SMOKE_S = 24 * DAY_S
-TROUBLE_AGE_S: dict[Trouble | None, int] = {
+PROBLEM_AGE_S: dict[Problem | None, int] = {
     "drifting": 9 * DAY_S,
     "stuck": 4 * DAY_S,
     "repaired": 13 * DAY_S,
@@ -38,7 +38,7 @@ class DemoSensor:
     name: str
     east_km: float
     north_km: float
-    trouble: Trouble | None = None
+    problem: Problem | None = None
     shares_location: bool = True
     accepts_models: bool = True
     # "purpleair", "airgradient", "sds011" or "station". None for a Tyndall node.
@@ -108,8 +108,8 @@ class Town:
     utc_offset_s: int
 
     def reports(self, sensor: DemoSensor, time_s: float) -> bool:
-        gone = sensor.trouble in ("silent", "retired")
-        return not gone or time_s < self.start_s - TROUBLE_AGE_S[sensor.trouble]
+        gone = sensor.problem in ("silent", "retired")
+        return not gone or time_s < self.start_s - PROBLEM_AGE_S[sensor.problem]
 
     def readings(self, sensor: DemoSensor, starts_s: Doubles) -> dict[str, Doubles]:
         """What the sensor reports for the 60 minutes from each of those times."""
@@ -121,16 +121,16 @@ class Town:
         pm25 = self._air(sensor, middles_s) * noise
         if sensor.indoor:
             pm25, humidity = INDOOR_SHARE * pm25, humidity - 25
-        in_trouble = starts_s >= self.start_s - TROUBLE_AGE_S.get(sensor.trouble, 0)
-        if sensor.trouble == "drifting":
-            pm25 = np.where(in_trouble, DRIFTED_GAIN * pm25, pm25)
+        affected = starts_s >= self.start_s - PROBLEM_AGE_S.get(sensor.problem, 0)
+        if sensor.problem == "drifting":
+            pm25 = np.where(affected, DRIFTED_GAIN * pm25, pm25)
         raw = 1.1 * pm25 * (1 + 0.12 * humidity / (100 - humidity.clip(max=93)))
         if sensor.make in ("purpleair", "airgradient"):  # A Plantower reads high.
             raw = 1.45 * raw
-        if sensor.trouble == "repaired":  # It was stuck for three days.
-            in_trouble &= starts_s < self.start_s - TROUBLE_AGE_S["repaired"] + 3 * DAY_S
-        if sensor.trouble in ("stuck", "repaired"):
-            pm25, raw = np.where(in_trouble, STUCK_AT, pm25), np.where(in_trouble, STUCK_AT, raw)
+        if sensor.problem == "repaired":  # It was stuck for three days.
+            affected &= starts_s < self.start_s - PROBLEM_AGE_S["repaired"] + 3 * DAY_S
+        if sensor.problem in ("stuck", "repaired"):
+            pm25, raw = np.where(affected, STUCK_AT, pm25), np.where(affected, STUCK_AT, raw)
         readings = {
             "pm25": pm25,
             "pm25_low": (0.84 * pm25 - 0.8).clip(min=0),

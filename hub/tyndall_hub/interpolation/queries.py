@@ -221,7 +221,7 @@ def _grid(model: SpatialModel, bounds: Bounds) -> tuple[tuple[int, int], Targets
 
 
 def _bounds(hour: _MapHour) -> Bounds:
-    """Around the sites, with a margin. One that stands far from all others does not stretch it."""
+    """Around the sites, with a margin. One that stands far from all others does not widen it."""
     model = hour.model
     places = np.vstack([model.places, hour.places[~hour.places.index.isin(model.sites)]])
     points = points_km(*places.T)

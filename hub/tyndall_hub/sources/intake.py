@@ -236,10 +236,8 @@ def _report(
             "state_heard_s": member.state_s,
         }
         if health != member.health:
-            member.health, dated = (
-                health,
-                msgspec.structs.replace(health, time=stamp(member.state_s)),
-            )
+            member.health = health
+            dated = msgspec.structs.replace(health, time=stamp(member.state_s))
             status[key]["health"] = msgspec.json.encode(dated).decode()
 
 

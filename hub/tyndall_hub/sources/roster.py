@@ -16,6 +16,7 @@ from tyndall_hub.store.sites import SIMULATED_SUFFIX
 from tyndall_hub.store.tables import update_by_key
 from tyndall_shared.hours import HOUR_S
 from tyndall_shared.makes import default_scale, make_of
+from tyndall_shared.payloads import Health
 
 # How long a match is taken on trust. The operator may delete or import a node meanwhile.
 TRUSTED_S = HOUR_S
@@ -40,7 +41,7 @@ class Member:
     state_s: int = 0
     long_gaps: int = 0
     had_humidity: bool = False
-    health: object = None
+    health: Health | None = None
 
 
 @dataclass

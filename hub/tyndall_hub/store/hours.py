@@ -13,7 +13,7 @@ from tyndall_hub.store.tables import frame, insert_columns, listed, metadata
 from tyndall_hub.times import END_OF_TIME_S, Period
 from tyndall_shared.arrays import Mask
 from tyndall_shared.channels import CLIMATE
-from tyndall_shared.hours import DAY_S, HOUR_S
+from tyndall_shared.hours import HOUR_S
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -195,21 +195,6 @@ def span(db: sa.Connection) -> tuple[int, int] | None:
     ends = sa.func.min(nodes.status.c.first_hour_s), sa.func.max(nodes.status.c.last_hour_s)
     first_s, last_s = db.execute(sa.select(*ends)).one()
     return None if first_s is None else (first_s, last_s + HOUR_S)
-
-
-def daily_models(
-    db: sa.Connection, start_s: int, end_s: int, keys: Collection[int]
-) -> "pd.DataFrame":
-    """`node`, `time` and `model` of the last hour in each UTC day, in that order."""
-    hour = table.c
-    query = sa.select(hour.node, hour.time, hour.model).where(
-        listed(hour.node, keys),
-        hour.time >= start_s,
-        hour.time < end_s,
-        hour.time % DAY_S >= 23 * HOUR_S,
-        hour.model.is_not(None),
-    )
-    return frame(db, query.order_by(hour.node, hour.time))
 
 
 def _wide(
