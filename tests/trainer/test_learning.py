@@ -12,11 +12,9 @@ from tyndall_shared.errors import TyndallError
 from tyndall_tables import scores
 from tyndall_tables.windows import cut_windows, forward_folds
 from tyndall_trainer.choices import Cell
-from tyndall_trainer.learning.backend import keras, tf
-from tyndall_trainer.learning.cells import recurrent_layer
-from tyndall_trainer.learning.device import describe_device
+from tyndall_trainer.learning.backend import describe_device, keras, tf
 from tyndall_trainer.learning.export import export
-from tyndall_trainer.learning.features import fill_gaps, harmonics, known_values
+from tyndall_trainer.learning.features import fill_gaps, harmonics, known_values, recurrent_layer
 from tyndall_trainer.learning.fitting import Fitter, shuffled_epoch, squared_error
 from tyndall_trainer.learning.graph import run_graph
 

@@ -13,7 +13,7 @@ from tyndall_tables.windows import Windows
 from tyndall_trainer.calibration.anchored import Anchored
 from tyndall_trainer.calibration.outages import with_outage
 from tyndall_trainer.calibration.terms import Window, computed
-from tyndall_trainer.learning.error_size import typical_error
+from tyndall_trainer.learning.diagnostics import typical_error
 from tyndall_trainer.learning.graph import Value, op
 
 NORMAL_QUANTILE = NormalDist().inv_cdf((1 + NOMINAL_COVERAGE) / 2)

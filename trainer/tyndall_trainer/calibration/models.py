@@ -16,7 +16,7 @@ from tyndall_trainer.calibration.model_file import Estimator, calibration_file
 from tyndall_trainer.calibration.priors import Priors, shipped_priors
 from tyndall_trainer.calibration.settings import Settings
 from tyndall_trainer.calibration.terms import Inputs, Window, among
-from tyndall_trainer.learning.curve import LearningCurve
+from tyndall_trainer.learning.diagnostics import LearningCurve
 from tyndall_trainer.learning.graph import Value, imported, stack
 
 if TYPE_CHECKING:

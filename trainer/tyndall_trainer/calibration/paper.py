@@ -10,7 +10,7 @@ from tyndall_tables.windows import Windows
 from tyndall_trainer.calibration.colocation import CORE
 from tyndall_trainer.calibration.settings import Settings
 from tyndall_trainer.learning.backend import Tensor, keras, ops, tf
-from tyndall_trainer.learning.curve import LearningCurve
+from tyndall_trainer.learning.diagnostics import LearningCurve
 from tyndall_trainer.learning.features import Scaler, fill_gaps, known_values
 from tyndall_trainer.learning.fitting import (
     Examples,

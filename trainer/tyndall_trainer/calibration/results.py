@@ -10,7 +10,7 @@ from tyndall_shared.runner import Model
 from tyndall_trainer.calibration.assessment import Assessment, Score
 from tyndall_trainer.calibration.settings import Settings
 from tyndall_trainer.calibration.setup import Setup
-from tyndall_trainer.learning.curve import LearningCurve
+from tyndall_trainer.learning.diagnostics import LearningCurve
 
 
 class Equation(NamedTuple):

@@ -27,7 +27,7 @@ from tyndall_trainer.forecasting.weather import WeatherScaler
 from tyndall_trainer.forecasting.week import WEEK_H, YEAR_H
 from tyndall_trainer.forecasting.yearly_events import YearlyEvents
 from tyndall_trainer.learning.backend import Tensor, keras, tf
-from tyndall_trainer.learning.curve import LearningCurve
+from tyndall_trainer.learning.diagnostics import LearningCurve
 from tyndall_trainer.learning.features import known_values
 from tyndall_trainer.learning.fitting import Fitter, cosine_rounds, traced
 from tyndall_trainer.progress import track

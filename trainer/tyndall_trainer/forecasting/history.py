@@ -9,8 +9,7 @@ from tyndall_trainer.choices import Cell
 from tyndall_trainer.forecasting.ridge import Ridge
 from tyndall_trainer.forecasting.week import DAY_H, MAX_RELATIVE, WEEK_H, YEAR_H, Week, bounded_log
 from tyndall_trainer.learning.backend import Tensor, keras, ops, tf
-from tyndall_trainer.learning.cells import recurrent_layer
-from tyndall_trainer.learning.features import harmonics
+from tyndall_trainer.learning.features import harmonics, recurrent_layer
 
 UNITS, HIDDEN = 24, 72
 RECURRENT_HOURS = 12

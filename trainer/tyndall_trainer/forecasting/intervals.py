@@ -7,7 +7,7 @@ import numpy as np
 from tyndall_shared.arrays import Floats
 from tyndall_tables.scores import NOMINAL_COVERAGE
 from tyndall_trainer.learning.backend import Tensor, tf
-from tyndall_trainer.learning.error_size import CORRELATED_HOURS, typical_error
+from tyndall_trainer.learning.diagnostics import CORRELATED_HOURS, typical_error
 
 # Errors are kept as the midpoints of this many equally likely slices.
 SLICES = 100

@@ -10,7 +10,7 @@ import pandas as pd
 from tyndall_shared.runner import Model
 from tyndall_tables.provenance import Provenance
 from tyndall_trainer.choices import Cell
-from tyndall_trainer.learning.curve import LearningCurve
+from tyndall_trainer.learning.diagnostics import LearningCurve
 
 # The model's own key in `Skill.rmse`, beside `persistence` and `ridge`.
 FORECASTER = "forecaster"

@@ -8,8 +8,7 @@ from tyndall_shared.arrays import Floats
 from tyndall_tables.windows import Windows
 from tyndall_trainer.forecasting.week import DAY_H, Week
 from tyndall_trainer.learning.backend import Tensor, tf
-from tyndall_trainer.learning.estimator import estimates
-from tyndall_trainer.learning.features import harmonics
+from tyndall_trainer.learning.features import evaluate, harmonics
 
 PENALTY = 30.0  # Worth about this many hours of data, so it fades on a long record.
 CONSTANT_TERM = 100.0  # Large, so that the penalty leaves the intercept alone.
@@ -35,7 +34,7 @@ class Ridge:
     @classmethod
     def fit(cls, windows: Windows) -> "Ridge":
         mean = max(float(windows.values[:, -1].mean()), MIN_MEAN)
-        terms = estimates(lambda window, time: _terms(Week.of(window, mean), time), windows)
+        terms = evaluate(lambda window, time: _terms(Week.of(window, mean), time), windows)
         penalty = PENALTY * np.eye(terms.shape[1])
         weights, errors = [], []
         for truth in windows.targets.T:

@@ -12,8 +12,7 @@ from tyndall_trainer.choices import Cell
 from tyndall_trainer.forecasting.history import HistoryInputs
 from tyndall_trainer.forecasting.week import DAY_H, YEAR_H, bounded_log
 from tyndall_trainer.learning.backend import Tensor, keras, ops, tf
-from tyndall_trainer.learning.cells import recurrent_layer
-from tyndall_trainer.learning.features import harmonics, known_values
+from tyndall_trainer.learning.features import harmonics, known_values, recurrent_layer
 
 UNITS, HIDDEN = 32, 24
 # The hours that the layer reads, counted from the newest hour of the window.

@@ -12,7 +12,7 @@ from tyndall_shared.arrays import Floats
 from tyndall_shared.hours import FORECAST_HOURS
 from tyndall_tables.windows import Windows
 from tyndall_trainer.learning.backend import Tensor, tf
-from tyndall_trainer.learning.estimator import estimates
+from tyndall_trainer.learning.features import evaluate
 
 # An hour counts if, in three years of four, it stood out more than nine in ten of all hours do.
 # With fewer years than this, chance would do that too often.
@@ -59,7 +59,7 @@ class YearlyEvents:
         if not self.excess.any():
             return windows  # Spares a copy.
         time = windows.inputs["time"]
-        values = estimates(self.removed, windows)
+        values = evaluate(self.removed, windows)
         return replace(windows, values=values, targets=windows.targets - self.ahead(time).numpy())
 
     def _at(self, time: Tensor, offsets: np.typing.NDArray[np.int64]) -> Tensor:

@@ -1,12 +1,15 @@
-"""TensorFlow and Keras, loaded quietly. Import them from here."""
+"""TensorFlow and Keras, loaded quietly, and the processor that they use. Import them from here."""
 
 import logging
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
+from importlib.util import find_spec
 from typing import Any, TypeAlias
 
-__all__ = ["Tensor", "keras", "ops", "tf"]
+__all__ = ["Tensor", "describe_device", "keras", "log_device", "ops", "tf"]
 
 Tensor: TypeAlias = Any
 
@@ -42,3 +45,25 @@ with _native_logs_hidden():
 tf.config.experimental.enable_tensor_float_32_execution(False)
 for _name in ("absl", "tensorflow", "tf2onnx"):
     logging.getLogger(_name).setLevel(logging.CRITICAL)
+
+
+@cache
+def log_device() -> None:
+    logging.getLogger("tyndall").info(describe_device())
+
+
+def describe_device() -> str:
+    if gpus := tf.config.list_physical_devices("GPU"):
+        name = tf.config.experimental.get_device_details(gpus[0]).get("device_name", gpus[0].name)
+        return f"Training on the GPU ({name})."
+    if not shutil.which("nvidia-smi"):
+        return "Training on the CPU."
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        reason = "CUDA_VISIBLE_DEVICES hides it"
+    elif not tf.test.is_built_with_cuda():
+        reason = "this build of TensorFlow has no CUDA, which needs Linux or WSL"
+    elif not (find_spec("nvidia") and find_spec("nvidia.cudnn")):
+        reason = "the CUDA libraries are missing; install tyndall[gpu]"
+    else:
+        reason = "TensorFlow could not start CUDA; set TF_CPP_MIN_LOG_LEVEL=0 to see why"
+    return f"Training on the CPU, and not on the NVIDIA GPU: {reason}."

@@ -1,15 +1,20 @@
-"""Graph pieces that turn a gappy window into a network's inputs."""
+"""Graph pieces that turn a gappy window into a network's inputs, and the recurrent layers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from tyndall_shared.arrays import Floats
-from tyndall_trainer.learning.backend import Tensor, tf
+from tyndall_tables.windows import Windows
+from tyndall_trainer.choices import Cell
+from tyndall_trainer.learning.backend import Tensor, keras, tf
 
 # No measurement comes near this, and float32 can still square it.
 LARGEST_VALUE = 1e6
 LATEST_TIME_H = 1e7
+# Years of windows at once would need gigabytes for the values in between.
+CHUNK = 8192
 
 
 def known_values(window: Tensor) -> tuple[Tensor, Tensor]:
@@ -20,7 +25,7 @@ def known_values(window: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def known_time(time_h: Tensor) -> Tensor:
-    """A time that is no time must not spoil the answer."""
+    """Bounded, with 0 for NaN, so that a missing time cannot make the answer NaN."""
     return _bounded(time_h, LATEST_TIME_H)
 
 
@@ -71,3 +76,17 @@ class Scaler:
 
     def __call__(self, values: Tensor) -> Tensor:
         return (tf.minimum(tf.maximum(values, self.low), self.high) - self.centre) / self.spread
+
+
+def recurrent_layer(cell: Cell, units: int, *, sequences: bool = False) -> keras.layers.Layer:
+    if cell == Cell.ELMAN:
+        return keras.layers.SimpleRNN(units, return_sequences=sequences)
+    # cuDNN's kernels have no ONNX form. Without them the layer still runs on a GPU.
+    layer = keras.layers.GRU if cell == Cell.GRU else keras.layers.LSTM
+    return layer(units, return_sequences=sequences, use_cudnn=False)
+
+
+def evaluate(function: Callable[[Tensor, Tensor], Tensor], windows: Windows) -> Floats:
+    """A graph function of `window` and `time`, for all the windows."""
+    chunks = (windows[first : first + CHUNK] for first in range(0, len(windows), CHUNK))
+    return np.concatenate([function(*map(tf.constant, each.inputs.values())) for each in chunks])

@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tyndall_shared.arrays import Floats
-from tyndall_trainer.learning.backend import Tensor, keras, ops, tf
-from tyndall_trainer.learning.device import log_device
+from tyndall_trainer.learning.backend import Tensor, keras, log_device, ops, tf
 
 # A network's inputs, then whatever its loss needs, all with examples on the first axis.
 Examples = Sequence[Floats]

@@ -8,8 +8,8 @@ import numpy as np
 
 from tyndall_tables import scores
 from tyndall_trainer.learning.backend import keras
-from tyndall_trainer.learning.cells import recurrent_layer
 from tyndall_trainer.learning.export import export
+from tyndall_trainer.learning.features import recurrent_layer
 from tyndall_trainer.learning.fitting import Fitter, shuffled_epoch, squared_error
 from tyndall_trainer.learning.graph import run_graph
 from tyndall_trainer.papers.comparison.grid import Setting
