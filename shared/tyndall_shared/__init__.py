@@ -2,7 +2,7 @@
 
 import os
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # ONNX Runtime reports to its maker unless this is set before its first import.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

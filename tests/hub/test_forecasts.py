@@ -91,13 +91,15 @@ def test_each_site_is_forecast_once_with_the_neighbours_it_can_trust(store, echo
     add(store, "across-the-date-line", [2.0], (10, -179.99))
     add(store, "paused", [4.0], (10, 179.98))
     take_out(store, "paused", Action.PAUSE, LAST)
+    add(store, "hidden", [128.0], (10, 179.99))
+    add_site(store, "hidden", privacy="hidden")
     add(store, "far", [8.0], (12, 179.99))
     add(store, "indoors", [16.0])
     add(store, "x.simulated", [32.0], (10, 179.99))
     add(store, "y.simulated", [64.0], (10, 179.99))
     settings = ForecastSettings(model=echo)
     assert update(store, settings, NOW - 60) == 0
-    assert update(store, settings, NOW) == 6 and not outlook(store, "paused")
+    assert update(store, settings, NOW) == 7 and not outlook(store, "paused")
     assert fed(store, "a") == [1, 2, -5, 0]
     sums = {"far": 0, "indoors": 0, "x.simulated": 64}
     assert {site: fed(store, site)[1] for site in sums} == sums
@@ -125,7 +127,7 @@ def test_a_forecast_follows_a_correction_and_a_move(sqlite_store, echo):
 
 def test_only_the_eight_nearest_count(sqlite_store, echo):
     for number in range(66):
-        add(sqlite_store, f"n{number}", [float(number)], (0, number / 100))
+        add(sqlite_store, f"n{number}", [float(number)], (0, number / 20))
     update(sqlite_store, ForecastSettings(model=echo), NOW)
     assert fed(sqlite_store, "n0")[:2] == [0, sum(range(1, 9))]
     assert fed(sqlite_store, "n65")[:2] == [65, sum(range(57, 65))]

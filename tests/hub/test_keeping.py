@@ -83,6 +83,17 @@ def test_a_store_of_the_first_format_opens_whole(hub, released, tmp_path):
         assert add_node(store, "new") == 4
 
 
+def test_a_store_of_the_second_format_opens_whole(hub, tmp_path):
+    folder = shutil.copytree(FIXTURES / "hub-v2", tmp_path / "copy")
+    where = "--config", folder / "hub.toml"
+    hub("export", *where, "--out", tmp_path / "hours.csv", "--sites", tmp_path / "sites.csv")
+    for name in ("hours.csv", "sites.csv"):
+        before = pd.read_csv(folder / f"synthetic-{name}")
+        pd.testing.assert_frame_equal(pd.read_csv(tmp_path / name)[before.columns], before)
+    logged = hub("log", *where)
+    assert logged.count("Logged") == 6 and logged.count("undone") == 1 and "spider" in logged
+
+
 def busy_store(store, hours=100):
     for node in ("a", "b", "c"):
         add_node(store, node, (45, 7), make="sps30")

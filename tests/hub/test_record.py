@@ -261,6 +261,13 @@ def test_a_backup_is_not_written_over_a_store_that_is_in_use(on_sqlite, tmp_path
         on_sqlite("backup", tmp_path / "other.sqlite")
 
 
+def test_stations_do_not_correct_an_imported_value_a_second_time(sqlite_store):
+    flags = "station_calibrated generic_model"
+    key = fill(sqlite_store, "roof", [5.0], origin=Origin.FILE, pm25_raw=9.0, flags=flags)
+    with sqlite_store.read() as db:
+        assert not fixed.calibrated(db, [key], MARCH, MARCH + HOUR).follows_stations.any()
+
+
 def test_a_node_that_is_brought_back_does_not_move_its_first_site(sqlite_store):
     key = add_node(sqlite_store, "roof")
     announce(sqlite_store, key, (45.02, 7.02), 0)

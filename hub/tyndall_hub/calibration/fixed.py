@@ -72,12 +72,14 @@ def calibrate(db: sa.Connection, rows: pd.DataFrame, wanted: Mask, excluded: Mas
         flags[raw_only], np.zeros(raw_only.sum(), int), [(Flag.UNCALIBRATED,)]
     )
     by_default = (fixed == DEFAULT) & flagged(flags, {Flag.GENERIC_MODEL})
+    # As in another hub's export.
+    corrected = flagged(flags, {Flag.STATION_CALIBRATED})
     result = rows[["node", "time", *hours.COLUMNS]].assign(
         **dict(zip(ESTIMATE, values.T, strict=True)),
         model=pd.Series(model_ids, rows.index, object),
         flags=pd.Series(flags, rows.index, object),
         own=own,
-        follows_stations=is_sensor & (to_stations | by_default),
+        follows_stations=is_sensor & (to_stations | by_default) & ~corrected,
     )
     return result[wanted].reset_index(drop=True)
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
+from tyndall_hub import privacy
 from tyndall_hub.config import ForecastSettings
 from tyndall_hub.forecasts.weather import stored_weather
 from tyndall_hub.geography import nearest, points_of
@@ -171,17 +172,19 @@ def _forecast(
 
 
 def _neighbours(wanted: Sequence[Site], reporting: Sequence[Site]) -> dict[int, list[int]]:
-    """Each site's nearest others. Real and simulated sites are never each other's."""
+    """The nearest others, as the public knows them. Real and simulated sites never mix."""
     found: dict[int, list[int]] = {site.key: [] for site in wanted}
     for simulated in (False, True):
-        others = [
-            site for site in reporting if site.placed_outdoors and site.simulated == simulated
-        ]
-        if own := [row for row, site in enumerate(others) if site.key in found]:
-            points = points_of(others)
-            rows, distances_km = nearest(points, points[own], MAX_NEIGHBOURS, skip=np.array(own))
-            for row, near, is_close in zip(own, rows, distances_km <= MAX_DISTANCE_KM, strict=True):
-                found[others[row].key] = [others[each].key for each in near[is_close]]
+        own, others = (
+            [site for site in some if site.placed_outdoors and site.simulated == simulated]
+            for some in (map(privacy.disguised, wanted), privacy.public_sites(reporting))
+        )
+        if own and others:
+            row_of = {site.key: row for row, site in enumerate(others)}
+            skip = np.array([row_of.get(site.key, -1) for site in own])
+            rows, km = nearest(points_of(others), points_of(own), MAX_NEIGHBOURS, skip)
+            for site, near, is_close in zip(own, rows, km <= MAX_DISTANCE_KM, strict=True):
+                found[site.key] = [others[each].key for each in near[is_close]]
     return found
 
 
