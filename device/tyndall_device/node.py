@@ -234,8 +234,8 @@ class Node:
         elif problems != self._problems:
             self._publisher.publish_health()
         self._problems = problems
-        working = (self._calibration, self._forecaster, *self._receivers)
-        if self._closing or any(each.busy for each in working):
+        trying = self._calibration.busy or self._forecaster.busy
+        if self._closing or trying or any(receiver.busy for receiver in self._receivers):
             self._upkeep.reset()
 
     def _record(self, minute: Minute) -> None:
