@@ -117,6 +117,22 @@ def colocation_chunks(
         )
 
 
+def hidden_sites(
+    db: sa.Connection, chosen: Iterable[nodes.Node], start_s: int, end_s: int
+) -> list[str]:
+    """The ids of those at which these nodes measured in that time."""
+    places = sites.by_key(db)
+    keys = {node.key for node in chosen}
+    return sorted(
+        {
+            places[stay.site].id
+            for stay in Deployments(db).between(start_s, end_s)
+            if stay.node in keys and places[stay.site].privacy == "hidden"
+            if readings.count(db, [stay.node], max(stay.start_s, start_s), min(stay.end_s, end_s))
+        }
+    )
+
+
 def sites_csv(db: sa.Connection, chosen: Iterable[nodes.Node] | None = None) -> str:
     """All sites, or those at which these nodes have stood, as `import --sites` takes them."""
     wanted, kinds = sites.every(db), {node.id: node.kind for node in nodes.every(db)}

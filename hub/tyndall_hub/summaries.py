@@ -120,25 +120,6 @@ def stays(db: sa.Connection, start_s: int = 0, end_s: int = END_OF_TIME_S) -> li
     return [stay for stay in cut if stay.start_s < stay.end_s]
 
 
-def doubted_days(
-    db: sa.Connection, of: Rollups, first: date, last: date
-) -> dict[int, list[tuple[date, date]]]:
-    """By key, the first and last local day of each time that was in doubt or excluded.
-
-    Only those that touch the days from `first` to `last`.
-    """
-    start_s, end_s = rollups.days_span_s(db, first, last)
-    found: dict[int, list[tuple[date, date]]] = {}
-    for marked in _marked_periods(db, of, start_s, end_s).values():
-        for key, from_s, until_s in marked:
-            began, ended = (
-                first + timedelta((time_s - start_s) // DAY_S)
-                for time_s in (max(from_s, start_s), min(until_s, end_s) - 1)
-            )
-            found.setdefault(key, []).append((began, ended))
-    return found
-
-
 def _edges(db: sa.Connection, unit: Unit, first: date, last: date) -> Days:
     """The first day of each period, and the day after the last."""
     span = hours.span(db)

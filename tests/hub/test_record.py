@@ -235,6 +235,7 @@ def test_what_a_node_announced_at_a_hidden_site_is_hidden_too(sqlite_store, hidd
     with sqlite_store.read() as db:
         assert [site.privacy for site in sites.every(db)] == ["hidden", "hidden"]
         assert [site.id for site in summaries.sites_to_list(db)] == ["home"]
+        assert export.hidden_sites(db, nodes.every(db), 0, MARCH + DAY) == ["home"]
 
 
 def test_repair_keeps_a_lost_readings_make_and_its_correction(hub, tmp_path):

@@ -80,3 +80,11 @@ def test_restoring_leaves_an_old_backup_as_it_was(hub, tmp_path):
     hub("restore", backup, "--store", tmp_path / "new.sqlite")
     assert backup.read_bytes() == (IN_USE / "hub.sqlite").read_bytes()
     assert "south is retired" in hub("log", "--store", tmp_path / "new.sqlite")
+
+
+def test_repairing_an_old_store_says_that_hours_are_lost(hub, tmp_path):
+    path = shutil.copy(IN_USE / "hub.sqlite", tmp_path / "hub.sqlite")
+    with path.open("r+b") as file:
+        file.seek(150 * 1024)  # A page of its hours.
+        file.write(bytes(1024))
+    assert "Rows may be missing from its tables hours" in hub("repair", "--store", path)

@@ -48,6 +48,7 @@ def command(
             chosen, period = export.chosen_nodes(db, node), options.period_s(db, first, last)
             left_out = readings.count(db, [n.key for n in chosen], *period, readings.unverified)
             places = export.sites_csv(db, chosen if node else None) if sites else ""
+            hidden = [] if beside else export.hidden_sites(db, chosen, *period)
         if beside:
             options.write_csv(out, export.colocation_chunks(opened, beside, node, *period), opened)
         else:
@@ -56,6 +57,11 @@ def command(
             options.write_csv(sites, [places], opened)
     whose = f"beside {beside}" if beside else f"of {options.counted(len(chosen), 'node')}"
     print(f"Wrote the hours {whose} to {out}", file=sys.stderr)
+    if hidden:
+        print(
+            f"It has hidden sites, which only a sites file marks as such: {options.some(hidden)}",
+            file=sys.stderr,
+        )
     if left_out and not (unverified or beside):
         print(
             f"Left out {left_out} with unverified times, which need --unverified", file=sys.stderr

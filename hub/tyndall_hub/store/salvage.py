@@ -100,12 +100,15 @@ def _rebuild(old: sqlite3.Connection, path: Path) -> tuple[int, list[str]]:
         for (sql,) in old.execute("SELECT sql FROM sqlite_master WHERE type = 'index'"):
             if sql:
                 new.execute(sql)
+        is_first_format = "maintenance" in _table_names(new)
         if migrations.VERSION_TABLE in incomplete:
-            version = "1" if "maintenance" in _table_names(new) else migrations.HEAD
+            version = "1" if is_first_format else migrations.HEAD
             new.execute(f"REPLACE INTO {migrations.VERSION_TABLE} VALUES (?)", (version,))
     with Store(path) as store, store.write() as db:
         count = _make_whole(db)
-    return count, [name for name in incomplete if name not in NO_LOSS]
+    # The first format has each hour only once.
+    hours_lost = "hours" in incomplete and (is_first_format or "readings" in incomplete)
+    return count, [name for name in incomplete if name not in NO_LOSS] + ["hours"] * hours_lost
 
 
 def _table_names(file: sqlite3.Connection) -> set[str]:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from tyndall_hub.store.tables import fetch, metadata, second_copy
 from tyndall_shared.errors import TyndallError
-from tyndall_shared.geography import distance_km
+from tyndall_shared.geography import Place, distance_km
 
 Privacy = Literal["exact", "approximate", "hidden"]
 
@@ -55,7 +55,7 @@ class Site(msgspec.Struct, frozen=True):
     simulated: bool
 
     @property
-    def place(self) -> tuple[float, float] | None:
+    def place(self) -> Place | None:
         if self.latitude is None or self.longitude is None:
             return None
         return self.latitude, self.longitude
