@@ -57,7 +57,7 @@ def test_a_fire_that_puts_its_sensor_in_doubt_is_not_shown_as_good_air(sqlite_st
     mill = by_id(web)["mill"]
     assert (mill["doubtful"], mill["may_be_smoke"], mill["level"]) == (True, True, None)
     assert headline(web).endswith(", but there may be smoke")
-    assert "may be a fault or a fire: mill Fine" in text_of(web, "")
+    assert "may be a fault or a fire: mill If you see or smell smoke" in text_of(web, "")
     for page in ("site", "embed"):
         assert "take the reading to be right" in text_of(web, f"{page}?id=mill")
     assert ask(web, "map")["nodes"][0]["trouble"] == "A fault, or smoke"

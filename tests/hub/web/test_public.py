@@ -189,6 +189,8 @@ def test_restricted_hours_are_shown_with_their_credit_but_not_passed_on(sqlite_s
     ):
         assert "77.7" not in web.get(f"api/{path}").raise_for_status().text, path
         assert "77.7" in web.operator.get(f"api/{path}").text, path
+    # Older Starlettes take a request's path from its Host too, so this would pass for a page.
+    assert "77.7" not in web.get("api/hours?site=cloud", headers={"host": "127.0.0.1/?"}).text
     assert [row["id"] for row in ask(web, "nodes.csv")] == ["own"]
     assert (by_id(web)["cloud"]["pm25"], by_id(web)["cloud"]["credit"]) == (12, "PurpleAir")
     page = text_of(web, "site?id=cloud")
