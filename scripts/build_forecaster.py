@@ -3,7 +3,7 @@
 python -m scripts.build_forecaster CITY=FILE... [--out FILE]
 
 Each file is an hourly table, of which the column `reference` is used, or a wide table with a
-column for each site. A city may be named several times. docs/forecast-accuracy.md lists the data.
+column for each site. A city may be named several times. docs/methods/forecaster.md lists the data.
 """
 
 import argparse

@@ -16,7 +16,7 @@ import pytest
 from tests.broker import PATIENCE_S
 
 ROOT = Path(__file__).parents[1]
-PAGES = {page.name: page for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
+PAGES = {page.name: page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*/*.md")))}
 
 
 def blocks(page, languages):

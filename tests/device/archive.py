@@ -1,4 +1,4 @@
-"""A subscriber that wants every hour, and asks for its gaps as docs/topics.md describes."""
+"""A subscriber that wants every hour, and asks for its gaps as docs/reference/topics.md says."""
 
 import json
 

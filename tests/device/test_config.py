@@ -81,7 +81,7 @@ def test_the_shipped_file_holds_the_defaults_and_every_key_is_documented(tmp_pat
     shipped = (ROOT / "deploy/node.toml").read_text()
     assert load(tmp_path, shipped) == config.Config()
     assert config.Config().mqtt.address == ("localhost", 1883, False)
-    manual = (ROOT / "docs/configuration.md").read_text()
+    manual = (ROOT / "docs/reference/configuration.md").read_text()
     for name, value in msgspec.structs.asdict(config.Config()).items():
         inner = getattr(value, "__struct_fields__", None)
         for key in [f"{name}.{each}" for each in inner] if inner else [name]:

@@ -20,7 +20,7 @@ from tyndall_shared.payloads import json_schema
 
 pytestmark = pytest.mark.usefixtures("models_are_probed_once")
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs/reference"
 
 
 @pytest.fixture

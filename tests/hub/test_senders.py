@@ -25,7 +25,7 @@ from tyndall_hub.sources.listening import Listener
 from tyndall_hub.sources.pushing import Pushes
 from tyndall_hub.store import source_status
 
-MANUAL = (Path(__file__).parents[2] / "docs/sources.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/reference/sources.md").read_text()
 
 
 def recipe(heading):
