@@ -300,4 +300,5 @@ def test_a_dead_sensor_has_the_stations_hours_with_a_flag_and_no_present_value(s
     last = of(sqlite_store, sensors[3]).iloc[-1]
     assert last["pm25"] == pytest.approx(50, rel=0.1) and "sensor_fault" in last["flags"]
     assert present(sqlite_store, sensors[3], 0).pm25 is None
-    assert present(sqlite_store, sensors[3], 60).pm25 > 30
+    revived, higher = (present(sqlite_store, sensors[3], raw) for raw in (60, 120))
+    assert "sensor_fault" not in revived.flags and 10 < revived.pm25 < higher.pm25 / 1.5
