@@ -17,13 +17,11 @@ from tyndall_hub.store.statements import Action, Statement
 from tyndall_hub.store.tables import fetch, listed, update_by_key
 from tyndall_hub.times import END_OF_TIME_S, Period
 from tyndall_shared.errors import TyndallError
-from tyndall_shared.geography import distance_km
+from tyndall_shared.geography import Place, distance_km
 from tyndall_shared.hours import HOUR_S, stamp
 
 MAX_REASON_CHARACTERS = 500
 ANNOUNCED = "The node announced a new place."
-
-Place = tuple[float, float]
 
 
 def say(db: sa.Connection, made: Sequence[Statement]) -> list[int]:

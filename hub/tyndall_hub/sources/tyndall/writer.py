@@ -15,6 +15,7 @@ from tyndall_hub.store import Store, nodes, readings
 from tyndall_hub.store.readings import Reading
 from tyndall_hub.times import MAX_AHEAD_S
 from tyndall_shared.flags import Flag
+from tyndall_shared.geography import Place
 from tyndall_shared.payloads import Health, State
 
 # How old `heard_s` may grow while only hours arrive. Setting it in every batch slows a backlog.
@@ -25,7 +26,7 @@ ReplyHandler = Callable[[sa.Connection, str, str, bytes], None]
 
 # A node's id in topics, and whether it is simulated.
 Sender = tuple[str, bool]
-Announced = dict[int, tuple[str | None, corrections.Place | None]]
+Announced = dict[int, tuple[str | None, Place | None]]
 
 
 class Writer:
