@@ -40,7 +40,7 @@ def test_an_estimate_counts_the_runs_and_does_none(stations, tmp_path, caplog):
 @pytest.mark.parametrize(
     ("name", "hours", "options", "cause"),
     [
-        ("no2", 960, {}, "must be named pm25 or pm10"),
+        ("no2", 960, {}, "are named pm25 or pm10"),
         ("pm25", 300, {}, "needs two weeks"),
         ("pm25", 960, {"station": "D"}, "no station 'D'; the files have B, C, A"),
         ("pm25", 960, {"cells": ["rnn"]}, "no cell 'rnn'"),

@@ -114,7 +114,7 @@ def test_a_doubtful_temperature_stops_whatever_would_use_the_table(save):
 def test_humidity_as_a_fraction_is_never_taken_for_percent(name, units, save):
     path = save(pd.DataFrame({"pm25": AIR, name: 0.65}).to_csv())
     assert "humidity" not in reading.read(path)
-    with pytest.raises(TyndallError, match=r"fraction.*--humidity-unit"):
+    with pytest.raises(TyndallError, match=r"fraction.*ReadOptions.humidity_unit"):
         units(path)
     assert units(path, humidity_unit="fraction")["data"]["humidity"].eq(65).all()
     with pytest.raises(TyndallError, match="fraction"):
@@ -148,9 +148,9 @@ def test_each_node_of_a_hubs_export_is_a_unit(named_again, hub_export, caplog):
 
 
 def test_a_hubs_export_gives_one_node_or_asks_which(hub_export):
-    with pytest.raises(TyndallError, match=r"'east', 'west'.*--site"):
+    with pytest.raises(TyndallError, match=r"'east', 'west'.*ReadOptions.site"):
         reading.read(hub_export)
-    with pytest.raises(TyndallError, match="--reference-site"):
+    with pytest.raises(TyndallError, match=r"reference_options\.site"):
         reading.read_colocation(hub_export, hub_export)
     assert reading.read(hub_export, ReadOptions(site="east"))["pm25"].equals(2 * AIR)
     assert reading.read_series(hub_export, ReadOptions(site="east")).equals(AIR + 2)

@@ -278,7 +278,7 @@ def test_a_short_record_ships_a_simple_model_and_ignores_what_it_never_had(caplo
         (RECORD, {"weather": CITY.weather.iloc[-48:]}, "weather has no values in the record"),
         (RECORD, {"neighbours": RECORD.to_frame()}, "hours, apart from the site's own"),
         (RECORD, {"neighbours": RECORD}, "must be a table"),
-        (RECORD.to_frame(), {}, "one column of a table"),
+        (RECORD.to_frame("no2"), {}, "one column of a table"),
         (RECORD * 0 + 5, {}, "0 hours have a value.* was stuck"),
         (-RECORD / 10, {}, "no concentration"),
         (RECORD, {"cell": "rnn"}, "no cell 'rnn'; choose from elman"),
