@@ -114,11 +114,12 @@ def test_from_a_co_location_to_the_values_that_a_subscriber_gets(manual, broker,
     manual.type("tyndall-hub export --out fleet.csv --store hub.sqlite")
     assert manual.table("fleet.csv").pm25.tolist() == manual.table("calibrated.csv").pm25.tolist()
     manual.take("tyndall calibrate colocation.csv")  # The programme's guide has its own test.
+    manual.take("tyndall forecast compare")  # So has the forecaster.
     manual.finish()
 
 
 def test_a_node_forecasts_as_the_trainer_does(manual, broker, tmp_path):
-    manual.open("tyndall", "forecast.md")
+    manual.open("tyndall", "forecast.md").open("tyndall forecast", "papers.md")
     models.calibration(tmp_path / "model.onnx")
     manual.type("tyndall apply model.onnx node.csv --out calibrated.csv")
     manual.follow("tyndall forecast train")

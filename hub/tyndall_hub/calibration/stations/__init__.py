@@ -1,4 +1,4 @@
-"""Keeping sensors calibrated from the stations within reach. See docs/reference/stations.md.
+"""Keeping sensors calibrated from stations. See docs/methods/station-correction.md.
 
 The method works on arrays, a UTC day at a time. `correction.correct` answers for each hour from
 the state at the day's start and the hours up to that one, and `learning.learn` turns a whole day
