@@ -110,7 +110,7 @@ def node(large: bool) -> Timings:
 def hub(large: bool) -> Timings:
     """Ten nodes for six weeks, or 200 for a year."""
     count, days, rng = *((200, 365) if large else (10, 42)), np.random.default_rng(7)
-    air = synthetic_colocation(days, seed=7)["reference"].interpolate().clip(1)
+    air = synthetic_colocation(days, seed=7, start="2024-01-01")["reference"].interpolate().clip(1)
     names = [f"site-{number}" for number in range(count)]
     values = air.to_numpy()[:, None] * rng.lognormal(0, 0.1, (len(air), count))
     write_table(pd.DataFrame(values.round(1), air.index, names), Path("wide.csv"))
@@ -126,6 +126,15 @@ def hub(large: bool) -> Timings:
         "summary": "--out summary.csv",
         "alerts": "--out alerts.csv",
         "estimate": "--sites spots.csv --out estimates.csv",
+        "report": "--from 2024-01-01 --to 2024-12-31 --out report",
+        "move": "site-2 --to site-3 --since 2024-01-20",
+        "exclude": "site-4 --from 2024-01-20 --to 2024-01-22",
+        "undo": "2",
+        "log": "",
+        "delete": "site-5 --yes",
+        "backup": "backup.sqlite",
+        "repair": "",
+        "token": "",
         "pause": "site-1",
         "resume": "site-1",
         "retire": "site-1",

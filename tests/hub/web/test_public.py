@@ -221,6 +221,8 @@ def test_with_one_site_the_front_page_is_its_page(sqlite_store, sqlite_web):
     assert "Windows: Open them" in text_of(sqlite_web, "?span=day")
     assert headline(sqlite_web).startswith("roof")
     assert headline(sqlite_web.operator) == "The air is good"
+    add_node(sqlite_store, "city", [4], node={"role": "reference"})
+    assert headline(sqlite_web).startswith("roof")
 
 
 def test_advisories_are_on_the_pages_and_in_the_feed(sqlite_store, tmp_path):

@@ -22,6 +22,7 @@ from tyndall_hub.web.views.maps import mapped
 from tyndall_hub.web.visits import VisitDep
 
 HIGHEST = 6
+MAX_HELPING_STATIONS = 2
 _TRENDS = {"falling": -1, "steady": 0, "rising": 1, None: None}
 
 # Sorting is stable, so ties stay in the order of the worst air.
@@ -46,8 +47,10 @@ def page(
     with visit.reading() as record:
         every = site_readings(record)
         has_map, advised = bool(mapped(record, every)), advisories_in_force(record)
-    if len(every) == 1:
-        return site.page(request, visit, period, every[0].id, year)
+    # The station that keeps an owner's one sensor calibrated does not make a network of it.
+    own = [each for each in every if each.kind != "reference"] or every
+    if len(own) == 1 and len(every) <= 1 + MAX_HELPING_STATIONS:
+        return site.page(request, visit, period, own[0].id, year)
     tiles = tile_url(visit.config.web)
     return render(
         request,
