@@ -1,6 +1,8 @@
 """Forecasting from a record with a model file. TensorFlow plays no part."""
 
+import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 
 import numpy as np
@@ -12,6 +14,8 @@ from tyndall_shared.hours import FORECAST_HOURS
 from tyndall_shared.runner import Forecast, Model
 from tyndall_tables.windows import Windows
 from tyndall_trainer.forecasting.record import Record, chunks
+
+MAX_THREADS = 8
 
 
 def predict(model: Model, record: Record, level: float) -> pd.DataFrame:
@@ -42,10 +46,13 @@ def run_model(
     model: Model, windows: Windows, inputs: Callable[[Windows], dict[str, Floats]], level: float
 ) -> Forecast:
     """`inputs` gives the neighbours and the weather for some of the windows."""
-    parts = [
-        model.forecast(chunk.values, chunk.starts_s, level, **inputs(chunk))
-        for chunk in chunks(windows)
-    ]
+
+    def run(chunk: Windows) -> Forecast:
+        return model.forecast(chunk.values, chunk.starts_s, level, **inputs(chunk))
+
+    # The runtime works without the GIL. Each thread holds one chunk's inputs in memory.
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS)) as pool:
+        parts = list(pool.map(run, chunks(windows)))
     *arrays, flags = zip(*parts, strict=True)
     value, low, high, exceedance = map(np.concatenate, arrays)
     return Forecast(value, low, high, exceedance, list(chain.from_iterable(flags)))
