@@ -100,7 +100,7 @@ def test_the_programmes_guide_from_an_empty_machine_to_a_report(broker, webhook,
         measure(air.loc[DEPLOYED_S:], {"n1": 1, "n2": 1.04, "n3": 1.5})
         follow_until("the end")
     assert "Sign in: http" in said["token"] and "3 waiting" in said["rollout"]
-    assert "spider in the inlet" in said["log"]
+    assert "\n    Reason: spider in the inlet\n" in said["log"]
     assert manual.table("colocation.csv").index.max().timestamp() == DEPLOYED_S - HOUR
 
     report = tmp_path / "2026-Q1"

@@ -97,7 +97,7 @@ def broker(
 
 
 def add_node(
-    ids: Annotated[list[str], typer.Argument(metavar="ID...", help="Letters, digits, - and _.")],
+    ids: Annotated[list[str], typer.Argument(metavar="ID", help="Letters, digits, - and _.")],
     name: Annotated[
         str | None, typer.Option(metavar="TEXT", help="What the node is called. It is public.")
     ] = None,

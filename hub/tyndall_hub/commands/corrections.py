@@ -154,7 +154,9 @@ def log(
     found = [each for each in found if node is None or each.node in (node, None)]
     for said, _, what in found:
         undone = f", and undone {local_time(said.undone_s, zone)}" if said.undone_s else ""
-        print(f"{said.number}: {what} {said.reason}".rstrip())
+        print(f"{said.number}: {what}")
+        if said.reason:
+            print(f"    Reason: {said.reason}")
         print(f"    Logged {local_time(said.made_s, zone)}{undone}.")
     if not found:
         print("The log is empty.")
@@ -163,7 +165,7 @@ def log(
 def undo(
     numbers: Annotated[
         list[str],
-        typer.Argument(metavar="NUMBER...", help="From `tyndall-hub log`, or a range: 5-40."),
+        typer.Argument(metavar="NUMBER", help="From `tyndall-hub log`, or a range: 5-40."),
     ],
     store: StoreOption = None,
     config: ConfigOption = None,

@@ -31,7 +31,7 @@ def command(
     files: Annotated[
         list[Path] | None,
         typer.Argument(
-            metavar="[FILE]...", help="Downloads, logs, tables or exports, or folders of them."
+            metavar="FILE", help="Downloads, logs, tables or exports, or folders of them."
         ),
     ] = None,
     sites: Annotated[

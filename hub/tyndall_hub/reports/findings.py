@@ -101,7 +101,7 @@ def _level(report: Report) -> Finding:
     mean, where = typical.mean(), " at the typical site" if len(_outdoor(report)) > 1 else ""
     details = []
     if (known := typical.count()) < len(typical):
-        details.append(f"That is over the {known} of {len(typical)} days that were measured.")
+        details.append(f"That rests on the {known} of {len(typical)} days that were measured.")
     if ends := [(s.mean_low / s.mean, s.mean_high / s.mean) for s in sites if s.mean > 0]:
         low, high = (
             number(mean * median(each), 0 + (mean < 10)) for each in zip(*ends, strict=True)
