@@ -1,6 +1,6 @@
 """The air at each site now, from the nodes that stand there. Concentrations are in µg/m³."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -91,24 +91,24 @@ def _is_fresh(node: Node, reading: CurrentReading | None, now_s: float) -> bool:
 def _newest(
     node: Node,
     reading: CurrentReading | None,
-    hour: Mapping[str, Any] | None,
+    hour: hours.Hour | None,
     arrived_s: int,
     now_s: float,
 ) -> Air:
     offline = node.online is False
-    end_s = hour["time"] + HOUR_S if hour else 0
+    end_s = hour.time + HOUR_S if hour else 0
     if reading and reading.time_s >= max(end_s, arrived_s):
         stale = offline or not _is_fresh(node, reading, now_s)
         values = {name: getattr(reading, name) for name in (*hours.NUMBERS, "aqi")}
         return Air([node], reading.time_s, True, stale, flags=reading.flags.split(), **values)
-    if not hour or hour["time"] < arrived_s:
+    if not hour or hour.time < arrived_s:
         return Air([node])
     usual_s = (node.delay_s or 0) + (node.interval_s or 0)
     fresh_s = min(max(HOUR_FRESH_S, usual_s), MAX_HOUR_FRESH_S)
     # An hour that has not begun comes from a wrong clock or time zone, and its true age is unknown.
-    stale = offline or not hour["time"] <= now_s <= end_s + fresh_s
-    values = {name: hour[name] for name in hours.NUMBERS}
-    return Air([node], end_s, False, stale, flags=(hour["flags"] or "").split(), **values)
+    stale = offline or not hour.time <= now_s <= end_s + fresh_s
+    values = {name: getattr(hour, name) for name in hours.NUMBERS}
+    return Air([node], end_s, False, stale, flags=(hour.flags or "").split(), **values)
 
 
 def _combined(each: Sequence[Air]) -> Air:

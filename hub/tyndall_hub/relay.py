@@ -71,12 +71,10 @@ class Relay:
         self._states[node.key], life_s = reading, _life_s(node)
         if self._settings.discovery:
             self._retain(self._settings.discovery_topic(_plain_id(node)), _discovery(node, life_s))
-        self._retain(
-            topic(node, Topic.HEALTH), {"problems": (node.health or {}).get("problems", {})}
-        )
+        self._retain(topic(node, Topic.HEALTH), {"problems": node.problems})
         if now_s - reading.time_s <= life_s:
             values = _values(reading._asdict(), past, now_s // HOUR_S * HOUR_S - HOUR_S)
-            last = (node.state or {}).get("last_minute", {})
+            last = node.state.last_minute if node.state else {}
             state = State(time=stamp(reading.time_s), last_minute=last, **values)
             self._broker.publish(topic(node, Topic.STATE), msgspec.json.encode(state))
 

@@ -95,7 +95,7 @@ def test_nodes_are_found_and_every_hour_is_kept_once(store, collect, fleet):
     drain(collector, fleet, store)
     node = until(lambda: (n := find(store, "roof")).state and n, collector.poll)
     assert kept(store) == {0: 1, 1: 3}
-    assert (node.name, node.latitude, node.online, node.state["pm25"]) == ("Roof", 51.5, True, 7)
+    assert (node.name, node.latitude, node.online, node.state.pm25) == ("Roof", 51.5, True, 7)
     assert abs(node.state_heard_s - time.time()) < 100
 
 
@@ -106,7 +106,7 @@ def test_a_retained_health_does_not_make_a_dead_node_look_alive(sqlite_store, co
     node = until(
         lambda: (n := find(sqlite_store, "roof")) and n.online is False and n, collector.poll
     )
-    assert node.heard_s is None and node.health["version"] == "0.1.0"
+    assert node.heard_s is None and node.health.version == "0.1.0"
 
 
 @pytest.mark.parametrize("protocol", ["5", "3.1.1"])
@@ -310,7 +310,7 @@ def test_the_newest_of_a_replays_many_reports_is_stored_and_none_counts_as_dropp
     drain(collector, fleet, sqlite_store)
     collector.close()
     node = find(sqlite_store, "roof")
-    assert (node.state["pm25"], node.health["queued_hours"], node.online) == (450, 450, False)
+    assert (node.state.pm25, node.health.queued_hours, node.online) == (450, 450, False)
     assert status(sqlite_store).dropped == {}
 
 
@@ -370,11 +370,11 @@ def test_twins_are_a_fault_until_one_is_gone_and_move_no_site(sqlite_store, coll
     for _ in range(2):
         minute("A", 51.0, 1.0)
         node = minute("B", 52.0, 2.0)
-    assert "two nodes use this id" in node.health["problems"]["node id"]
+    assert "two nodes use this id" in node.health.problems["node id"]
     assert (node.site.id, node.latitude, node.state_heard_s) == ("roof", 51, now.s - 60)
     now.s += 600
     node = minute("A", 51.0, 3.0)
-    assert (node.health["problems"], node.state["pm25"], node.site.id) == ({}, 3, "roof")
+    assert (node.health.problems, node.state.pm25, node.site.id) == ({}, 3, "roof")
 
 
 def test_twins_that_send_the_same_hour_are_both_at_fault(sqlite_store, collect, fleet):
@@ -386,7 +386,7 @@ def test_twins_that_send_the_same_hour_are_both_at_fault(sqlite_store, collect, 
         drain(collector, fleet, sqlite_store)
     for node, latitude in [("roof", 51), ("roof.2", 52)]:
         found = find(sqlite_store, node)
-        assert (list(found.health["problems"]), found.latitude) == (["node id"], latitude)
+        assert (list(found.health.problems), found.latitude) == (["node id"], latitude)
 
 
 def test_a_swapped_sensor_carries_the_record_on_also_when_it_is_resent(
@@ -399,7 +399,7 @@ def test_a_swapped_sensor_carries_the_record_on_also_when_it_is_resent(
             fleet.send("roof", "hourly", of_sensor(measured_by, hour))
         drain(collector, fleet, sqlite_store)
     assert len(kept(sqlite_store)) == 4 and not find(sqlite_store, "roof.2")
-    assert find(sqlite_store, "roof").health["problems"] == {}
+    assert find(sqlite_store, "roof").health.problems == {}
 
 
 def test_a_node_cannot_write_to_a_sensor_of_another_make(sqlite_store, collect, fleet):

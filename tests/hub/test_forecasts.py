@@ -179,6 +179,7 @@ def test_a_nodes_own_forecast_replaces_the_general_one_while_its_value_is_the_si
     general = outlook(sqlite_store, "a")
     assert "generic_model" in general.flags and general.hours[0, 1] < 10 < general.hours[0, 2]
     hour = {"pm25": 13.0, "pm25_low": 9.0, "pm25_high": 20.0, "exceedance": 0.25}
+    hour["time"] = stamp(LAST + HOUR)
     payload = {"time": stamp(LAST), "level": 35.0, "hours": [hour] * 24, "flags": [], "model": "m"}
     with sqlite_store.write() as db:
         nodes.update_status(db, {key: {"forecast": json.dumps(payload)}})

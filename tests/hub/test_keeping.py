@@ -76,7 +76,7 @@ def test_a_store_of_the_first_format_opens_whole(hub, released, tmp_path):
     with Store(location) as store:
         with store.read() as db:
             roof, station = nodes.find(db, "roof"), nodes.find(db, "Station")
-            assert (roof.name, roof.latitude, roof.state["pm25"]) == ("Roof", 45.07, 12)
+            assert (roof.name, roof.latitude, roof.state.pm25) == ("Roof", 45.07, 12)
             assert rollups.of_sites.daily(db, [roof.site.key]).hours.tolist() == [23, 7]
             assert exclusions.out_of_service(db)[station.key].reason == "moved"
             assert (station.role, station.site.privacy) == ("reference", "exact")

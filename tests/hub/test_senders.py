@@ -113,7 +113,7 @@ def test_tasmota_has_a_sensor_for_each_topic_and_says_its_unit(listen):
     for _ in range(4):  # Its particle sensor has failed.
         hub.send("tele/attic/SENSOR", {"BME280": {"Humidity": 71.3}}, 300)
     assert hub.run().present("attic").pm25 is None
-    assert "without PM2.5" in hub.nodes()["attic"].health["problems"]["particle sensor"]
+    assert "without PM2.5" in hub.nodes()["attic"].health.problems["particle sensor"]
 
 
 @pytest.mark.parametrize(
@@ -172,7 +172,7 @@ def test_the_things_network_has_its_own_broker_ids_and_times(listen, broker):
     uplink("2024-02-29T20:00:00Z", decoded_payload={"pm25": 99})
     uplink("yesterday", decoded_payload={"pm25": 99})
     node = hub.run().nodes()["yard"]
-    assert (node.state["pm25_raw"], node.heard_s) == (11.3, MARCH - 600)
+    assert (node.state.pm25_raw, node.heard_s) == (11.3, MARCH - 600)
     assert hub.status().dropped == {"wrong_time": 1, "malformed": 1}
 
 
@@ -185,7 +185,7 @@ def test_a_corrected_value_is_not_corrected_again_and_a_slow_sender_is_named(lis
     assert (hub.hours("a", "pm25"), hub.hours("a")) == ({0: 20}, {0: None})
     for _ in range(3):
         hub.send("a", "0.02", 900)
-    assert "interval_s" in hub.run().nodes()["a"].health["problems"]["interval"]
+    assert "interval_s" in hub.run().nodes()["a"].health.problems["interval"]
 
 
 def test_a_broker_that_is_away_is_the_sources_fault(listen, broker):
@@ -272,8 +272,7 @@ def test_both_firmwares_push_with_the_secret_as_they_can_send_it(pushes):
         assert pushes.web.post("/push", json=purpleair_json(), **way).status_code == 200
     found = pushes.run().nodes()
     described = {
-        n.id: (n.make, n.interval_s, n.state["pm25_raw"], n.state["humidity"])
-        for n in found.values()
+        n.id: (n.make, n.interval_s, n.state.pm25_raw, n.state.humidity) for n in found.values()
     }
     assert described == {
         "balcony": ("sds011", 300, 11.25, None),
@@ -306,7 +305,7 @@ def test_a_push_writes_to_no_other_sources_node_and_adds_no_more_than_max_nodes(
         hub.clock.s += 60
         for more in ({}, {"SensorId": "second"}, {"SensorId": "third"}):
             web.post(f"/push?secret={KEY}", json=purpleair_json(900, 900, **more))
-        assert {n.id: n.state["pm25_raw"] for n in hub.run().nodes().values()} == {
+        assert {n.id: n.state.pm25_raw for n in hub.run().nodes().values()} == {
             "purpleair-1": 31.5,
             "purpleair-2": 900,
         }

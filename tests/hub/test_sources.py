@@ -101,10 +101,10 @@ def test_channels_that_disagree_are_kept_give_no_value_and_are_a_fault(hear, sen
         {0: "channels_disagree"},
         {0: 900},
     )
-    assert "disagree" in hub.nodes()["porch"].health["problems"]["particle sensor"]
+    assert "disagree" in hub.nodes()["porch"].health.problems["particle sensor"]
     sensor.pages["/json"] = purpleair_json(12, None)
     assert hub.run(62).present("porch").pm25_raw == 12
-    assert hub.nodes()["porch"].health["problems"] == {}
+    assert hub.nodes()["porch"].health.problems == {}
 
 
 def test_values_that_vanish_or_are_codes_are_missing_and_named(hear, sensor):
@@ -113,7 +113,7 @@ def test_values_that_vanish_or_are_codes_are_missing_and_named(hear, sensor):
     sensor.pages["/json"] = json.dumps(failed).replace("30.0", "nan").replace("33.0", "-1")
     now = hub.run(10).present("porch")
     assert (now.pm25, now.pm25_raw, now.temperature, now.humidity) == (None,) * 4
-    assert set(hub.nodes()["porch"].health["problems"]) == {"particle sensor", "climate sensor"}
+    assert set(hub.nodes()["porch"].health.problems) == {"particle sensor", "climate sensor"}
 
 
 @pytest.mark.parametrize(("minutes_off", "kept"), [(10, {0: 31.5}), (20, {})])
@@ -229,7 +229,7 @@ def test_an_unnamed_sensor_is_numbered_and_keeps_its_record_when_it_is_named(hea
     settings = '[[source]]\nkind = "airgradient"\nurl = "URL"\n'
     hub = hear(sensor, settings).run(61)
     [node] = hub.nodes().values()
-    assert (node.id, node.site.indoor, node.state["humidity"]) == ("airgradient-1", True, 50)
+    assert (node.id, node.site.indoor, node.state.humidity) == ("airgradient-1", True, 50)
     hub = hear(sensor, settings + 'node = "kitchen"').run()
     assert [(each.id, each.site.id) for each in hub.nodes().values()] == [("kitchen", "kitchen")]
     assert hub.hours("kitchen") == {0: 20}

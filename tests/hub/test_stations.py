@@ -38,7 +38,7 @@ def flagged(rows, flag):
 def present(store, key, raw):
     """What a raw sensor's report gives, an hour after the small town's record ends."""
     now_s = START + 289 * HOUR
-    payload = state(now_s, 0) | dict.fromkeys(["pm25", "aqi", "last_minute"]) | {"pm25_raw": raw}
+    payload = state(now_s, 0) | {"pm25": None, "aqi": None, "last_minute": {}} | {"pm25_raw": raw}
     with store.write() as db:
         nodes.update_status(db, {key: {"state": json.dumps(payload), "state_heard_s": now_s}})
         current.outdate(db, [key])

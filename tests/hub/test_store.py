@@ -31,7 +31,7 @@ def test_all_nodes_can_be_read_at_an_hour_and_as_a_wide_table(store):
     patna = fill(store, "patna", [7.0], start=MARCH + HOUR + 1800)
     with store.read() as db:
         assert hours.at(db, MARCH + 2 * HOUR).pm25.to_dict() == {roof: 3}
-        assert {key: hour["pm25"] for key, hour in hours.latest(db).items()} == {roof: 3, patna: 7}
+        assert {key: hour.pm25 for key, hour in hours.latest(db).items()} == {roof: 3, patna: 7}
         table = hours.wide(db, MARCH, MARCH + 4 * HOUR)
         assert hours.between(db, 0, 1).empty and hours.between(db, 0, 2**40, keys=[]).empty
     np.testing.assert_equal(table[roof].to_numpy(), [1, np.nan, 3, np.nan])

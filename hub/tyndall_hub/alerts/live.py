@@ -11,7 +11,6 @@ from tyndall_hub.store.nodes import Node
 from tyndall_hub.store.statements import Action
 from tyndall_shared.flags import Flag
 from tyndall_shared.hours import HOUR_S
-from tyndall_shared.payloads import Health
 from tyndall_shared.text import printable
 
 # A fault must stay away for this long, so that one which comes and goes is one alert.
@@ -55,7 +54,7 @@ def _check_silence(
     if alert:
         return [_cleared(alert, min(heard_s, now_s))] if heard_s and heard_s > alert.since_s else []
     if not heard_s and node.health:  # From a retained message.
-        heard_s = int(datetime.fromisoformat(node.health["time"]).timestamp())
+        heard_s = int(datetime.fromisoformat(node.health.time).timestamp())
     if heard_s is None or expected_s is None:
         return []
     due_s = heard_s + (node.interval_s or 0) + (node.delay_s or 0)
@@ -71,8 +70,7 @@ def _check_faults(
 
     An alert ends when that changes, so that the doubt covers the right hours.
     """
-    reported: dict[str, str] = (node.health or {}).get("problems", {})
-    sensor = msgspec.convert(node.health, Health).particle_sensor if reported else None
+    reported, sensor = node.problems, node.health.particle_sensor if node.health else None
     in_doubt = sensor is not None and sensor.part in reported
     problems = {_plain(part): _plain(reported[part]) for part in list(reported)[:MAX_PROBLEMS]}
     if Flag.SYNTHETIC_MODEL in flags and not node.simulated:

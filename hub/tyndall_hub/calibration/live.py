@@ -61,7 +61,7 @@ def _calibrate(db: sa.Connection, reporting: Sequence[Node]) -> list[CurrentRead
     ):
         # A node's own NowCast knows nothing of moves and exclusions.
         undisturbed = heard[node.key] - began[node.key] > (NOWCAST_HOURS + 1) * HOUR_S
-        aqi = (node.state or {}).get("aqi") if row["own"] and undisturbed else None
+        aqi = node.state.aqi if node.state and row["own"] and undisturbed else None
         fields = {name: row[name] for name in (*hours.NUMBERS, "model")}
         flags = row["flags"] or ""
         found.append(CurrentReading(node.key, heard[node.key], aqi=aqi, flags=flags, **fields))
@@ -73,14 +73,15 @@ def _as_reading(node: Node, settled_s: int) -> dict[str, Any]:
 
     In the hour after a move or an exclusion, only the last minute is of the air that is meant.
     """
-    state = node.state or {}
-    minute, flags = state.get("last_minute") or {}, state["flags"]
-    row = {name: state.get(name) for name in hours.COLUMNS}
+    state = node.state
+    assert state
+    minute, flags = state.last_minute, state.flags
+    row = {name: getattr(state, name) for name in hours.COLUMNS}
     if 0 <= settled_s < HOUR_S - MINUTE_S and minute:
-        row |= {"pm25": state.get("pm25_live"), "pm25_low": None, "pm25_high": None}
+        row |= {"pm25": state.pm25_live, "pm25_low": None, "pm25_high": None}
         row["pm25_raw"], flags = minute.get("pm25"), [*dict.fromkeys([*flags, Flag.PARTIAL_HOUR])]
     # A state has only the last minute of the other channels, whose mix changes slowly.
-    share = (row["pm25_raw"] or 0) / minute["pm25"] if minute.get("pm25") else 1
+    share = (row["pm25_raw"] or 0) / last if (last := minute.get("pm25")) else 1
     for name in readings.OTHER_CHANNELS:
         if (value := minute.get(name)) is not None:
             row[name] = value if name == "typical_size" else value * share

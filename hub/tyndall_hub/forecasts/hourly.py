@@ -1,7 +1,6 @@
 """Forecasting every site from the hour that has just ended."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -28,7 +27,7 @@ from tyndall_shared.forecast_inputs import (
     WEATHER_PAST_HOURS,
     no_weather,
 )
-from tyndall_shared.hours import DAY_S, FORECAST_HOURS, HOUR_S
+from tyndall_shared.hours import DAY_S, FORECAST_HOURS, HOUR_S, stamp
 
 if TYPE_CHECKING:
     from tyndall_shared.runner import Model
@@ -113,8 +112,8 @@ def _nodes_own(db: sa.Connection, latest: pd.DataFrame) -> list[StoredForecast]:
     published = {
         key: payload
         for key, payload in nodes.published_forecasts(db, nodes.keys(db).values()).items()
-        if payload["time"] and len(payload["hours"]) == FORECAST_HOURS
-        if Flag.CLOCK_UNVERIFIED not in payload["flags"]
+        if len(payload.hours) == FORECAST_HOURS
+        if Flag.CLOCK_UNVERIFIED not in payload.flags
     }
     if latest.empty or not published:
         return []
@@ -124,9 +123,9 @@ def _nodes_own(db: sa.Connection, latest: pd.DataFrame) -> list[StoredForecast]:
     found = []
     for key, site, time_s in speaking[["node", "site", "time"]].to_numpy().tolist():
         payload = published[key]
-        if datetime.fromisoformat(payload["time"]).timestamp() == time_s:
-            values = np.array([[hour[name] for name in VALUES] for hour in payload["hours"]])
-            said = payload["model"], list(payload["flags"]), payload["level"] or 0.0
+        if payload.time == stamp(time_s):
+            values = np.array([[getattr(hour, name) for name in VALUES] for hour in payload.hours])
+            said = payload.model, list(payload.flags), payload.level or 0.0
             found.append(StoredForecast(time_s, site, "node", *said, 0, False, values))
     return found
 

@@ -68,8 +68,8 @@ def last_heard(db: sa.Connection, fresh: Heard | None = None) -> Heard:
     for node in nodes.every(db):
         if node.mqtt_id and ids.get(node.mqtt_id) == node.id:
             heard.online[node.mqtt_id] = bool(node.online)
-            with suppress(msgspec.ValidationError):
-                heard.health[node.mqtt_id] = msgspec.convert(node.health, Health)
+            if node.health:
+                heard.health[node.mqtt_id] = node.health
     if fresh is None:
         return heard
     return Heard(

@@ -1,7 +1,7 @@
 """The published hours, of nodes and of sites. `publishing` alone writes them, from the readings."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
@@ -34,6 +34,19 @@ table = sa.Table(
     sa.Column("pm25_fixed", sa.Double),
     sqlite_with_rowid=False,
 )
+
+
+class Hour(NamedTuple):
+    """An hour's start, and its `USUAL` columns."""
+
+    time: int
+    pm25: float | None
+    pm25_low: float | None
+    pm25_high: float | None
+    pm25_raw: float | None
+    temperature: float | None
+    humidity: float | None
+    flags: str | None
 
 
 def replace(
@@ -145,14 +158,14 @@ def at(db: sa.Connection, hour_s: int, columns: Sequence[str] = USUAL) -> "pd.Da
     return found.drop_duplicates("node").set_index("node")
 
 
-def latest(db: sa.Connection, keys: Collection[int] | None = None) -> dict[int, dict[str, Any]]:
-    """Each node's newest hour however old, by key: `time` and the `USUAL` columns."""
+def latest(db: sa.Connection, keys: Collection[int] | None = None) -> dict[int, Hour]:
+    """Each node's newest hour however old, by key."""
     status = nodes.status.c
     newest = (table.c.node == status.node) & (table.c.time == status.last_hour_s)
     query = sa.select(status.node, table.c.time, *(table.c[name] for name in USUAL))
     # With an inner join, SQLite reads every hour instead of one for each node.
     query = query.outerjoin(table, newest).where(nodes.among(db, status.node, keys))
-    return {row["node"]: dict(row) for row in db.execute(query).mappings() if row["time"]}
+    return {key: Hour(*hour) for key, *hour in db.execute(query) if hour[0]}
 
 
 def wide(

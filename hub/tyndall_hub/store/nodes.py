@@ -1,7 +1,7 @@
 """Nodes: the instruments of any make and the reference stations, and the last that each said."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import msgspec
 import sqlalchemy as sa
@@ -13,9 +13,10 @@ from tyndall_hub.store.tables import Query, fetch, listed, metadata, second_copy
 from tyndall_shared import topics
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.makes import Scale
+from tyndall_shared.payloads import Forecast, Health, State
 
 Role = Literal["sensor", "reference"]
-JsonObject = dict[str, Any]
+Payload = TypeVar("Payload", State, Health, Forecast)
 
 # The `source` of a node that is known from files alone, and of one of our own that MQTT brought.
 IMPORT, TYNDALL = "import", "tyndall"
@@ -93,8 +94,8 @@ class Node(msgspec.Struct, frozen=True):
     heard_s: int | None
     state_heard_s: int | None
     # As it was sent. `current` has the value under the calibration in force.
-    state: JsonObject | None
-    health: JsonObject | None
+    state: State | None
+    health: Health | None
     # Where it stands now. `deployments` says where it stood before.
     site: Site
 
@@ -107,6 +108,11 @@ class Node(msgspec.Struct, frozen=True):
     def kind(self) -> str:
         """As the sites file and the API have it: `reference`, `imported` or `node`."""
         return self.role if self.role == "reference" else "imported" if self.imported else "node"
+
+    @property
+    def problems(self) -> dict[str, str]:
+        """What it last said was wrong with each of its parts."""
+        return self.health.problems if self.health else {}
 
     @property
     def name(self) -> str:
@@ -196,12 +202,12 @@ def among(
     return listed(column, keys(db).values() if chosen is None else chosen)
 
 
-def published_forecasts(db: sa.Connection, chosen: Collection[int]) -> dict[int, JsonObject]:
+def published_forecasts(db: sa.Connection, chosen: Collection[int]) -> dict[int, Forecast]:
     """The last `forecast` payload of those that have one, by key. It may have expired."""
     query = sa.select(status.c.node, status.c.forecast).where(
         status.c.forecast.is_not(None), listed(status.c.node, chosen)
     )
-    return {key: msgspec.json.decode(text) for key, text in fetch(db, query)}
+    return {key: sent for key, text in fetch(db, query) if (sent := _payload(text, Forecast))}
 
 
 def register(db: sa.Connection, ids: Iterable[str], source: str = IMPORT) -> dict[str, int]:
@@ -258,10 +264,19 @@ def _read(db: sa.Connection, query: Query) -> list[Node]:
     places = sites.by_key(db, stands_at if len(rows) < 100 else None)
     found = []
     for (*columns, state, health, _), site in zip(rows, stands_at, strict=True):
-        fields: list[Any] = [*columns, _payload(state), _payload(health), places[site]]
+        fields: list[Any] = [
+            *columns,
+            _payload(state, State),
+            _payload(health, Health),
+            places[site],
+        ]
         found.append(Node(*fields))
     return found
 
 
-def _payload(text: str | None) -> JsonObject | None:
-    return None if text is None else msgspec.json.decode(text)
+def _payload(text: str | None, kind: type[Payload]) -> Payload | None:
+    """One that damage has made unreadable is missing until the node's next."""
+    try:
+        return None if text is None else msgspec.json.decode(text, type=kind)
+    except msgspec.DecodeError:
+        return None

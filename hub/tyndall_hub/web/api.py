@@ -7,6 +7,7 @@ from operator import attrgetter, itemgetter
 from typing import Annotated, Any
 from urllib.parse import quote
 
+import msgspec
 from fastapi import APIRouter, Depends, Query, Response
 from fastapi.routing import APIRoute
 from pydantic import TypeAdapter
@@ -239,7 +240,8 @@ def list_advisories(visit: VisitDep) -> list[current.Advisory]:
 def get_health(visit: VisitDep, node: given.NodeId) -> dict[str, Any] | None:
     """The last health message that a node published, or null."""
     with visit.reading() as record:
-        return record.node(node).health
+        health: dict[str, Any] | None = msgspec.to_builtins(record.node(node).health)
+    return health
 
 
 @for_operator.get("/alerts")

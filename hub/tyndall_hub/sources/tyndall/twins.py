@@ -46,9 +46,9 @@ class Twins:
             if first_id in keys:
                 self._own_keys[keys[first_id], serial] = own_key
         self._serials = {
-            node.key: (node.health.get("particle_sensor") or {}).get("serial_number")
+            node.key: node.health.particle_sensor.serial_number
             for node in known
-            if node.health
+            if node.health and node.health.particle_sensor
         }
         self._turns_s: defaultdict[int, deque[int]] = defaultdict(lambda: deque(maxlen=TURNS))
         self._newest_hour_s: dict[int, int] = {}

@@ -164,7 +164,7 @@ def node_statuses(record: Record, known: Sequence[Node]) -> dict[int, str]:
             found[node.key] = next(labels, N_("Needs a check"))
         elif node.online is False:
             found[node.key] = N_("Offline")
-        elif node.health and node.health["problems"]:
+        elif node.problems:
             found[node.key] = N_("Fault")
     return found
 

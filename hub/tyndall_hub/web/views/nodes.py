@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 import pandas as pd
 
@@ -87,10 +86,8 @@ def rows(record: Record, known: Sequence[Node]) -> list[NodeRow]:
 
 def _default(node: Node, air: Air, corrected: bool) -> str:
     """A node's own value stands if it gives one."""
-    if node.state:
-        raw = node.state.get("pm25") is None
-    else:
-        raw = corrected or Flag.GENERIC_MODEL in air.flags
+    generic = corrected or Flag.GENERIC_MODEL in air.flags
+    raw = node.state.pm25 is None if node.state else generic
     return choices.BUILTIN if raw else choices.OWN
 
 
@@ -130,7 +127,7 @@ def facts(node: Node, language: Language) -> Iterator[tuple[str, str | None]]:
     yield _("Licence"), node.licence
     if node.online is not None:
         yield _("Connection"), _("Online") if node.online else _("Offline")
-    if not (health := msgspec.convert(node.health, payloads.Health | None)):
+    if not (health := node.health):
         return
     yield _("Particle sensor"), _sensor(health.particle_sensor, language)
     yield _("Humidity sensor"), _sensor(health.climate_sensor, language)
