@@ -1,6 +1,7 @@
 """The node: each step carries a sample from the sensors to the store, the models and the broker."""
 
 import logging
+import math
 import time
 from collections.abc import Callable
 from functools import partial
@@ -145,7 +146,7 @@ class Node:
         # Most steps end here, which is what keeps the node light.
         if minute or "pm25" not in sample or now.segment != segment or self._upkeep.ready:
             self._keep_up(bool(minute))
-            self._notice_sensor()  # Last, so that the old sensor's last hour got its own model.
+            self._notice_sensor()
 
     def catch_up(self) -> None:
         """Close every hour that has ended, however long that takes."""
@@ -258,6 +259,8 @@ class Node:
         self._describe()
         if found.name == before.name and found.serial_number is None:
             return  # It could not be read this time.
+        if before.name and found.name != before.name:
+            self._close_all_hours()
         self._sensor = found
         self._calibration.follow(found.name)
         self._upkeep.reset()
@@ -278,6 +281,12 @@ class Node:
         if self._timekeeper.awaiting_sync:
             return False  # The minutes since the boot may yet turn out to complete an hour.
         return self._estimator.close_hours(self._now, HOURS_PER_STEP) > 0
+
+    def _close_all_hours(self) -> None:
+        """For a sensor that is gone, while its model is still in use. No minute can add to them."""
+        for_good = self._now._replace(time_s=math.inf)
+        while self._estimator.close_hours(for_good, HOURS_PER_STEP):
+            self._outbox.wake()
 
     def _clean_fan_weekly(self) -> None:
         """The sensor's own weekly timer is turned off, as it starts again at every power cut."""

@@ -52,11 +52,14 @@ def test_the_builtin_model_follows_the_sensor_and_sees_only_its_readings(site, c
     ]
 
 
-def test_an_hour_that_ended_while_the_node_was_off_gets_its_own_sensors_model(site):
-    site.start().run(minutes=50).stop()
-    site.clock.sleep(1800)
+@pytest.mark.parametrize("off_s", [60, 1800])
+@pytest.mark.parametrize("knows_the_time", [True, False])
+def test_the_old_sensors_last_hour_gets_its_own_model(site, off_s, knows_the_time):
+    site.start().run(minutes=50)
     site.rig.fit(Parts.parse("pms5003,sht85"))
-    site.start().run(minutes=3)
+    site.power_cut(off_s, 0 if knows_the_time else -off_s, knows_the_time).run(minutes=3)
+    site.clock.set(0, synchronised=True)
+    site.run(minutes=12)
     assert site.query("SELECT sensor, round(calibrated, 1) FROM hours") == [
         ("Sensirion SPS30", 10.1)
     ]
