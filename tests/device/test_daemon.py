@@ -1,5 +1,6 @@
 """The node as a process in real time, and the commands that look after it."""
 
+import itertools
 import json
 import os
 import re
@@ -83,6 +84,20 @@ def test_the_doctor_names_the_sensors(station, broker, capsys, parts, names):
     assert doctor(site.config, "test", site.clock, site.rig.buses, site.clock.sleep)
     lines = capsys.readouterr().out.splitlines()
     assert [line.split()[1] for line in lines if " answers on /dev/" in line] == names
+
+
+@pytest.mark.parametrize(("unknown_reads", "sound"), [(1, True), (5, False)])
+def test_the_doctor_allows_a_sen66_its_first_unknown_values(
+    station, broker, capsys, unknown_reads, sound
+):
+    site, reads = station(broker, parts="sen66"), itertools.count(1)
+
+    def sleep(seconds):
+        site.rig.particles.faults = {Fault.NOT_A_NUMBER} if next(reads) <= unknown_reads else set()
+        site.clock.sleep(seconds)
+
+    assert doctor(site.config, "test", site.clock, site.rig.buses, sleep) == sound
+    assert ("impossible values" in capsys.readouterr().out) != sound
 
 
 def test_status_explains_an_empty_aqi(station, capsys, monkeypatch, tmp_path):

@@ -21,7 +21,7 @@ from tyndall_device.node import MQTT_5_NOTE
 from tyndall_device.record import database, rescue, schema
 from tyndall_device.record.store import Store
 from tyndall_device.sensors.buses import Buses
-from tyndall_device.sensors.diagnosis import BadSampleError, diagnose
+from tyndall_device.sensors.diagnosis import BadSampleError, SensorFaultError, diagnose
 from tyndall_device.sensors.sampler import Sampler
 from tyndall_device.sensors.sensor import Sensor, part_of
 from tyndall_device.sensors.supervisor import MEASURES_NOTHING, Supervisor
@@ -120,7 +120,12 @@ def _sensor(sensor: Sensor, sleep: Callable[[float], None]) -> Finding:
         # Fan and laser faults take a few seconds to show, so one read is not enough.
         for _ in range(READS):
             sleep(1.1)
-            samples.append(sensor.read())
+            try:
+                samples.append(sensor.read())
+            except SensorFaultError:
+                raise
+            except BadSampleError as bad:  # A SEN5x's or SEN66's first values may be "unknown".
+                error, samples = bad, []
         if {} in samples:  # A sample that was withheld.
             error = BadSampleError("it reads zero; unless its air is filtered, cut its power")
         if sample := next(filter(None, reversed(samples)), None):
