@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -73,6 +74,21 @@ def test_settings_may_be_written_in_any_of_tomls_ways(tmp_path, text):
     kept = {"keepalive_s": 9} if text else {}
     assert config.load(path).mqtt == config.MqttSettings("mqtts://elsewhere", **kept)
     assert config.load(path).trust_clock == bool(text)
+
+
+def test_the_services_settings_are_known_by_any_name(tmp_path, monkeypatch):
+    monkeypatch.setattr(config, "SYSTEM_CONFIG", tmp_path / "node.toml")
+    monkeypatch.setenv("PATH", "")  # So that no service is restarted.
+    monkeypatch.chdir(tmp_path)
+    join.join(Enrolment(broker="mqtt://hub", username="roof", password="x"), Path("node.toml"))
+    assert config.load().mqtt.password_file is None  # The service could not read root's file.
+
+
+def test_ending_the_input_at_the_password_is_no_crash(monkeypatch):
+    monkeypatch.setattr("sys.stdin", Mock(isatty=lambda: True))
+    monkeypatch.setattr("getpass.getpass", Mock(side_effect=EOFError))
+    with pytest.raises(TyndallError, match="no password"):
+        join.enrolment(None, **NO_OPTIONS | {"broker": "hub", "username": "roof"})
 
 
 @pytest.mark.parametrize(

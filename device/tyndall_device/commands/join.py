@@ -36,7 +36,10 @@ def enrolment(
     elif options["username"]:
         if not sys.stdin.isatty():
             raise TyndallError("--username needs --password-file, or a terminal to ask on")
-        values["password"] = getpass.getpass(f"Password for {options['username']}: ") or None
+        try:
+            values["password"] = getpass.getpass(f"Password for {options['username']}: ") or None
+        except EOFError:
+            raise TyndallError("no password was given, and nothing was changed") from None
     try:
         return msgspec.convert(values, Enrolment)
     except msgspec.ValidationError as error:
@@ -54,7 +57,7 @@ def join(joining: Enrolment, path: Path) -> None:
         _set(_table(settings, "rollout"), public_key=joining.rollout_key)
     mqtt = _table(settings, "mqtt")
     # The service cannot read the password's file, and gets it from systemd instead.
-    as_service = path == config.SYSTEM_CONFIG
+    as_service = path.resolve() == config.SYSTEM_CONFIG.resolve()
     password_file = PASSWORD_CREDENTIAL if joining.password and not as_service else None
     _set(mqtt, broker=joining.broker, username=joining.username, password_file=password_file)
     if not joining.broker.startswith("mqtts"):
