@@ -93,6 +93,9 @@ check_options() {
         # With none of these, Mosquitto serves this machine alone and asks for no login.
         ! grep -rEqs '^ *(listener|port|password_file) ' "$root/etc/mosquitto" --include='*.conf' ||
             fail "Mosquitto is already set up here; install with --broker, and then with --hub"
+        # Standing alone would replace that broker and erase its password.
+        ! grep -Es '^ *(mqtt\.)?broker *=' "$settings/node.toml" | grep -Eqv '//(localhost|127\.)' ||
+            fail "this node has another broker; to leave it, install with --broker localhost first"
     fi
 }
 

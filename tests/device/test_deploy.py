@@ -200,6 +200,16 @@ def test_a_standalone_pi_leaves_port_80_and_a_configured_broker_to_their_owners(
     assert pi.settings("hub")["web"] == {"listen": "0.0.0.0:8425"}
 
 
+def test_standing_alone_does_not_take_a_node_from_its_broker(pi):
+    pi.install("--join", DEPLOY / "../tests/fixtures/v3/enrolment.toml", "one")
+    password = pi.root / "etc/tyndall/mqtt-password"
+    before = pi.settings(), password.read_text()
+    assert "has another broker" in pi.install("--standalone", "two").stderr
+    assert (pi.settings(), password.read_text()) == before
+    pi.install("--broker", "localhost", "one")
+    assert pi.install("--standalone", "two").returncode == 0
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
