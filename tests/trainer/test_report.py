@@ -1,6 +1,7 @@
 """The reports' words and names, where no training is needed."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from tyndall_trainer import api
@@ -69,6 +70,25 @@ def test_the_first_lines_say_whether_to_trust_it_and_where_it_reads_low(change, 
     first, _, last = verdict.first_lines(*assessed(change))
     assert trust in first
     assert low in last
+
+
+@pytest.mark.parametrize(
+    ("gain", "hours", "said"),
+    [
+        (0.5, 8, "It read 50 % too low when the monitor showed 55 to 125 µg/m³."),
+        (1.0, 12, "even when the monitor showed over 55 µg/m³."),
+        (1.0, 8, "even when the monitor showed over 15 µg/m³."),
+    ],
+)
+def test_a_short_spell_of_smoke_can_warn_but_not_reassure(gain, hours, said):
+    times = pd.date_range("2024-06-01", periods=240, freq="h", tz="UTC", name="time")
+    truth = pd.Series(np.resize([5.0, 20.0], len(times)), times)
+    truth.iloc[:hours] = 60
+    value = truth.mask(truth > 55, gain * truth)
+    columns = {"reference": truth, "pm25": value, "pm25_raw": truth, "humidity": 50.0}
+    rows = pd.DataFrame(columns).assign(pm25_low=0.0, pm25_high=99.0, unit="unit")
+    setup = Setup.of({"unit": rows})
+    assert verdict.first_lines(Assessment.of(rows.reset_index(), setup), setup)[2].endswith(said)
 
 
 def test_a_dead_sensor_in_steady_air_is_not_trusted():

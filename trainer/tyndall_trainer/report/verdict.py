@@ -90,26 +90,33 @@ def _is_biased(score: Score) -> bool:
 
 
 def _where_low(assessment: Assessment) -> str:
-    parts = {
-        where.format(band.replace("–", " to ")): scores["calibrated"]
-        for where, bands in (
-            ("the monitor showed {} µg/m³", assessment.by_concentration),
-            ("the humidity was {} %", assessment.by_humidity),
-        )
-        for band, scores in bands.items()
-        if scores["calibrated"].hours >= MIN_BAND_HOURS
+    levels, humidities = (
+        {band: scores["calibrated"] for band, scores in bands.items()}
+        for bands in (assessment.by_concentration, assessment.by_humidity)
+    )
+    # A few hours of smoke can show that it reads low, though not that it does not.
+    parts = {f"the monitor showed {band} µg/m³": score for band, score in levels.items()}
+    parts |= {
+        f"the humidity was {band} %": score
+        for band, score in humidities.items()
+        if score.hours >= MIN_BAND_HOURS
     }
-    low = {
-        where: score
-        for where, score in parts.items()
-        if -score.bias > max(LOW_SHARE * score.mean, LOW_LEVEL, 2 * score.rmse / score.hours**0.5)
-    }
-    if not low:
-        levels = [where for where in parts if where.endswith("µg/m³")]
-        dirtiest = f", even when {levels[-1]}" if len(levels) > 1 else ""
-        return f"It did not read clearly low in this test{dirtiest}."
-    where, score = min(low.items(), key=lambda each: each[1].bias)
-    return f"It read {percent(-score.bias / score.mean)} too low when {where}."
+    if low := {where: score for where, score in parts.items() if _is_clearly_low(score)}:
+        where, score = min(low.items(), key=lambda each: each[1].bias)
+        share = percent(-score.bias / score.mean)
+        return f"It read {share} too low when {where.replace('–', ' to ')}."
+    tested = [band for band, score in levels.items() if score.hours >= MIN_BAND_HOURS]
+    sentence = "It did not read clearly low in this test"
+    if len(tested) < 2:
+        return f"{sentence}."
+    # The test may not have reached the band's upper edge.
+    edge = tested[-1].removeprefix("over ").partition("–")[0]
+    return f"{sentence}, even when the monitor showed over {edge} µg/m³."
+
+
+def _is_clearly_low(score: Score) -> bool:
+    chance: float = 2 * score.rmse / score.hours**0.5
+    return -score.bias > max(LOW_SHARE * score.mean, LOW_LEVEL, chance)
 
 
 def official_targets(assessment: Assessment) -> str | None:
