@@ -167,3 +167,33 @@ def test_a_station_that_the_sensor_does_not_follow_is_refused():
     elsewhere = two_places().assign(reference=synthetic_colocation(42, seed=3).reference)
     with pytest.raises(api.TyndallError, match="does not follow that station"):
         api.calibrate(elsewhere, distance_km=5, insist=True)
+
+
+@pytest.fixture
+def exchanged(tmp_path):
+    """A node's export, in which an SPS30 gives way to a Plantower after 100 hours."""
+    times = pd.date_range("2024-06-01", periods=200, freq="h", tz="UTC", name="time")
+    noise = np.random.default_rng(0).random(len(times))
+    columns = {"pm25": 40 + 9 * noise, "temperature": 20 + noise, "humidity": 50 + noise}
+    pd.DataFrame(columns, times).assign(
+        reference=30 + 7 * noise,
+        sensor=np.repeat(["Sensirion SPS30", "Plantower PMS5003/7003"], 100),
+        serial_number=np.repeat(["A", ""], 100),
+    ).to_csv(tmp_path / "export.csv")
+    return api.read(tmp_path / "export.csv")
+
+
+def test_each_make_in_one_record_gets_its_own_builtin_model(exchanged):
+    whole, plain = api.apply("builtin", exchanged), api.Provenance().attach(exchanged.copy())
+    for sensor, rows in (("sps30", slice(100)), ("pms5003", slice(100, None))):
+        alone = api.apply("builtin", plain.iloc[rows], sensor=sensor)
+        pd.testing.assert_frame_equal(whole.iloc[rows], alone)
+    flagged = api.apply("epa", exchanged)["flags"].str.contains("other_make")
+    assert flagged.tolist() == [True] * 100 + [False] * 100
+
+
+def test_two_makes_in_one_record_are_not_fitted_or_scored_together(exchanged):
+    with pytest.raises(api.TyndallError, match="then plantower from 2024-06-05 04:00 UTC"):
+        api.calibrate(exchanged)
+    sensors = api.evaluate("builtin", exchanged.iloc[:100]).setup.sensors
+    assert (sensors.product, sensors.scale) == ("sps30", None)

@@ -178,6 +178,13 @@ def apply(
     if isinstance(model, pd.DataFrame):
         raise TyndallError("`model` comes first, and `table` second")
     table = _of_make(_hourly("table", read(table) if are_paths(table) else table), sensor, scale)
+    parts = [_apply_to_one_make(model, part) for part in applying.by_make(table)]
+    if len(parts) == 1:
+        return parts[0]
+    return Provenance.of(table).attach(pd.concat(parts).sort_index())
+
+
+def _apply_to_one_make(model: ModelLike, table: pd.DataFrame) -> pd.DataFrame:
     loaded = as_model(model, "calibration", Provenance.of(table))
     if caution := verdict.other_make(loaded.card, [Provenance.of(table)]):
         log.warning(caution)
@@ -249,6 +256,20 @@ def checked_units(
         raise TyndallError("there is no table")
     for name, table in checked.items():
         require_columns(name, table, ["pm25", "reference"])
+        checked[name] = _one_make(name, table)
         if not insist:
             check_clocks(table)
     return checked
+
+
+def _one_make(name: str, table: pd.DataFrame) -> pd.DataFrame:
+    parts = applying.by_make(table)
+    if len(parts) > 1:
+        makes = ", then ".join(
+            f"{Provenance.of(part).make or 'unstated'} from {part.index[0]:%Y-%m-%d %H:%M} UTC"
+            for part in parts
+        )
+        raise TyndallError(
+            f"{name} holds sensors of different makes ({makes}): give the hours of one alone"
+        )
+    return parts[0]

@@ -125,6 +125,7 @@ def apply(model: CalibrationFile, files: Files, out: OutTable, options: ReadOpti
     """Calibrate the records of one or more sensors, hour by hour."""
     import pandas as pd
 
+    from tyndall_tables.applying import by_make
     from tyndall_tables.writing import with_provenance, write_table
     from tyndall_trainer import api
     from tyndall_trainer.api.arguments import SHIPPED, check_not_input
@@ -138,7 +139,8 @@ def apply(model: CalibrationFile, files: Files, out: OutTable, options: ReadOpti
     counts = "".join(f"; {count:,} flagged {flag}" for flag, count in flagged.items())
     sensors = f" of {len(parts)} sensors" if len(parts) > 1 else ""
     log(f"Wrote {len(calibrated):,} hours{sensors} to {out}{counts}.")
-    if model in SHIPPED and not all(api.Provenance.of(each).make for each in tables.values()):
+    known = (api.Provenance.of(part) for table in tables.values() for part in by_make(table))
+    if model in SHIPPED and not all(each.make or each.scale for each in known):
         assumed = "a PurpleAir's cf_1" if model == "epa" else "a rough model of any sensor"
         log(f"The sensor's make is unknown, so {assumed} was used. State it with --sensor.")
 
