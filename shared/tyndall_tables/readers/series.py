@@ -119,18 +119,25 @@ def as_times(starts_s: pd.Index) -> pd.DatetimeIndex:
 
 def _provenance(records: Sequence[FileRecord], phase_s: int) -> Provenance:
     layouts, labels = [record.file.layout for record in records], []
-    for record in (record for record in records if record.main in record.samples):
+    measuring = [record for record in records if record.main in record.samples]
+    hours_s = [
+        np.unique(hour_starts_s(record.samples[record.main or ""].index.to_numpy(), phase_s))
+        for record in measuring
+    ]
+    every_s = np.unique(np.concatenate([np.zeros(0), *hours_s]))
+    for record, own_s in zip(measuring, hours_s, strict=True):
         for flag in KEPT_FLAGS & record.raised_flags:
             raised_s = record.flags.index[record.flags.str.contains(flag, regex=False)]
             labels += _runs("flags", flag, hour_starts_s(raised_s.to_numpy(float), phase_s))
-        hours_s = hour_starts_s(record.samples[record.main or ""].index.to_numpy(), phase_s)
-        start_s, end_s = int(hours_s.min()), int(hours_s.max()) + HOUR_S
-        for column in ("sensor", "serial_number", "scale"):
-            text = getattr(record, column)
-            labels += [Label(column, text, start_s, end_s)] if text else []
+        # A sensor's turn ends where another's hours begin, and it may have several.
+        for turn in np.split(own_s, np.flatnonzero(np.diff(every_s.searchsorted(own_s)) > 1) + 1):
+            for column in ("sensor", "serial_number", "scale"):
+                text = getattr(record, column)
+                labels += (
+                    [Label(column, text, int(turn[0]), int(turn[-1]) + HOUR_S)] if text else []
+                )
     makes = {make_of(record.sensor) for record in records if record.sensor}
     products = {product_of(record.sensor) for record in records if record.sensor}
-    measuring = [record for record in records if record.main in record.samples]
     credited = filter(None, " | ".join(layout.credit for layout in layouts).split(" | "))
     return Provenance(
         synthetic=any(record.is_synthetic for record in records),

@@ -197,3 +197,12 @@ def test_two_makes_in_one_record_are_not_fitted_or_scored_together(exchanged):
         api.calibrate(exchanged)
     sensors = api.evaluate("builtin", exchanged.iloc[:100]).setup.sensors
     assert (sensors.product, sensors.scale) == ("sps30", None)
+
+
+def test_sensors_that_are_exchanged_back_and_forth_each_keep_their_own_hours(tmp_path):
+    times = pd.date_range("2024-06-01", periods=200, freq="h", tz="UTC", name="time")
+    sensors = np.repeat(["Sensirion SPS30", "Plantower PMS5003/7003"] * 2, 50)
+    pm25 = 40 + 9 * np.random.default_rng(0).random(len(times))
+    pd.DataFrame({"pm25": pm25, "sensor": sensors}, times).to_csv(tmp_path / "export.csv")
+    models = api.apply("builtin", tmp_path / "export.csv")["model"]
+    assert (models == models.iloc[0]).tolist() == list(sensors == sensors[0])
