@@ -422,3 +422,11 @@ def test_a_wrong_correction_is_refused_and_not_logged(sqlite_store, on_sqlite, a
     with pytest.raises(SystemExit, match=message):
         on_sqlite(*arguments)
     assert on_sqlite("log") == "The log is empty.\n"
+
+
+def test_a_stored_state_that_cannot_be_read_gives_no_present_value(sqlite_store):
+    key = add_node(sqlite_store, "roof")
+    with sqlite_store.write() as db:
+        nodes.update_status(db, {key: {"state": '{"pm25": ', "state_heard_s": MARCH}})
+    assert live.update(sqlite_store, MARCH) == []
+    assert report(sqlite_store, key, MARCH + 60, 7.0).pm25 == 7

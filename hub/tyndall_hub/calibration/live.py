@@ -28,7 +28,8 @@ def update(store: Store, now_s: int) -> list[CurrentReading]:
             for key, heard_s in nodes.states_heard(db).items()
             if key not in stored or stored[key].outdated or stored[key].time_s != heard_s
         }
-        found = _calibrate(db, nodes.with_keys(db, heard)) if heard else []
+        reporting = [node for node in nodes.with_keys(db, heard) if node.state] if heard else []
+        found = _calibrate(db, reporting) if reporting else []
     if changed := [each for each in found if each != stored.get(each.node)]:
         with store.write() as db:
             current.save(db, changed)
@@ -36,7 +37,6 @@ def update(store: Store, now_s: int) -> list[CurrentReading]:
 
 
 def _calibrate(db: sa.Connection, reporting: Sequence[Node]) -> list[CurrentReading]:
-    reporting = [node for node in reporting if node.state and node.state_heard_s]
     heard = {node.key: node.state_heard_s or 0 for node in reporting}
     periods = [each.period for each in exclusions.between(db) if each.node in heard]
     # When each node's present run of good hours at its present site began.
