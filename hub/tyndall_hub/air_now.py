@@ -9,7 +9,6 @@ import sqlalchemy as sa
 from tyndall_hub.store import alerts, current, exclusions, hours, statements
 from tyndall_hub.store.current import CurrentReading
 from tyndall_hub.store.nodes import Node
-from tyndall_hub.store.statements import Action
 from tyndall_shared.hours import HOUR_S
 
 # An hour can only be known once it has ended, and often comes late. It describes the air for so
@@ -66,8 +65,7 @@ def of_nodes(db: sa.Connection, now_s: float, known: Sequence[Node]) -> dict[int
     reported = current.every(db)
     quiet = [node.key for node in known if not _is_fresh(node, reported.get(node.key), now_s)]
     latest = hours.latest(db, quiet)
-    moves = sorted(statements.in_force(db, Action.MOVE), key=lambda move: move.start_s)
-    arrived_s = {move.node: move.start_s for move in moves}
+    arrived_s = {key: move.start_s for key, move in statements.last_moves(db).items()}
     open_alerts = alerts.find(db, open_only=True)
     doubted = {alert.node for alert in open_alerts if alert.in_doubt}
     excluded = {each.node for each in exclusions.between(db, int(now_s), int(now_s) + 1)}

@@ -180,8 +180,7 @@ def announce(
         for key, latitude, longitude in fetch(db, query.where(listed(node.key, announced)))
         if latitude is not None
     }
-    moves = sorted(statements.in_force(db, Action.MOVE), key=lambda said: said.start_s)
-    placed_by_operator = {said.node: said.reason != ANNOUNCED for said in moves}
+    placed_by_operator = {k: m.reason != ANNOUNCED for k, m in statements.last_moves(db).items()}
     of_sites: dict[int, dict[str, Any]] = {}
     of_nodes: dict[int, dict[str, Any]] = {}
     for each in nodes.with_keys(db, announced):

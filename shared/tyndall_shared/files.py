@@ -1,11 +1,12 @@
 """Writing a file whole or not at all."""
 
+import itertools
 import os
 import shutil
 import stat
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tyndall_shared.errors import TyndallError
@@ -28,6 +29,16 @@ def replacing(path: Path) -> Iterator[Path]:
             yield scratch
     except OSError as error:
         raise TyndallError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+def set_aside(path: Path) -> Path:
+    """Give a damaged SQLite file and its log the next free name, which is returned."""
+    names = (Path(f"{path}.damaged-{number}") for number in itertools.count(1))
+    aside = next(name for name in names if not name.exists())
+    for suffix in ("-wal", "-shm", ""):
+        with suppress(FileNotFoundError):
+            Path(f"{path}{suffix}").rename(f"{aside}{suffix}")
+    return aside
 
 
 @contextmanager

@@ -10,11 +10,10 @@ import httpx
 import msgspec
 
 from tyndall_shared.errors import TyndallError
+from tyndall_shared.geography import Place
 from tyndall_shared.text import printable
 
 CREDIT = "Weather data by Open-Meteo.com (https://open-meteo.com), CC BY 4.0"
-
-Place = tuple[float, float]  # Latitude and longitude in degrees.
 
 VARIABLES = {
     "temperature": "temperature_2m",

@@ -1,4 +1,4 @@
-"""Text that came from another program or computer."""
+"""Text that came from another program or computer, and counts in words."""
 
 
 def printable(text: str) -> str:
@@ -17,3 +17,7 @@ def unescape_formula(cell: str) -> str:
 
 def _needs_escape(text: str) -> bool:
     return text.startswith(("+", "-", "@", "\t", "\r", "'")) or text.lstrip().startswith("=")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

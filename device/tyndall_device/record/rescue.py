@@ -10,6 +10,7 @@ from typing import Any
 from tyndall_device.record import schema
 from tyndall_shared import systemd
 from tyndall_shared.errors import TyndallError
+from tyndall_shared.files import set_aside
 
 Row = Sequence[Any]
 
@@ -58,11 +59,7 @@ def replace_damaged(path: Path) -> None:
     try:
         scratch.unlink(missing_ok=True)
         salvage(path, scratch)
-        names = (Path(f"{path}.damaged-{number}") for number in itertools.count(1))
-        aside = next(name for name in names if not name.exists())
-        for suffix in ("-wal", "-shm", ""):
-            with suppress(FileNotFoundError):
-                Path(f"{path}{suffix}").rename(f"{aside}{suffix}")
+        set_aside(path)
         scratch.rename(path)
     finally:
         scratch.unlink(missing_ok=True)

@@ -13,6 +13,7 @@ from tyndall_hub.commands import options
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.files import check_not_input
 from tyndall_shared.hours import stamp
+from tyndall_shared.text import counted
 
 if TYPE_CHECKING:
     from tyndall_hub.alerts import DescribedAlert
@@ -92,7 +93,7 @@ def _show(store: "Store", found: "list[DescribedAlert]", node: str | None) -> No
         out_of_service, keys = exclusions.out_of_service(db), nodes.keys(db)
         waiting, oldest_s = outbox.waiting(db)
     if oldest_s and not node:
-        print(f"The outbox has {options.counted(waiting, 'message')}, since {stamp(oldest_s)}.")
+        print(f"The outbox has {counted(waiting, 'message')}, since {stamp(oldest_s)}.")
     for node_id, key in keys.items():
         if node in (None, node_id) and (period := out_of_service.get(key)):
             note = f": {period.reason}" if period.reason else ""

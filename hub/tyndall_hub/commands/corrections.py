@@ -15,6 +15,7 @@ from tyndall_hub.commands.options import ConfigOption, FromTimeOption, StoreOpti
 from tyndall_hub.times import END_OF_TIME_S
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.hours import HOUR_S
+from tyndall_shared.text import counted
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
@@ -211,7 +212,7 @@ def delete(
     whole = period == (0, END_OF_TIME_S)
     if not (count or whole):
         raise TyndallError(f"{node} has no readings in that period")
-    going = f"{options.counted(count, 'hour')} of {node}"
+    going = f"{counted(count, 'hour')} of {node}"
     if len(times_s):
         going += f", from {local_time(times_s.min(), zone)} to {local_time(times_s.max(), zone)}"
     if whole:
@@ -244,7 +245,7 @@ def _say(
         corrections.say(db, [Statement(Action(action), key, now_s, *period, reason)])
         stored = readings.count(db, [key], period[0] - HOUR_S + 1, period[1])
     if action == Action.EXCLUDE:
-        print(f"That covers {options.counted(stored, 'stored hour')}.")
+        print(f"That covers {counted(stored, 'stored hour')}.")
     if action == Action.INCLUDE and not excluded:
         print("None of those hours was excluded.")
 

@@ -9,6 +9,7 @@ import typer
 from tyndall_hub.commands import options
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.files import check_not_input
+from tyndall_shared.text import counted
 
 
 def command(
@@ -55,7 +56,7 @@ def command(
             options.write_csv(out, export.csv_chunks(opened, node, *period, unverified), opened)
         if sites:
             options.write_csv(sites, [places], opened)
-    whose = f"beside {beside}" if beside else f"of {options.counted(len(chosen), 'node')}"
+    whose = f"beside {beside}" if beside else f"of {counted(len(chosen), 'node')}"
     print(f"Wrote the hours {whose} to {out}", file=sys.stderr)
     if hidden:
         print(

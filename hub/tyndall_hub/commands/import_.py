@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tyndall_hub import config as settings
-from tyndall_hub.commands.options import ConfigOption, StoreOption, counted, publish, some
+from tyndall_hub.commands.options import ConfigOption, StoreOption, publish, some
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.files import check_not_input
-from tyndall_shared.text import printable
+from tyndall_shared.text import counted, printable
 from tyndall_tables.command_line import reading_options
 from tyndall_tables.readers.formatting import name_in
 from tyndall_tables.readers.options import ReadOptions

@@ -141,10 +141,6 @@ def day_range(first: datetime | None, last: datetime | None) -> tuple[date, date
     return first.date() if first else date.min, last.date() if last else date.max
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def some(names: Iterable[str]) -> str:
     """The first few, and how many more there are."""
     listed = list(names)

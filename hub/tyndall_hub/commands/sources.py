@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tyndall_hub.commands.options import BrokerOption, ConfigOption, counted
+from tyndall_hub.commands.options import BrokerOption, ConfigOption
 from tyndall_hub.config import Config, is_url, load
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.hours import HOUR_S, stamp
-from tyndall_shared.text import printable
+from tyndall_shared.text import counted, printable
 
 if TYPE_CHECKING:
     from tyndall_hub.sources.trial import Trial

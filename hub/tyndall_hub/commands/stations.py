@@ -9,6 +9,7 @@ import typer
 from tyndall_hub.commands import options
 from tyndall_shared.errors import TyndallError
 from tyndall_shared.hours import DAY_S, stamp
+from tyndall_shared.text import counted
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
@@ -58,7 +59,7 @@ def command(
             )
         if out:
             options.write_csv(out, [_as_csv(days, ids)], opened)
-            print(f"Wrote {options.counted(len(days), 'row')} to {out}", file=sys.stderr)
+            print(f"Wrote {counted(len(days), 'row')} to {out}", file=sys.stderr)
             return
         print(_as_text(_thinned(days) if node else days, ids), LEGEND, sep="\n")
         _show_concerns(db, keys, ids)
@@ -162,7 +163,7 @@ def _show_advice(db: "sa.Connection", ids: dict[int, str]) -> None:
     if found := advice.find(db)[:3]:
         print("\nA sensor at a station would give those of its make an hourly correction:")
     for each in found:
-        helped = options.counted(each.sensors, f"{each.make or ''} sensor".strip())
+        helped = counted(each.sensors, f"{each.make or ''} sensor".strip())
         print(f"  at {ids[each.station]}, for about {helped}")
 
 

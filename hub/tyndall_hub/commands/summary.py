@@ -8,6 +8,7 @@ import typer
 
 from tyndall_hub.commands import options
 from tyndall_shared.errors import TyndallError
+from tyndall_shared.text import counted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -73,7 +74,7 @@ def command(
         cells = table.round(3).astype(object).where(known, None)
         text = export.csv_text([table.columns, *cells.itertuples(index=False)])
         options.write_csv(out, [text], opened)
-        print(f"Wrote {options.counted(len(table), 'row')} to {out}", file=sys.stderr)
+        print(f"Wrote {counted(len(table), 'row')} to {out}", file=sys.stderr)
     else:
         hours, minutes = divmod(abs(offset_s) // 60, 60)
         offset = f"{'-' if offset_s < 0 else '+'}{hours:02}:{minutes:02}"

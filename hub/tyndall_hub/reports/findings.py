@@ -10,11 +10,12 @@ from tyndall_hub.reports import episodes, trust
 from tyndall_hub.reports.air import SiteRow
 from tyndall_hub.reports.episodes import Usual
 from tyndall_hub.reports.report import Report
-from tyndall_hub.reports.wording import completeness, counted, day, listing, number, percent
+from tyndall_hub.reports.wording import completeness, day, listing, number, percent
 from tyndall_hub.store.rollups import DAILY_LIMITS
 from tyndall_hub.summaries import ANNUAL_LIMITS
 from tyndall_shared.flags import Flag
 from tyndall_shared.hours import COMPLETE_SHARE
+from tyndall_shared.text import counted
 
 UNIT = "\xa0µg/m³"
 # A smaller change between periods, or swing through the day, is called none.

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable
 from datetime import date, datetime
 
+from tyndall_shared.text import counted
+
 UNKNOWN = "–"
 
 
@@ -27,10 +29,6 @@ def relative(ratio: float) -> str:
     if math.isnan(ratio):
         return UNKNOWN
     return f"{ratio:.1f}\xa0×" if ratio >= 2 else f"{number(100 * (ratio - 1), 0, '+')}\xa0%"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def listing(items: Iterable[str], most: int = 5) -> str:

@@ -8,7 +8,6 @@ import sqlalchemy as sa
 
 from tyndall_hub.store import sites, statements
 from tyndall_hub.store.sites import SIMULATED_SUFFIX, Site
-from tyndall_hub.store.statements import Action
 from tyndall_hub.store.tables import Query, fetch, listed, metadata, second_copy, update_by_key
 from tyndall_shared import topics
 from tyndall_shared.errors import TyndallError
@@ -258,8 +257,7 @@ def restore(db: sa.Connection, chosen: Collection[int]) -> None:
 
 def _read(db: sa.Connection, query: Query) -> list[Node]:
     rows = db.execute(query).all()
-    moves = sorted(statements.in_force(db, Action.MOVE), key=lambda move: move.start_s)
-    moved_to = {move.node: move.site for move in moves}
+    moved_to = {key: move.site for key, move in statements.last_moves(db).items()}
     stands_at = [moved_to.get(row.key) or row.own_site for row in rows]
     places = sites.by_key(db, stands_at if len(rows) < 100 else None)
     found = []

@@ -4,7 +4,6 @@ A lost page seldom loses anything, as the record holds most things twice. The re
 published hours stand in for each other, and the small tables have an index with all their columns.
 """
 
-import itertools
 import os
 import shutil
 import sqlite3
@@ -19,6 +18,7 @@ from tyndall_hub.store import changes, hours, migrations, nodes, readings
 from tyndall_hub.store.database import Store
 from tyndall_hub.times import END_OF_TIME_S, Period
 from tyndall_shared.errors import TyndallError
+from tyndall_shared.files import set_aside
 from tyndall_shared.flags import Flag
 from tyndall_shared.hours import HOUR_S
 
@@ -59,11 +59,7 @@ def repair(path: Path) -> Outcome | None:
         except BaseException:
             scratch.unlink(missing_ok=True)
             raise
-    names = (Path(f"{path}.damaged-{number}") for number in itertools.count(1))
-    aside = next(name for name in names if not name.exists())
-    for suffix in ("-wal", "-shm", ""):
-        with suppress(FileNotFoundError):
-            Path(f"{path}{suffix}").rename(f"{aside}{suffix}")
+    aside = set_aside(path)
     scratch.rename(path)
     return Outcome(count, incomplete, aside)
 

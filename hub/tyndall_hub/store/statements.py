@@ -76,6 +76,12 @@ def in_force(db: sa.Connection, *actions: Action) -> list[Statement]:
     return _read(db, chosen, table.c.undone_s.is_(None))
 
 
+def last_moves(db: sa.Connection) -> dict[int | None, Statement]:
+    """The move that took each node to where it stands now, by key."""
+    moves = sorted(in_force(db, Action.MOVE), key=lambda move: move.start_s)
+    return {move.node: move for move in moves}
+
+
 def every_move(db: sa.Connection) -> list[Statement]:
     """Also those that were undone or overruled."""
     return _read(db, table.c.action == Action.MOVE.value)

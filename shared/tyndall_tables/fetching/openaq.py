@@ -11,9 +11,8 @@ from typing import Generic, TypeVar
 import msgspec
 
 from tyndall_shared.errors import TyndallError
-from tyndall_shared.geography import EARTH_RADIUS_KM, distance_km
+from tyndall_shared.geography import EARTH_RADIUS_KM, Place, distance_km
 from tyndall_shared.hours import COMPLETE_SHARE, TIME_FORMAT
-from tyndall_shared.open_meteo import Place
 from tyndall_shared.text import printable
 from tyndall_tables.fetching.http import Query, ServiceError, decoded
 

@@ -6,12 +6,12 @@ from datetime import UTC, datetime, timedelta
 import pandas as pd
 
 from tyndall_shared.errors import TyndallError
+from tyndall_shared.geography import Place
 from tyndall_shared.open_meteo import (
     CREDIT,
     MAX_FORECAST_DAYS,
     VARIABLES,
     OpenMeteo,
-    Place,
     Weather,
     rounded,
 )

@@ -40,10 +40,6 @@ def listed(texts: Iterable[object]) -> str:
     return ", ".join(items[:MAX_LISTED]) + (f" and {more} more" if more > 0 else "")
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def duration(seconds: float) -> str:
     if seconds >= 3600:
         return f"{seconds / 3600:.3g} h"

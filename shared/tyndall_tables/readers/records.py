@@ -14,11 +14,11 @@ from tyndall_shared.errors import TyndallError
 from tyndall_shared.flags import Flag
 from tyndall_shared.hours import HOUR_S
 from tyndall_shared.makes import Scale, default_scale
-from tyndall_shared.text import unescape_formula
+from tyndall_shared.text import counted, unescape_formula
 from tyndall_shared.zones import standard_time
 from tyndall_tables.makers import scale_in
 from tyndall_tables.readers import hourly, plausibility, times, zones
-from tyndall_tables.readers.formatting import counted, duration, moment, quoted
+from tyndall_tables.readers.formatting import duration, moment, quoted
 from tyndall_tables.readers.layout import ASSUMED, Layout, select
 from tyndall_tables.readers.load.raw_table import RawTable
 from tyndall_tables.readers.options import ReadOptions

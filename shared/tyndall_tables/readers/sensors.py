@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tyndall_shared.errors import TyndallError
-from tyndall_tables.readers.formatting import counted
+from tyndall_shared.text import counted
 from tyndall_tables.readers.hourly import differ, hourly_means
 from tyndall_tables.readers.names import words
 from tyndall_tables.readers.records import FileRecord

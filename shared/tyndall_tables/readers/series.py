@@ -13,10 +13,11 @@ from tyndall_shared.errors import TyndallError
 from tyndall_shared.flags import Flag
 from tyndall_shared.hours import HOUR_S
 from tyndall_shared.makes import Scale, make_of, product_of
+from tyndall_shared.text import counted
 from tyndall_shared.zones import standard_offset_s
 from tyndall_tables.provenance import Label, Provenance
 from tyndall_tables.readers.detect import detect
-from tyndall_tables.readers.formatting import counted, listed, moment, printable
+from tyndall_tables.readers.formatting import listed, moment, printable
 from tyndall_tables.readers.hourly import hour_starts_s, hourly_means
 from tyndall_tables.readers.layout import ASSUMED, AbsentError, Purpose
 from tyndall_tables.readers.load import load

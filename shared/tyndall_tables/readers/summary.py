@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from tyndall_shared.flags import Flag
-from tyndall_tables.readers.formatting import counted, duration, printable
+from tyndall_shared.text import counted
+from tyndall_tables.readers.formatting import duration, printable
 from tyndall_tables.readers.records import SYNTHETIC_FLAGS, FileInfo, FileRecord, skipped_channels
 
 MAX_REASONS = 8

@@ -15,7 +15,7 @@ from tyndall_trainer.api.checks import public
 
 # The services' clients load slowly, and most commands have no use for them.
 if TYPE_CHECKING:
-    from tyndall_shared.open_meteo import Place
+    from tyndall_shared.geography import Place
     from tyndall_tables.fetching.reference import Reference
 
 # A date stands for its whole day in UTC. A time needs its zone, and as an end is left out.
